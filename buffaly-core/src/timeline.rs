@@ -22,7 +22,7 @@ use crate::{
 /// The runtime alone implements this trait. `dyn Timeline` adds reading by range, by turn and by
 /// call id; none of those scans the session from its start.
 #[async_trait]
-pub trait Timeline: crate::Sealed + fmt::Debug + Send + Sync {
+pub trait Timeline: crate::Sealed + fmt::Debug + Send + Sync + 'static {
     /// The session.
     fn session(&self) -> &SessionId;
 

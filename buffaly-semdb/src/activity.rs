@@ -145,7 +145,7 @@ impl Parts {
 }
 
 async fn deed(
-    timeline: &(dyn Timeline + 'static),
+    timeline: &dyn Timeline,
     entry: &Entry,
     last_reply: Option<&(Option<TurnKey>, String)>,
 ) -> Result<Option<(Deed, String)>> {

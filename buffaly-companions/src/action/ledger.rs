@@ -94,7 +94,7 @@ impl Ledger {
         self.turns.iter().find(|review| review.turn == turn)
     }
 
-    pub(super) async fn of(critic: &(dyn Timeline + 'static)) -> Result<Self> {
+    pub(super) async fn of(critic: &dyn Timeline) -> Result<Self> {
         let (mut entries, mut turns, mut in_hand) = (critic.stream(..), BTreeMap::new(), None);
         while let Some(entry) = entries.try_next().await? {
             match entry.body {

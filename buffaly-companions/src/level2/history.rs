@@ -57,7 +57,7 @@ pub(super) struct Call {
 
 impl History {
     /// Reads a turn as far as it has come, and so many entries before it.
-    pub(super) async fn read(timeline: &(dyn Timeline + 'static), turn: TurnKey, look_back: u64) -> Result<Self> {
+    pub(super) async fn read(timeline: &dyn Timeline, turn: TurnKey, look_back: u64) -> Result<Self> {
         let first = timeline.page(turn.0, 1).await?.pop();
         if !first.is_some_and(|first| first.seq == turn.0 && matches!(first.body, Body::TurnStarted(_))) {
             return Err(Error::new(ErrorKind::NotFound, format!("session {} has no turn {turn}", timeline.session())));

@@ -5,7 +5,7 @@
 //! such place to the name of its value. An epoch's instructions and tools, which most epochs share,
 //! move much sooner; the tools leave `null`, which says that their value is JSON.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt};
 
 use bytes::Bytes;
 use serde_json::Value;
@@ -106,7 +106,22 @@ pub(crate) async fn decode_sized(store: &dyn Store, session: &SessionId, record:
         }
         body = fields.to_string();
     }
-    Ok((Entry { seq, turn, at, body: Body::from_json(&kind, &body).map_err(unreadable)? }, body.len()))
+    let entry = Entry { seq, turn, at, body: Body::from_json(&kind, &body).map_err(unreadable)? };
+    match flaw(&entry.body) {
+        Some(flaw) => Err(damaged(session, format!("entry {seq} {flaw}"))),
+        None => Ok((entry, body.len())),
+    }
+}
+
+/// What no runtime writes, and would leave a session waiting for ever.
+fn flaw(body: &Body) -> Option<&'static str> {
+    match body {
+        Body::Reply(reply) if (0..).zip(&reply.call_ids).any(|(index, call)| call.index != index) => {
+            Some("does not number its calls in order")
+        }
+        Body::ChildAssigned(assigned) if assigned.profile.is_empty() => Some("gives a child no profile"),
+        _ => None,
+    }
 }
 
 /// A text that an entry points to, and that therefore must exist.
@@ -115,8 +130,21 @@ pub(crate) async fn read_text(store: &dyn Store, session: &SessionId, name: &str
     text.ok_or_else(|| damaged(session, format!("its value {name} is missing or is not text")))
 }
 
+/// What is wrong with a session's stored form.
+#[derive(Debug)]
+pub(crate) struct Damage(String);
+
+impl fmt::Display for Damage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Damage {}
+
 pub(crate) fn damaged(session: &SessionId, fault: String) -> Error {
     Error::new(ErrorKind::Corrupt, format!("session {session} is damaged: {fault}; restore the store from a backup"))
+        .with_source(Damage(fault))
 }
 
 /// Every name of a value that a stored body may point to, whatever its kind.

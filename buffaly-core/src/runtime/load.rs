@@ -45,7 +45,7 @@ pub(super) fn no_snapshot() -> (String, Option<Bytes>) {
 }
 
 /// The state, and the position of the snapshot that it came from. `head` is known to exist.
-pub(super) async fn state(store: &dyn Store, timeline: &(dyn Timeline + 'static), head: Seq) -> Result<(State, Seq)> {
+pub(super) async fn state(store: &dyn Store, timeline: &dyn Timeline, head: Seq) -> Result<(State, Seq)> {
     let stored = if head.0 < SNAPSHOT_INTERVAL { None } else { store.get(timeline.session(), SNAPSHOT).await? };
     let snapshot = stored.and_then(|bytes| serde_json::from_slice::<Snapshot<State>>(&bytes).ok());
     let mut state = snapshot
@@ -68,7 +68,7 @@ pub(super) async fn state(store: &dyn Store, timeline: &(dyn Timeline + 'static)
     Ok((state, taken))
 }
 
-async fn catch_up(state: &mut State, timeline: &(dyn Timeline + 'static)) -> Result<()> {
+async fn catch_up(state: &mut State, timeline: &dyn Timeline) -> Result<()> {
     let mut tail = timeline.stream(state.head.next().0..);
     while let Some(entry) = tail.try_next().await? {
         state.apply(&entry);
@@ -86,7 +86,7 @@ pub(super) struct View {
     pub(super) head: Seq,
 }
 
-pub(super) async fn view(shared: &Shared, timeline: &(dyn Timeline + 'static)) -> Result<View> {
+pub(super) async fn view(shared: &Shared, timeline: &dyn Timeline) -> Result<View> {
     let session = timeline.session();
     let row = shared.row(session).await?;
     let Summary { profile, lineage, .. } = Summary::of(&row)?;

@@ -11,7 +11,7 @@ use super::{
     transfer::{Checksum, FORMAT_VERSION, Line},
 };
 use crate::{
-    CallId, Error, ErrorKind, Result, Seq, SessionId, SessionKey, SessionState,
+    Error, ErrorKind, Result, Seq, SessionId, SessionKey, SessionState,
     entry::{Body, ChildRemoved, CompanionDetached, Entry, SessionForked, codec},
     json,
     machine::{Request, State},
@@ -133,12 +133,6 @@ async fn fill(link: &Link, lease: &Lease, mut lines: Lines<impl AsyncBufRead + U
             Some(Line::Record { seq, turn, kind, at, body })
                 if seq == head.next() && kind.is_ascii() && kind.len() <= 64 =>
             {
-                if kind == "reply" && misnumbers_its_calls(&body) {
-                    return Err(lines.fault("does not number its calls in order"));
-                }
-                if kind == "child.assigned" && lacks_a_profile(&body) {
-                    return Err(lines.fault("gives a child no profile"));
-                }
                 // Idempotency keys go on being honoured.
                 if kind == "input" || kind == "input.withdrawn" {
                     let id = serde_json::from_str::<serde_json::Value>(&body)
@@ -169,21 +163,6 @@ async fn fill(link: &Link, lease: &Lease, mut lines: Lines<impl AsyncBufRead + U
     Ok(Commit::new(lease, head))
 }
 
-/// A result finds its call by that number, so such a turn could never end.
-fn misnumbers_its_calls(reply: &str) -> bool {
-    #[derive(serde::Deserialize)]
-    struct Calls {
-        call_ids: Vec<CallId>,
-    }
-    serde_json::from_str::<Calls>(reply)
-        .is_ok_and(|calls| (0..).zip(calls.call_ids).any(|(index, call)| call.index != index))
-}
-
-/// Such a child would be made in the pool [`RESTORING`], and could never be read.
-fn lacks_a_profile(assigned: &str) -> bool {
-    serde_json::from_str::<serde_json::Value>(assigned).is_ok_and(|assigned| assigned["profile"] == RESTORING)
-}
-
 /// A team's sessions know each other by key, so a copy under another has none of them.
 fn leave_team(state: &State) -> Result<Vec<Body>> {
     let team = &state.team;
@@ -200,10 +179,20 @@ fn leave_team(state: &State) -> Result<Vec<Body>> {
     Ok(team.children.iter().map(|child| removed(child.key.clone())).chain(companions).collect())
 }
 
+/// What a store gives back damaged, just after a restore, was damaged in the export.
+fn blame_the_export(error: Error) -> Error {
+    match std::error::Error::source(&error) {
+        Some(fault) if fault.is::<codec::Damage>() => {
+            Error::invalid(format!("the export is damaged: {fault}; nothing was restored"))
+        }
+        _ => error,
+    }
+}
+
 /// Checks that every entry reads, and hands the session to its workers.
 async fn publish(link: &Link, mut commit: Commit, forked: Option<SessionForked>, is_renamed: bool) -> Result<()> {
     let (shared, now) = (&link.shared, link.shared.clock.now());
-    let (mut state, _) = load::state(&*shared.store, &*link.timeline, commit.head).await?;
+    let (mut state, _) = load::state(&*shared.store, &*link.timeline, commit.head).await.map_err(blame_the_export)?;
     if state.created.is_none() {
         // A session that no worker has seen has no entry yet, and only its summary says what it is.
         let row = shared.store.list(List::one(link.id().clone())).await?.pop();

@@ -88,7 +88,7 @@ pub(crate) async fn pieces(source: &StoreReader, session: &SessionId, entry: &En
 }
 
 /// Whether an entry is the result of a call that made a call of a history tool, at any depth.
-pub(crate) async fn relays_history(timeline: &(dyn Timeline + 'static), entry: &Entry) -> Result<bool> {
+pub(crate) async fn relays_history(timeline: &dyn Timeline, entry: &Entry) -> Result<bool> {
     let Body::CallFinished(result) = &entry.body else { return Ok(false) };
     let between = result.call.reply().next().0..entry.seq.0;
     // Most calls have no room for their own start and another's request and result.

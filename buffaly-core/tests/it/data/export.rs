@@ -187,7 +187,9 @@ fn an_export_whose_calls_share_an_id_or_are_out_of_order_is_refused() {
 #[test]
 fn an_export_that_gives_a_child_no_profile_is_refused() {
     simulate(async |world| {
-        let assigned = json!({"child": "s/c", "profile": "", "relation": "bounded"});
+        let input = json!({"id": "i", "text": "Look.", "origin": "parent"});
+        let call = "1-0-0000000000000001";
+        let assigned = json!({"child": "s/c", "profile": "", "relation": "bounded", "call": call, "input": input});
         let entries = [("session.created", None, json!({"profile": "agent"})), ("child.assigned", None, assigned)];
         let restored = restore(&reader(world, MemoryStore::new()).await, &forged(&header(world).await, &entries)).await;
         assert_fails(restored, ErrorKind::Invalid, "gives a child no profile");

@@ -111,20 +111,24 @@ pub struct Prices {
     /// Of input that came from the server's cache, if that is cheaper.
     #[serde(default)]
     pub cached_input: Option<f64>,
+    /// Of input that the server wrote to its cache, if that is dearer.
+    #[serde(default)]
+    pub cache_write: Option<f64>,
 }
 
 impl Prices {
-    /// Prices with no discount for cached input.
+    /// Prices that are the same for all input.
     pub fn new(input: f64, output: f64) -> Self {
-        Self { input, output, cached_input: None }
+        Self { input, output, cached_input: None, cache_write: None }
     }
 
-    /// What this usage costs in US dollars, if the server reported it. Surcharges, such as for
-    /// writing a cache or for a long prompt, are not counted.
+    /// What this usage costs in US dollars, if the server reported it. A surcharge for a long prompt is not counted.
     pub fn cost(&self, usage: Usage) -> Option<f64> {
         let (input, output) = (usage.input_tokens?, usage.output_tokens?);
         let cached = usage.cached_tokens.unwrap_or(0).min(input);
-        let cost = (input - cached) as f64 * self.input
+        let written = usage.cache_write_tokens.unwrap_or(0).min(input - cached);
+        let cost = (input - cached - written) as f64 * self.input
+            + written as f64 * self.cache_write.unwrap_or(self.input)
             + cached as f64 * self.cached_input.unwrap_or(self.input)
             + output as f64 * self.output;
         Some(cost / 1e6)

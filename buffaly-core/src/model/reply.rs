@@ -27,6 +27,18 @@ impl ModelReply {
     pub fn text(text: impl Into<String>) -> Self {
         Self::new(vec![Block::text(text)])
     }
+
+    /// Says what it cost.
+    #[must_use]
+    pub fn with_usage(self, usage: Usage) -> Self {
+        Self { usage, ..self }
+    }
+
+    /// Says why it ended.
+    #[must_use]
+    pub fn with_finish(self, finish: Finish) -> Self {
+        Self { finish, ..self }
+    }
 }
 
 /// One part of a reply.
@@ -51,6 +63,11 @@ impl Block {
     /// Reasoning.
     pub fn reasoning(text: impl Into<String>) -> Self {
         Self::Reasoning(TextBlock::new(text))
+    }
+
+    /// A request to run a tool, as [`CallBlock::new`] makes it.
+    pub fn call(wire_id: impl Into<String>, name: impl Into<String>, arguments: Value) -> Self {
+        Self::Call(CallBlock::new(wire_id, name, arguments))
     }
 
     /// The answer that some blocks make, without reasoning.
@@ -160,6 +177,9 @@ pub struct Usage {
     /// The input tokens that came from the server's cache.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cached_tokens: Option<u64>,
+    /// The input tokens that the server wrote to its cache, where it counts those apart.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cache_write_tokens: Option<u64>,
     /// The output tokens spent on reasoning.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reasoning_tokens: Option<u64>,
@@ -187,6 +207,7 @@ impl AddAssign for Usage {
         add(&mut self.input_tokens, other.input_tokens);
         add(&mut self.output_tokens, other.output_tokens);
         add(&mut self.cached_tokens, other.cached_tokens);
+        add(&mut self.cache_write_tokens, other.cache_write_tokens);
         add(&mut self.reasoning_tokens, other.reasoning_tokens);
         add(&mut self.microdollars, other.microdollars);
     }

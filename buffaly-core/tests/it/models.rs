@@ -190,10 +190,12 @@ fn a_capability_that_the_model_lacks_is_refused_before_any_request() {
 }
 
 #[test]
-fn prices_count_cached_input_at_its_own_rate_and_unknown_usage_as_unknown() {
+fn prices_count_cached_input_at_its_own_rates_and_unknown_usage_as_unknown() {
     let (mut prices, mut usage) = (Prices::new(2.0, 8.0), Usage::new(1_000_000, 500_000));
     (prices.cached_input, usage.cached_tokens) = (Some(0.5), Some(500_000));
     assert_eq!((prices.cost(usage), prices.cost(Usage::default())), (Some(5.25), None));
+    (prices.cache_write, usage.cache_write_tokens) = (Some(2.5), Some(400_000));
+    assert_eq!(prices.cost(usage), Some(5.45));
 }
 
 #[test]

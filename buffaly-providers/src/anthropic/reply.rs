@@ -86,6 +86,7 @@ impl ReplyDecoder {
         usage.input_tokens = inputs.into_iter().filter_map(figure).reduce(u64::saturating_add).filter(|sum| *sum > 0);
         usage.output_tokens = figure("output_tokens");
         usage.cached_tokens = figure("cache_read_input_tokens");
+        usage.cache_write_tokens = figure("cache_creation_input_tokens");
         usage.reasoning_tokens =
             self.figures.get("output_tokens_details").and_then(|more| more["thinking_tokens"].as_u64());
         usage

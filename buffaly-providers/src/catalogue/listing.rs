@@ -87,5 +87,6 @@ fn prices(pricing: &Value) -> Option<Prices> {
     };
     let mut prices = Prices::new(price("prompt")?, price("completion")?);
     prices.cached_input = price("input_cache_read");
+    prices.cache_write = price("input_cache_write");
     Some(prices)
 }

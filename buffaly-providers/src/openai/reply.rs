@@ -102,6 +102,7 @@ impl ReplyDecoder {
         self.usage.input_tokens = figure("/input_tokens");
         self.usage.output_tokens = figure("/output_tokens");
         self.usage.cached_tokens = figure("/input_tokens_details/cached_tokens");
+        self.usage.cache_write_tokens = figure("/input_tokens_details/cache_write_tokens");
         self.usage.reasoning_tokens = figure("/output_tokens_details/reasoning_tokens");
         Ok(Progress::Ended)
     }

@@ -159,6 +159,7 @@ impl ReplyDecoder {
         let rest = figure(&["/total_tokens"]).zip(input).and_then(|(total, input)| total.checked_sub(input));
         let output = figure(&["/completion_tokens"]).max(rest);
         let cached = figure(&["/prompt_tokens_details/cached_tokens", "/prompt_cache_hit_tokens", "/cached_tokens"]);
+        let written = figure(&["/prompt_tokens_details/cache_write_tokens"]);
         let reasoning = figure(&["/completion_tokens_details/reasoning_tokens", "/reasoning_tokens"]);
         // No request is empty: this is a placeholder from a server that does not count.
         if input == Some(0) && output == Some(0) {
@@ -168,6 +169,7 @@ impl ReplyDecoder {
         usage.input_tokens = input.or(usage.input_tokens);
         usage.output_tokens = output.or(usage.output_tokens);
         usage.cached_tokens = cached.or(usage.cached_tokens);
+        usage.cache_write_tokens = written.or(usage.cache_write_tokens);
         usage.reasoning_tokens = reasoning.or(usage.reasoning_tokens);
     }
 }

@@ -113,6 +113,7 @@ async fn input_tokens_include_the_cache_in_a_stream_or_a_whole_body() {
     ];
     let mut expected = Usage::new(20, 10);
     (expected.cached_tokens, expected.reasoning_tokens) = (Some(16), Some(6));
+    expected.cache_write_tokens = Some(3);
     assert_eq!(Messages.decode(Messages.streams(frames)).await.unwrap().usage, expected);
 
     let whole = json!({"type": "message", "content": [{"type": "text", "text": "a"}, tool_use("a")], "usage": figures});

@@ -44,10 +44,12 @@ async fn the_reply_comes_from_the_item_events_whatever_the_last_event_lists() {
     let items = [message("msg_1"), function("fc_1", "a"), function("fc_2", "b")];
     let usage = json!({
         "input_tokens": 20, "output_tokens": 10,
-        "input_tokens_details": {"cached_tokens": 16}, "output_tokens_details": {"reasoning_tokens": 6},
+        "input_tokens_details": {"cached_tokens": 16, "cache_write_tokens": 3},
+        "output_tokens_details": {"reasoning_tokens": 6},
     });
     let mut expected = Usage::new(20, 10);
     (expected.cached_tokens, expected.reasoning_tokens) = (Some(16), Some(6));
+    expected.cache_write_tokens = Some(3);
     let events: String = items.iter().map(|item| Responses.frame(done(item.clone()))).collect();
     let last =
         |response| events.clone() + &Responses.frame(json!({"type": "response.completed", "response": response}));

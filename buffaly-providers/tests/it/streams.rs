@@ -70,10 +70,12 @@ async fn comments_empty_events_and_metadata_are_skipped() {
 async fn usage_after_the_finish_is_read() {
     let figures = json!({
         "prompt_tokens": 20, "completion_tokens": 4, "total_tokens": 30,
-        "prompt_tokens_details": {"cached_tokens": 16}, "completion_tokens_details": {"reasoning_tokens": 6},
+        "prompt_tokens_details": {"cached_tokens": 16, "cache_write_tokens": 3},
+        "completion_tokens_details": {"reasoning_tokens": 6},
     });
     let mut expected = Usage::new(20, 10);
     (expected.cached_tokens, expected.reasoning_tokens) = (Some(16), Some(6));
+    expected.cache_write_tokens = Some(3);
     for last in [json!({"usage": figures}), json!({"choices": [], "usage": figures})] {
         let finish = json!({"choices": [{"delta": {"content": "a"}, "finish_reason": "stop"}], "usage": null});
         let frames = [Chat.frame(finish), Chat.frame(last), "data: [DONE]\n\n".into()];

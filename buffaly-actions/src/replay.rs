@@ -45,7 +45,7 @@ impl Replay {
     pub(crate) async fn of(call: &ToolCall) -> Result<Self> {
         let (timeline, ids) = (call.scope().timeline(), call.nested());
         let (mut requests, mut results, mut made) = (HashMap::new(), HashMap::new(), Vec::new());
-        let mut entries = timeline.stream(ids.first().map_or(0, |first| first.reply().0)..);
+        let mut entries = timeline.stream(ids.first().map(|first| first.reply()).unwrap_or_default()..);
         while results.len() < ids.len()
             && let Some(entry) = entries.try_next().await?
         {

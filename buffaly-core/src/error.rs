@@ -82,7 +82,7 @@ impl ErrorKind {
 /// The message is complete by itself: it says what failed, where, why, and what to do about it.
 /// Its wording and the concrete type of its source may change in any release, so act on the kind.
 /// To serialise an error, convert it to a [`Failure`](crate::Failure).
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Error {
     kind: ErrorKind,
     message: String,
@@ -97,7 +97,23 @@ impl Error {
         Self { kind, message: message.into(), source: None, retry_after: None, window: None }
     }
 
-    /// Attaches the underlying error.
+    /// Attaches the underlying error, and adds what that says to the message.
+    ///
+    /// ```
+    /// use buffaly_core::{Error, ErrorKind};
+    ///
+    /// let cause = std::io::Error::other("connection refused");
+    /// let error = Error::new(ErrorKind::Unavailable, "cannot reach the database").because(cause);
+    /// assert_eq!(error.to_string(), "cannot reach the database: connection refused");
+    /// ```
+    #[must_use]
+    pub fn because(mut self, cause: impl Into<BoxError>) -> Self {
+        let cause = cause.into();
+        self.message = format!("{}: {cause}", self.message);
+        self.with_source(cause)
+    }
+
+    /// Attaches the underlying error, and leaves the message as it is.
     #[must_use]
     pub fn with_source(mut self, source: impl Into<BoxError>) -> Self {
         self.source = Some(Arc::from(source.into()));
@@ -141,6 +157,18 @@ impl Error {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.message)
+    }
+}
+
+/// This is what a person reads when `main` returns the error, so it shows only what is set.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({:?})", self.message, self.kind)?;
+        self.retry_after.iter().try_for_each(|delay| write!(f, ", retry after {delay:?}"))?;
+        match &self.source {
+            Some(source) if f.alternate() => write!(f, "\nsource: {source:#?}"),
+            _ => Ok(()),
+        }
     }
 }
 

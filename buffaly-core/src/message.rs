@@ -16,7 +16,7 @@ use crate::{
 /// use buffaly_core::{Message, MessageContext};
 ///
 /// let message = Message::new("Refund order 1042.")
-///     .key("ticket-7781")
+///     .key("email-58213")
 ///     .context(MessageContext::new().user("u-19").with("channel", "email"));
 /// ```
 #[derive(Clone, Debug)]
@@ -49,8 +49,8 @@ impl Message {
         self
     }
 
-    /// Gives an idempotency key. A session accepts each key once in its life, and sending it again
-    /// gives the first message's receipt and reply.
+    /// Gives an idempotency key. A session accepts each key once in its life, and sending it again,
+    /// with whatever text, gives the first message's receipt and reply. So it names a message, not a topic.
     #[must_use]
     pub fn key(mut self, key: impl Into<String>) -> Self {
         self.key = Some(key.into());

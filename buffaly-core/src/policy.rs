@@ -13,7 +13,7 @@ use crate::tool::ToolCall;
 /// # Contract
 ///
 /// - Every policy of the runtime and of the profile is asked just before a call starts, and the
-///   strictest ruling holds. If all abstain, the call runs unless its tool
+///   strictest ruling holds. If all allow it, the call runs unless its tool
 ///   [needs approval](crate::tool::ToolSpec::needs_approval).
 /// - They are asked again after an approval, which answers [`Ruling::Ask`] but not [`Ruling::Deny`].
 /// - A child's call is also judged as if each session above it had made it: by that one's policies,
@@ -40,14 +40,14 @@ impl<P: Policy + ?Sized> Policy for Arc<P> {
     }
 }
 
-/// A policy's judgement of a call. `Deny` is the strictest, then `Ask`, then `Allow`.
+/// A policy's judgement of a call. `Deny` is the strictest, then `Ask`. Else one `Approve` is enough.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Ruling {
-    /// No opinion.
-    Abstain,
-    /// It runs, even if its tool needs approval.
+    /// No objection. If its tool needs approval, it still waits for that.
     Allow,
+    /// It runs without a person, even if its tool needs approval.
+    Approve,
     /// It parks until a person decides. The person reads the reason.
     Ask(String),
     /// It does not run. The model reads the reason.
@@ -62,18 +62,18 @@ impl Ruling {
 
     fn strictness(&self) -> u8 {
         match self {
-            Self::Abstain => 0,
-            Self::Allow => 1,
+            Self::Allow => 0,
+            Self::Approve => 1,
             Self::Ask(_) => 2,
             Self::Deny(_) => 3,
         }
     }
 }
 
-/// A [`Policy`] by tool name, which abstains on the tools that it does not name.
+/// A [`Policy`] by tool name, which has no objection to the tools that it does not name.
 ///
 /// ```
-/// let rules = buffaly_core::Rules::new().allow("write_file").ask("lookup_order").deny("run_command");
+/// let rules = buffaly_core::Rules::new().approve("write_file").ask("lookup_order").deny("run_command");
 /// ```
 #[derive(Clone, Debug, Default)]
 pub struct Rules(HashMap<String, Ruling>);
@@ -84,10 +84,10 @@ impl Rules {
         Self::default()
     }
 
-    /// Lets a tool run without approval.
+    /// Lets a tool run without a person's approval.
     #[must_use]
-    pub fn allow(self, tool: impl Into<String>) -> Self {
-        self.rule(tool.into(), Ruling::Allow)
+    pub fn approve(self, tool: impl Into<String>) -> Self {
+        self.rule(tool.into(), Ruling::Approve)
     }
 
     /// Makes a tool's calls wait for approval.
@@ -111,7 +111,7 @@ impl Rules {
 #[async_trait]
 impl Policy for Rules {
     async fn check(&self, call: &ToolCall) -> Ruling {
-        self.0.get(call.name()).cloned().unwrap_or(Ruling::Abstain)
+        self.0.get(call.name()).cloned().unwrap_or(Ruling::Allow)
     }
 }
 

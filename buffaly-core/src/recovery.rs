@@ -5,7 +5,7 @@ use std::{fmt, sync::Arc, time::Duration};
 use serde::Serialize;
 
 use crate::{
-    CallId, Inspection, Inspector, Result, Topic,
+    CallId, Inspection, Inspector, Result, Seq, Topic,
     entry::{Awaited, Body, Entry, Outcome},
     json,
     machine::{Stage, State},
@@ -58,7 +58,7 @@ impl Link {
     /// `asking` is the call that wants to know, which is no unfinished business of its own.
     pub(crate) async fn recover(&self, asking: Option<CallId>) -> Result<Recovery> {
         let (status, state) = (self.status().await?, self.state().await?);
-        let tail = self.timeline.range(state.head.0.saturating_sub(TAIL)..=state.head.0).await?;
+        let tail = self.timeline.range(Seq(state.head.0.saturating_sub(TAIL))..=state.head).await?;
         let (contents, plan) = (&state.contents, &state.contents.plan.value);
         let target = Some(plan.target.as_str()).filter(|target| !target.trim().is_empty());
         let inspectors = self.inspectors().await?;

@@ -5,6 +5,7 @@ use std::{fmt, sync::Arc};
 use crate::{
     CredentialRequest, Lineage, MessageContext, Profile, Relation, Result, Secret, SessionId, Timeline, TurnKey,
     companion::Source,
+    entry::Origin,
     layers::{Definitions, Layers},
     runtime::Link,
     tool::ToolSpec,
@@ -21,6 +22,7 @@ pub struct Scope {
     pub(crate) own: Arc<Profile>,
     pub(crate) lineage: Lineage,
     pub(crate) turn: TurnKey,
+    pub(crate) origin: Option<Origin>,
     pub(crate) context: MessageContext,
     pub(crate) steering: Vec<MessageContext>,
     /// The most of a result that the model is shown.
@@ -65,7 +67,13 @@ impl Scope {
         self.turn
     }
 
-    /// The context of the message that began the turn.
+    /// Where the message that began the turn came from. Between turns there is none.
+    pub fn origin(&self) -> Option<&Origin> {
+        self.origin.as_ref()
+    }
+
+    /// The context of the message that began the turn. Guidance and a parent's task carry the context of
+    /// the turn that led to them, so only the [origin](Self::origin) tells whether its user wrote the words.
     pub fn context(&self) -> &MessageContext {
         &self.context
     }

@@ -5,10 +5,10 @@ use std::{fmt, sync::Arc};
 use async_trait::async_trait;
 
 use crate::{
-    Answer, Attachment, Budget, CallId, Cron, Decision, Events, InputId, Intervention, Message, Receipt, Recovery,
-    Result, Seq, SessionId, Status, Timeline, TurnKey,
+    Answer, Attachment, Budget, CallId, Cron, Decision, Error, ErrorKind, Event, Events, InputId, Intervention,
+    Message, Receipt, Recovery, Result, Seq, SessionId, Status, Timeline, TurnKey, WaitingCall,
     chat_log::LoggedMessage,
-    entry::{Entry, Input, Redaction, Selection, Snapshot},
+    entry::{Body, Entry, Input, Redaction, Selection, Snapshot},
     layers::Layers,
     model::ModelMessage,
     tool::{ToolError, ToolSpec},
@@ -192,6 +192,27 @@ impl dyn Session + '_ {
     /// Sends a message and [waits](Session::wait) for the answer.
     pub async fn send(&self, message: impl Into<Message>) -> Result<Answer> {
         self.send_message(message.into()).await
+    }
+
+    /// The first call that waits for approval, as soon as there is one. To answer a request with whichever comes
+    /// first, `select!` between this and [`wait`](Session::wait).
+    pub async fn next_approval(&self) -> Result<WaitingCall> {
+        loop {
+            let Status { approvals, head, .. } = self.status().await?;
+            if let Some(call) = approvals.into_iter().next() {
+                return Ok(call);
+            }
+            let asks = |entry: &Entry| matches!(entry.body, Body::ApprovalRequested(_) | Body::ApprovalRaised(_));
+            let mut events = self.events(head.next());
+            loop {
+                match events.next().await {
+                    Some(Ok(Event::Entry { entry, .. })) if asks(&entry) => break,
+                    Some(Err(error)) if !error.kind().is_transient() => return Err(error),
+                    Some(_) => {}
+                    None => return Err(Error::new(ErrorKind::Unavailable, "the runtime has shut down")),
+                }
+            }
+        }
     }
 
     /// Lets a waiting call run.

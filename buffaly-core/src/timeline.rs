@@ -35,16 +35,16 @@ pub trait Timeline: crate::Sealed + fmt::Debug + Send + Sync + 'static {
 }
 
 impl dyn Timeline {
-    /// The entries whose positions lie in a range, such as `..` or `10..=20`, a page at a time.
-    pub fn stream(&self, range: impl RangeBounds<u64>) -> impl Stream<Item = Result<Entry>> + Send + Unpin + '_ {
+    /// The entries whose positions lie in a range, such as `..` or `entry.seq..`, a page at a time.
+    pub fn stream(&self, range: impl RangeBounds<Seq>) -> impl Stream<Item = Result<Entry>> + Send + Unpin + '_ {
         let from = match range.start_bound() {
-            Bound::Included(first) => *first,
-            Bound::Excluded(before) => before.saturating_add(1),
+            Bound::Included(first) => first.0,
+            Bound::Excluded(before) => before.next().0,
             Bound::Unbounded => 0,
         };
         let end = match range.end_bound() {
-            Bound::Included(last) => last.saturating_add(1),
-            Bound::Excluded(end) => *end,
+            Bound::Included(last) => last.next().0,
+            Bound::Excluded(end) => end.0,
             Bound::Unbounded => u64::MAX,
         };
         // Pages start small, since most readers want a few entries, and grow for those who go on.
@@ -57,14 +57,14 @@ impl dyn Timeline {
         Box::pin(pages.try_flatten())
     }
 
-    /// The entries whose positions lie in a range, such as `..` or `10..=20`.
-    pub async fn range(&self, range: impl RangeBounds<u64>) -> Result<Vec<Entry>> {
+    /// The entries whose positions lie in a range, such as `..` or `Seq(10)..=Seq(20)`.
+    pub async fn range(&self, range: impl RangeBounds<Seq>) -> Result<Vec<Entry>> {
         self.stream(range).try_collect().await
     }
 
     /// The entries of one turn, so far.
     pub async fn turn(&self, key: TurnKey) -> Result<Vec<Entry>> {
-        let (mut later, mut entries) = (self.stream(key.0.0..), Vec::new());
+        let (mut later, mut entries) = (self.stream(key.0..), Vec::new());
         while let Some(entry) = later.try_next().await? {
             let is_last = matches!(entry.body, Body::TurnCompleted(_));
             if entry.turn == Some(key) {
@@ -88,7 +88,7 @@ impl dyn Timeline {
     /// The records of a companion's ledger that lie in a range of its timeline, each with its position there.
     pub fn reviews(
         &self,
-        range: impl RangeBounds<u64>,
+        range: impl RangeBounds<Seq>,
     ) -> impl Stream<Item = Result<(Seq, ReviewRecorded)>> + Send + Unpin {
         self.stream(range).try_filter_map(|entry| {
             let found = if let Body::ReviewRecorded(record) = entry.body { Some((entry.seq, record)) } else { None };
@@ -98,7 +98,7 @@ impl dyn Timeline {
 
     /// One call, with its arguments and what has come of it.
     pub async fn call(&self, id: CallId) -> Result<CallRecord> {
-        let mut later = self.stream(id.reply().0..);
+        let mut later = self.stream(id.reply()..);
         let found = later
             .try_next()
             .await?

@@ -122,7 +122,7 @@ impl Parts {
                 Some(after) => after.1.next(),
                 None => first_since(&*timeline, info, times.since).await?,
             };
-            let (mut entries, mut last_reply) = (timeline.stream(from.0..=info.head.0), None);
+            let (mut entries, mut last_reply) = (timeline.stream(from..=info.head), None);
             while page.len() < limit
                 && let Some(entry) = entries.try_next().await?
                 && !is_past(&entry, times.until)

@@ -84,6 +84,8 @@ impl SemDbBuilder {
 
     /// Lets a profile's agents also reach the sessions of their own tenant whose key has this
     /// prefix; with an empty one, all. A child reaches only what its ancestors' profiles are granted too.
+    ///
+    /// Names are not checked, since the profile may belong to any runtime on the store: a wrong one grants nothing.
     pub fn grant(mut self, profile: impl Into<String>, key_prefix: impl Into<String>) -> Self {
         self.0.grants.insert(profile.into(), key_prefix.into());
         self

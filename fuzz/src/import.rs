@@ -55,7 +55,7 @@ async fn import(messages: Vec<LoggedMessage>) {
 
     let session = clerk(&MemoryStore::new()).await.session("s", "p").await.unwrap();
     session.import(messages.clone()).await.unwrap();
-    let entries = session.timeline().range(2..).await.unwrap();
+    let entries = session.timeline().range(buffaly_core::Seq(2)..).await.unwrap();
     assert_eq!(entries.len(), messages.len());
     for (entry, message) in entries.into_iter().zip(messages) {
         let Body::Imported(stored) = entry.body else { panic!("{entry:?}") };

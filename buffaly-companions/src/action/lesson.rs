@@ -48,7 +48,7 @@ pub(super) struct Lesson {
 impl Lesson {
     /// Reads the source from the turn's end on, which is a short way unless the turn is replayed.
     pub(super) async fn of(review: &Assignment, actions: &Actions) -> Result<Option<Self>> {
-        let (mut later, mut names) = (review.source.timeline().stream(review.end.0..), BTreeSet::new());
+        let (mut later, mut names) = (review.source.timeline().stream(review.end..), BTreeSet::new());
         while let Some(entry) = later.try_next().await? {
             let Body::DefinitionWritten(written) = entry.body else { continue };
             if written.collection != COLLECTION

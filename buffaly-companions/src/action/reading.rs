@@ -50,7 +50,7 @@ pub(super) struct Named {
 
 pub(super) async fn call(wanted: Reference, call: ToolCall) -> Result<String, ToolError> {
     if let (Some(id), Some(key)) = (&wanted.call, wanted.result) {
-        let (id, entry) = (id.parse()?, source(&call)?.timeline().range(key..=key).await?.pop());
+        let (id, entry) = (id.parse()?, source(&call)?.timeline().range(Seq(key)..=Seq(key)).await?.pop());
         if !entry.is_some_and(|entry| matches!(entry.body, Body::CallFinished(result) if result.call == id)) {
             return Err(format!("{key} is not the ResultMessageKey of call {id}").into());
         }

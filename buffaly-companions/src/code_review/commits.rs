@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use buffaly_core::{
-    CallRecord, Result, Timestamp,
+    CallRecord, Result, Seq, Timestamp,
     companion::TurnEvidence,
     entry::{Body, Input, Origin},
     repository::{CommitInfo, ListCommits, Repository},
@@ -86,7 +86,7 @@ impl Run {
 
 async fn of_earlier_turns(turn: &TurnEvidence) -> Result<Vec<String>> {
     let (scope, mut hashes) = (turn.scope(), Vec::new());
-    let mut entries = scope.timeline().stream(scope.turn().0.0.saturating_sub(LOOK_BACK)..);
+    let mut entries = scope.timeline().stream(Seq(scope.turn().0.0.saturating_sub(LOOK_BACK))..);
     while let Some(entry) = entries.try_next().await? {
         if let Body::Input(Input { origin: Origin::Source { turn: Some(other), .. }, text, .. }) = &entry.body
             && *other < turn.key()

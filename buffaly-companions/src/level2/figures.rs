@@ -87,7 +87,7 @@ impl Figures {
             Origin::Companion { key, turn: Some(turn), .. } => key == watcher && guided.contains(turn),
             _ => false,
         };
-        let (mut entries, mut awaiting_work, mut followed) = (source.timeline().stream(first.0.0..), 0, 0);
+        let (mut entries, mut awaiting_work, mut followed) = (source.timeline().stream(first.0..), 0, 0);
         while let Some(entry) = entries.try_next().await? {
             match &entry.body {
                 Body::Input(input) if is_counted(input) => awaiting_work += 1,

@@ -65,7 +65,7 @@ impl History {
         let from = Seq(turn.0.0.saturating_sub(look_back));
         let (requests, calls, answer, turns, summary, plan, checks) = Default::default();
         let mut history = Self { turn, from, requests, calls, answer, turns, summary, plan, checks };
-        let mut entries = timeline.stream(from.0..);
+        let mut entries = timeline.stream(from..);
         while history.turns.last() != Some(&turn)
             && let Some(entry) = entries.try_next().await?
         {

@@ -1,7 +1,7 @@
 //! Which turns are not worth a model call.
 
 use buffaly_core::{
-    ErrorKind, Result, SessionState,
+    ErrorKind, Result, Seq, SessionState,
     companion::SourceEvent,
     entry::{Body, Outcome},
 };
@@ -26,7 +26,7 @@ pub(super) async fn reason_to_decline(event: &SourceEvent, outcome: &Outcome) ->
     } else if status.head.0.saturating_sub(end.0) > MAX_LAG {
         return Ok(Some(format!("the session has gone on for over {MAX_LAG} entries")));
     }
-    let mut later = event.source().timeline().stream(end.next().0..=end.0.saturating_add(MAX_LAG));
+    let mut later = event.source().timeline().stream(end.next()..=Seq(end.0.saturating_add(MAX_LAG)));
     while let Some(entry) = later.try_next().await? {
         if matches!(&entry.body, Body::Input(input) if input.origin.is_order()) {
             return Ok(Some("a newer request has overtaken the turn".to_owned()));

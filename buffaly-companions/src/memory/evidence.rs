@@ -88,7 +88,7 @@ impl Change {
 
 /// The writes since a turn began.
 pub(super) async fn changes_since(source: &Source, turn: TurnKey) -> Result<Vec<Change>> {
-    let (mut entries, mut changes) = (source.timeline().stream(turn.0.0..), Vec::new());
+    let (mut entries, mut changes) = (source.timeline().stream(turn.0..), Vec::new());
     while let Some(entry) = entries.try_next().await? {
         if let Body::DefinitionWritten(written) = entry.body
             && written.collection == COLLECTION

@@ -39,6 +39,21 @@ impl Handling {
         Self(Handled::Ask(message.into()))
     }
 
+    /// The review that it records, unless it asks the model.
+    pub fn review(&self) -> Option<&Review> {
+        if let Handled::Record(review, _) = &self.0 { Some(review) } else { None }
+    }
+
+    /// The guidance that it sends.
+    pub fn guidance(&self) -> Option<&str> {
+        if let Handled::Record(_, guidance) = &self.0 { guidance.as_deref() } else { None }
+    }
+
+    /// The message that it [asks](Self::ask) the model.
+    pub fn question(&self) -> Option<&str> {
+        if let Handled::Ask(message) = &self.0 { Some(message) } else { None }
+    }
+
     pub(crate) fn check(&self) -> Result<()> {
         match &self.0 {
             Handled::Ask(text) => Message::new(text).check(),
@@ -87,6 +102,11 @@ impl Review {
     /// A review with this verdict, such as `approved`.
     pub fn new(verdict: impl Into<String>) -> Self {
         Self::of(Finding::Verdict(verdict.into()))
+    }
+
+    /// The companion's own word for its finding, if it gave one.
+    pub fn verdict(&self) -> Option<&str> {
+        if let Finding::Verdict(verdict) = &self.finding { Some(verdict) } else { None }
     }
 
     /// Gives the reason.

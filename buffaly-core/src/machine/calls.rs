@@ -20,6 +20,13 @@ const MAY_HAVE_RUN: &str = "Its outcome is unknown: it may have taken effect. Ch
 pub(super) const DIAGNOSIS_FIRST: &str =
     "the agent was told to diagnose first; approving this lets it make changes again";
 
+/// What was found out about a call before its start.
+pub(crate) enum Checked {
+    Ruled(Ruling),
+    /// It would wait for a person, and its tool refuses the arguments.
+    Invalid(ToolError),
+}
+
 /// How a tool's task ended.
 pub(crate) enum CallEnd {
     Returned(Result<ToolOutput, ToolError>),
@@ -134,9 +141,12 @@ impl Machine {
             return;
         }
         let ruling = match self.in_flight.insert(slot.id, Flight::Checking) {
-            Some(Flight::Checked(ruling)) => ruling,
+            Some(Flight::Checked(Checked::Ruled(ruling))) => ruling,
+            Some(Flight::Checked(Checked::Invalid(fault))) => {
+                return self.abandon(slot, CallStatus::Invalid, &fault.to_string());
+            }
             Some(_) => return,
-            None if self.profile.policies.is_empty() => Ruling::Abstain,
+            None if self.profile.policies.is_empty() && !spec.needs_approval => Ruling::Allow,
             None => return actions.push(Action::Check(slot.id)),
         };
         let question = match ruling {
@@ -149,8 +159,8 @@ impl Machine {
             }
             _ if must_diagnose => Some(DIAGNOSIS_FIRST.to_owned()),
             Ruling::Ask(reason) => Some(text::shorten(&reason, 8 << 10)),
-            Ruling::Abstain if spec.needs_approval => Some("this tool needs approval".to_owned()),
-            Ruling::Abstain | Ruling::Allow => None,
+            Ruling::Allow if spec.needs_approval => Some("this tool needs approval".to_owned()),
+            Ruling::Allow | Ruling::Approve => None,
         };
         let (call, tool) = (slot.id, slot.tool.clone());
         if let Some(reason) = question {
@@ -171,9 +181,9 @@ impl Machine {
                 .any(|other| builtin::is_writer(&other.tool) && matches!(other.stage, Stage::Ready | Stage::Started))
     }
 
-    pub(crate) fn call_checked(&mut self, call: CallId, ruling: Ruling) {
+    pub(crate) fn call_checked(&mut self, call: CallId, checked: Checked) {
         if let Some(flight) = self.in_flight.get_mut(&call) {
-            *flight = Flight::Checked(ruling);
+            *flight = Flight::Checked(checked);
         }
     }
 

@@ -26,7 +26,7 @@ mod turn_state;
 
 use std::{collections::HashMap, sync::Arc};
 
-pub(crate) use calls::{CallEnd, shown_result};
+pub(crate) use calls::{CallEnd, Checked, shown_result};
 pub(crate) use children::Answered;
 pub(crate) use doubts::Doubts;
 pub(crate) use failure::Sent;
@@ -38,7 +38,7 @@ pub(crate) use team_state::{Child, Uptake};
 pub(crate) use turn_state::{Last, Stage};
 
 use crate::{
-    CallId, Profile, Ruling, Secrets, Seq, SessionKey, Timestamp, TurnKey,
+    CallId, Profile, Secrets, Seq, SessionKey, Timestamp, TurnKey,
     entry::{Body, Entry, Input, Notice, codec::Values},
     store::Incarnation,
 };
@@ -77,7 +77,7 @@ pub(crate) struct Draft {
 /// What this process is doing about a call.
 enum Flight {
     Checking,
-    Checked(Ruling),
+    Checked(Checked),
     Running,
 }
 

@@ -18,6 +18,8 @@ use crate::{
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Turn {
     pub(crate) status: TurnStatus,
+    /// That of the first input.
+    pub(crate) origin: Option<Origin>,
     /// That of the first input, then those of steering inputs where they differ.
     pub(crate) contexts: Vec<MessageContext>,
     /// The text of its inputs, which outlasts any compaction.
@@ -127,6 +129,7 @@ impl Turn {
             has_review: false,
             last_words: None,
             follows_guidance: false,
+            origin: None,
         }
     }
 
@@ -154,6 +157,7 @@ impl Turn {
                 if let Origin::Source { entry, turn } = input.origin {
                     self.event = Some((entry, turn));
                 }
+                self.origin.get_or_insert_with(|| input.origin.clone());
                 self.follows_guidance |= matches!(input.origin, Origin::Companion { .. });
                 self.requests.push((entry.seq, input.repeated()));
                 self.options.override_with(&input.options);

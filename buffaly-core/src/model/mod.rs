@@ -74,24 +74,31 @@ pub trait Provider: Send + Sync + 'static {
     }
 }
 
-#[async_trait]
-impl<P: Provider + ?Sized> Provider for Arc<P> {
-    fn name(&self) -> &str {
-        (**self).name()
-    }
+macro_rules! forward {
+    ($($header:tt)+) => {
+        #[async_trait]
+        $($header)+ {
+            fn name(&self) -> &str {
+                (**self).name()
+            }
 
-    async fn respond(&self, request: ModelRequest, deltas: Deltas) -> Result<ModelReply> {
-        (**self).respond(request, deltas).await
-    }
+            async fn respond(&self, request: ModelRequest, deltas: Deltas) -> Result<ModelReply> {
+                (**self).respond(request, deltas).await
+            }
 
-    async fn describe(&self, request: Describe) -> Result<ModelInfo> {
-        (**self).describe(request).await
-    }
+            async fn describe(&self, request: Describe) -> Result<ModelInfo> {
+                (**self).describe(request).await
+            }
 
-    fn check_tool(&self, tool: &ToolDefinition) -> Result<()> {
-        (**self).check_tool(tool)
-    }
+            fn check_tool(&self, tool: &ToolDefinition) -> Result<()> {
+                (**self).check_tool(tool)
+            }
+        }
+    };
 }
+
+forward!(impl<P: Provider + ?Sized> Provider for Arc<P>);
+forward!(impl<P: Provider + ?Sized> Provider for Box<P>);
 
 /// A piece of a reply that is still arriving.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]

@@ -1,6 +1,6 @@
 //! What a model is asked.
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -90,6 +90,15 @@ impl ModelMessage {
     /// An earlier reply with these parts.
     pub fn assistant(blocks: Vec<Block>) -> Self {
         Self::Assistant(AssistantMessage::new(blocks))
+    }
+
+    /// Its text, without reasoning or calls.
+    pub fn text(&self) -> Cow<'_, str> {
+        match self {
+            Self::User(user) => Cow::Borrowed(&user.text),
+            Self::Result(result) => Cow::Borrowed(&result.text),
+            Self::Assistant(reply) => Cow::Owned(Block::text_of(&reply.blocks)),
+        }
     }
 
     /// Its images and documents.

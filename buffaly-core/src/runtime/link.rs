@@ -88,7 +88,7 @@ impl Link {
     /// The conversation of a state's epoch, up to an entry.
     pub(super) async fn transcript(&self, state: &State, to: Seq) -> Result<Transcript> {
         let mut transcript = Transcript::open(&state.frame, &self.shared.secrets);
-        let mut entries = self.timeline.stream(state.frame.summarised.next().0..=to.0);
+        let mut entries = self.timeline.stream(state.frame.summarised.next()..=to);
         while let Some(entry) = entries.try_next().await? {
             transcript.apply(&entry);
         }
@@ -139,7 +139,7 @@ impl Link {
         matches: impl Fn(&Body) -> bool,
     ) -> Result<Option<Entry>> {
         let after = self.deliver(request).await?;
-        let mut later = self.timeline.stream(after.next().0..);
+        let mut later = self.timeline.stream(after.next()..);
         while let Some(entry) = later.try_next().await? {
             if matches(&entry.body) {
                 return Ok(Some(entry));

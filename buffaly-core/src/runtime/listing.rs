@@ -1,4 +1,4 @@
-//! Listing a tenant's sessions.
+//! Listing sessions.
 
 use std::{
     fmt,
@@ -13,7 +13,7 @@ use futures::{
 };
 
 use super::{Shared, restore::RESTORING, summary::Summary};
-use crate::{Result, SessionInfo, Tenant, store::List};
+use crate::{Error, Result, SessionInfo, Tenant, store::List};
 
 /// A stream of sessions, from [`Runtime::sessions`](crate::Runtime::sessions). It reads a page at a time.
 ///
@@ -21,7 +21,7 @@ use crate::{Result, SessionInfo, Tenant, store::List};
 ///
 /// ```
 /// # async fn demo(runtime: &buffaly_core::Runtime) -> buffaly_core::Result<()> {
-/// let mut sessions = runtime.sessions(&Default::default());
+/// let mut sessions = runtime.sessions("acme");
 /// while let Some(info) = sessions.next().await.transpose()? {
 ///     println!("{} is {}", info.session, info.state);
 /// }
@@ -31,13 +31,14 @@ use crate::{Result, SessionInfo, Tenant, store::List};
 pub struct Listing(BoxStream<'static, Result<SessionInfo>>);
 
 impl Listing {
-    pub(super) fn of(shared: &Shared, tenant: &Tenant) -> Self {
-        if let Err(refusal) = shared.admit_tenant(tenant) {
-            return Self(stream::iter([Err(refusal)]).boxed());
-        }
-        let rows = shared.rows(List { tenant: Some(tenant.clone()), ..List::new(256) });
+    pub(super) fn of(shared: &Shared, tenant: Option<Tenant>) -> Self {
+        let rows = shared.rows(List { tenant, ..List::new(256) });
         let whole = rows.try_filter(|row| ready(row.pool != RESTORING));
         Self(whole.and_then(|row| ready(Summary::of(&row).map(|summary| summary.into_info(row)))).boxed())
+    }
+
+    pub(super) fn refused(refusal: Error) -> Self {
+        Self(stream::iter([Err(refusal)]).boxed())
     }
 
     /// The next session.

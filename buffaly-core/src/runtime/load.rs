@@ -17,7 +17,7 @@ use crate::{
 
 const SNAPSHOT: &str = "snapshot";
 /// Raise this whenever [`State`] or its meaning changes. Other snapshots are then passed over.
-const SNAPSHOT_VERSION: u32 = 6;
+const SNAPSHOT_VERSION: u32 = 7;
 /// Entries between snapshots, which bounds the tail that a load replays.
 const SNAPSHOT_INTERVAL: u64 = 128;
 pub(super) const INBOX_PAGE: usize = 64;
@@ -69,7 +69,7 @@ pub(super) async fn state(store: &dyn Store, timeline: &dyn Timeline, head: Seq)
 }
 
 async fn catch_up(state: &mut State, timeline: &dyn Timeline) -> Result<()> {
-    let mut tail = timeline.stream(state.head.next().0..);
+    let mut tail = timeline.stream(state.head.next()..);
     while let Some(entry) = tail.try_next().await? {
         state.apply(&entry);
     }

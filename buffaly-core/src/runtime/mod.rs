@@ -7,6 +7,7 @@
 mod builder;
 mod companions;
 mod context;
+mod copy;
 mod courier;
 mod handle;
 mod handler;
@@ -39,11 +40,13 @@ mod worker;
 use std::{fmt, sync::Arc, time::Duration};
 
 pub use builder::{RuntimeBuilder, Serve};
+pub use copy::{Copied, copy};
 use futures::TryStreamExt;
 use handle::Handle;
 pub(crate) use link::Link;
 pub use listing::Listing;
 pub use reader::{Listed, StoreReader};
+use restore::Purpose;
 pub(crate) use shared::Shared;
 use summary::Summary;
 use tokio::io::{AsyncBufRead, AsyncWrite};
@@ -130,9 +133,17 @@ impl Runtime {
         Handle::open(self, id, &summary).await
     }
 
-    /// A tenant's sessions in order of key, hidden ones included.
-    pub fn sessions(&self, tenant: &Tenant) -> Listing {
-        Listing::of(&self.shared, tenant)
+    /// A tenant's sessions in order of key, hidden ones included. The tenant is a [`Tenant`] or its name.
+    pub fn sessions(&self, tenant: impl AsRef<str>) -> Listing {
+        match Tenant::new(tenant).and_then(|tenant| self.shared.admit_tenant(&tenant).map(|()| tenant)) {
+            Ok(tenant) => Listing::of(&self.shared, Some(tenant)),
+            Err(refusal) => Listing::refused(refusal),
+        }
+    }
+
+    /// The sessions of every tenant that this runtime may act for, in order of tenant and then key.
+    pub fn all_sessions(&self) -> Listing {
+        Listing::of(&self.shared, self.shared.tenant.clone())
     }
 
     /// Writes all of a session as JSON Lines, for [`restore`](Self::restore) into any store.
@@ -153,7 +164,7 @@ impl Runtime {
         input: impl AsyncBufRead + Unpin,
         rename: impl FnOnce(SessionId) -> SessionId,
     ) -> Result<Arc<dyn Session>> {
-        self.find(restore::restore(&self.shared, input, rename, None).await?).await
+        self.find(restore::restore(&self.shared, input, rename, Purpose::Restore).await?).await
     }
 
     /// Copies a session as one of its turns left it, with the host's edits before the next, into a new
@@ -174,7 +185,7 @@ impl Runtime {
         })?;
         let mut end = end.seq;
         // What the host wrote before the next message belongs to the state that the turn left.
-        let mut later = source.timeline.stream(end.next().0..);
+        let mut later = source.timeline.stream(end.next()..);
         while let Some(entry) = later.try_next().await?
             && !matches!(
                 entry.body,
@@ -183,14 +194,8 @@ impl Runtime {
         {
             end = if entry.body.request().is_some() { entry.seq } else { end };
         }
-        let (writer, reader) = tokio::io::duplex(1 << 16);
         let forked = SessionForked { source: source.id().clone(), after };
-        let restoring = restore::restore(&self.shared, tokio::io::BufReader::new(reader), |_| copy, Some(forked));
-        match tokio::join!(transfer::export(&source, Some(end), writer), restoring) {
-            // Each side fails when the other does, and only a broken pipe is of kind `Other`.
-            (Err(error), _) if error.kind() != ErrorKind::Other => Err(error),
-            (_, copy) => self.find(copy?).await,
-        }
+        self.find(copy::pipe(&source, Some(end), &self.shared, copy, Purpose::Fork(forked)).await?).await
     }
 
     /// Deletes a session and all that it holds, with its children and companions, for good. A worker

@@ -15,7 +15,9 @@ use crate::{
     entry::{Body, ChildRemoved, CompanionDetached, Entry, SessionForked, codec},
     json,
     machine::{Request, State},
-    store::{Claim, Commit, Enqueue, Lease, List, MAX_ITEM_BYTES, NewSession, READER_VERSION, Record, Then},
+    store::{
+        Claim, Commit, Enqueue, Incarnation, Lease, List, MAX_ITEM_BYTES, NewSession, READER_VERSION, Record, Then,
+    },
 };
 
 /// The pool of a session that is being restored. No profile has this name, so no worker claims it.
@@ -57,12 +59,21 @@ impl<R: AsyncBufRead + Unpin> Lines<R> {
     }
 }
 
-/// Restores under the name that `rename` gives, and ends a fork with its entry.
+/// What an export is read for.
+pub(super) enum Purpose {
+    Restore,
+    /// The copy ends with this entry.
+    Fork(SessionForked),
+    /// It is the same session in another store, so search indexes and its team still know it.
+    Move(Incarnation),
+}
+
+/// Restores under the name that `rename` gives.
 pub(super) async fn restore(
     shared: &Arc<Shared>,
     input: impl AsyncBufRead + Unpin,
     rename: impl FnOnce(SessionId) -> SessionId,
-    forked: Option<SessionForked>,
+    purpose: Purpose,
 ) -> Result<SessionId> {
     let mut lines = Lines { input, number: 0, checksum: Checksum::default() };
     let Some(Line::BuffalySession { version, session, pool, reader_version, summary }) = lines.next().await? else {
@@ -75,18 +86,16 @@ pub(super) async fn restore(
     profile.splitn(2, '/').try_for_each(crate::profile::check_name).and(workers.map_or(Ok(()), super::pool::check))?;
     let link = Link::new(shared, &shared.admit(rename(session.clone()))?);
     let is_renamed = link.id().key != session.key;
-    if !profile.contains('/') {
-        shared.check_unreserved(link.id())?;
+    let mut row = NewSession::new(RESTORING, summary);
+    match purpose {
+        Purpose::Move(incarnation) => row.incarnation = incarnation,
+        _ if !profile.contains('/') => shared.check_unreserved(link.id())?,
+        _ => {}
     }
-    let lease = reserve(&link, summary).await?;
+    let (lease, wake) = reserve(&link, row).await?;
     let filled = async {
-        publish(
-            &link,
-            Commit { pool: Some(pool), reader_version, ..fill(&link, &lease, lines).await? },
-            forked,
-            is_renamed,
-        )
-        .await
+        let last = Commit { pool: Some(pool), reader_version, ..fill(&link, &lease, wake, lines).await? };
+        publish(&link, last, purpose, is_renamed).await
     };
     match filled.await {
         Ok(()) => Ok(lease.session),
@@ -97,7 +106,8 @@ pub(super) async fn restore(
 }
 
 /// Creates the session out of workers' reach, in place of any restore that was interrupted.
-async fn reserve(link: &Link, summary: String) -> Result<Lease> {
+/// With the lease comes the key of the mail that created it.
+async fn reserve(link: &Link, row: NewSession) -> Result<(Lease, String)> {
     let (store, session) = (&link.shared.store, link.id());
     let taken = || {
         Error::new(
@@ -110,18 +120,19 @@ async fn reserve(link: &Link, summary: String) -> Result<Lease> {
         Some(_) => return Err(taken()),
         None => {}
     }
-    let (wake, create) = (Request::Wake, Some(NewSession::new(RESTORING, summary)));
-    store.enqueue(Enqueue { create, ..Enqueue::new(session.clone(), wake.key(), json::to_text(&wake)) }).await?;
+    let (wake, body) = (Request::Wake.key(), json::to_text(&Request::Wake));
+    store.enqueue(Enqueue { create: Some(row), ..Enqueue::new(session.clone(), &wake, body) }).await?;
     let claim =
         Claim { session: Some(session.clone()), ..Claim::new(vec![RESTORING.to_owned()], link.shared.lease, 1) };
-    store.claim(claim).await?.pop().ok_or_else(taken)
+    Ok((store.claim(claim).await?.pop().ok_or_else(taken)?, wake))
 }
 
 /// Writes every line, and gives the commit that is to follow.
-async fn fill(link: &Link, lease: &Lease, mut lines: Lines<impl AsyncBufRead + Unpin>) -> Result<Commit> {
+async fn fill(link: &Link, lease: &Lease, wake: String, mut lines: Lines<impl AsyncBufRead + Unpin>) -> Result<Commit> {
     let store = &link.shared.store;
     let (mut batch, mut head, mut bytes) = (Commit::new(lease, lease.head), lease.head, 0);
-    batch.consume = load::inbox(&**store, link.id()).await?.into_iter().map(|mail| mail.key).collect();
+    // Any other mail has come from its team meanwhile, and stays.
+    batch.consume.push(wake);
     loop {
         match lines.next().await? {
             Some(Line::Value { name, base64 }) if codec::value_names(&name).next() == Some(&name) => {
@@ -190,7 +201,7 @@ fn blame_the_export(error: Error) -> Error {
 }
 
 /// Checks that every entry reads, and hands the session to its workers.
-async fn publish(link: &Link, mut commit: Commit, forked: Option<SessionForked>, is_renamed: bool) -> Result<()> {
+async fn publish(link: &Link, mut commit: Commit, purpose: Purpose, is_renamed: bool) -> Result<()> {
     let (shared, now) = (&link.shared, link.shared.clock.now());
     let (mut state, _) = load::state(&*shared.store, &*link.timeline, commit.head).await.map_err(blame_the_export)?;
     if state.created.is_none() {
@@ -200,10 +211,10 @@ async fn publish(link: &Link, mut commit: Commit, forked: Option<SessionForked>,
             return Err(Error::invalid("the export does not say how its session was created; nothing was restored"));
         }
     }
-    let additions = match forked {
-        Some(forked) => vec![Body::SessionForked(forked)],
-        None if is_renamed => leave_team(&state)?,
-        None => Vec::new(),
+    let additions = match purpose {
+        Purpose::Fork(forked) => vec![Body::SessionForked(forked)],
+        _ if is_renamed => leave_team(&state)?,
+        _ => Vec::new(),
     };
     for body in additions {
         let entry = Entry { seq: state.head.next(), turn: None, at: now, body };

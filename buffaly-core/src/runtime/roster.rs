@@ -177,7 +177,7 @@ fn check_specialists(parent: &Profile, profiles: &[Profile]) -> Result<()> {
     Ok(())
 }
 
-/// Judges a call as if a session further up had made it. It never allows, so it can only narrow.
+/// Judges a call as if a session further up had made it. It never approves, so it can only narrow.
 struct Inherited {
     ancestor: Ancestor,
     above: Option<Arc<Profile>>,
@@ -193,7 +193,7 @@ impl Policy for Inherited {
         };
         let (theirs, own) = (above.offered(call.name()), self.own.offered(call.name()));
         match (theirs, self.own.role.is_some()) {
-            (None, true) => return Ruling::Abstain,
+            (None, true) => return Ruling::Allow,
             (None, false) if !own.is_some_and(|own| own.is_builtin) => {
                 return Ruling::Deny(format!("{key}, which you work for, does not have this tool"));
             }
@@ -202,15 +202,15 @@ impl Policy for Inherited {
         let mut call = call.clone();
         let scope = Arc::make_mut(&mut call.scope);
         (scope.session.key, scope.profile) = (key.clone(), Arc::clone(&above.name));
-        let mut strictest = Ruling::Abstain;
+        let mut strictest = Ruling::Allow;
         for policy in &above.policies {
             strictest = strictest.stricter(policy.check(&call).await);
         }
         match strictest {
-            Ruling::Abstain if theirs.is_some_and(|theirs| theirs.spec.needs_approval) => {
+            Ruling::Allow if theirs.is_some_and(|theirs| theirs.spec.needs_approval) => {
                 Ruling::Ask("this tool needs approval".to_owned())
             }
-            Ruling::Allow => Ruling::Abstain,
+            Ruling::Approve => Ruling::Allow,
             ruling => ruling,
         }
     }

@@ -26,7 +26,7 @@ use crate::{
     compaction::Room,
     companion::Handling,
     entry::{Body, Entry, Failure, Snapshot, codec},
-    machine::{Action, CallEnd, Cancel, Machine, Sent, State},
+    machine::{Action, CallEnd, Cancel, Checked, Machine, Sent, State},
     model::{Delta, Deltas, ModelReply},
     sync::{catch_panic, lock},
     tool::{Tool, ToolCall},
@@ -39,7 +39,7 @@ const ABORT_PATIENCE: Duration = Duration::from_millis(250);
 
 pub(super) enum Report {
     Stepped(task::Id, Stepped),
-    Checked(CallId, Ruling),
+    Checked(CallId, Checked),
     Ended(CallId, CallEnd),
     Handled(Result<Handling>),
 }
@@ -104,8 +104,8 @@ impl Tasks {
                     async move { Report::Handled(handler::run(&reach.profile, scope, event).await) }.instrument(span),
                 );
             }
-            Action::Check(id) => self.call(id, state, scope).into_iter().for_each(|(call, _)| {
-                self.running.spawn(check(Arc::clone(&reach), call).instrument(span.clone()));
+            Action::Check(id) => self.call(id, state, scope).into_iter().for_each(|(call, tool)| {
+                self.running.spawn(check(Arc::clone(&reach), tool, call).instrument(span.clone()));
             }),
             Action::Run(id) => self.call(id, state, scope).into_iter().for_each(|(call, tool)| {
                 self.running.spawn(run(Arc::clone(&reach), tool, call).instrument(span.clone()));
@@ -125,6 +125,7 @@ impl Tasks {
             own: Arc::clone(profile),
             lineage: state.lineage().clone(),
             turn: latest.map_or(TurnKey(crate::Seq(0)), |turn| turn.key),
+            origin: state.turn.as_ref().and_then(|turn| turn.origin.clone()),
             context: contexts.next().unwrap_or_default(),
             steering: contexts.collect(),
             result_bytes: profile.limits.result_budget(state.known_window(profile)),
@@ -230,7 +231,7 @@ impl Tasks {
 
     pub(super) fn deliver(&mut self, report: Report, machine: &mut Machine) {
         let stepped = match report {
-            Report::Checked(call, ruling) => return machine.call_checked(call, ruling),
+            Report::Checked(call, checked) => return machine.call_checked(call, checked),
             Report::Ended(call, end) => return machine.call_ended(call, end),
             Report::Handled(handling) => return machine.event_handled(handling),
             Report::Stepped(task, stepped) => {
@@ -298,8 +299,8 @@ impl Tasks {
     }
 }
 
-async fn check(reach: Arc<Reach>, call: ToolCall) -> Report {
-    let mut strictest = Ruling::Abstain;
+async fn check(reach: Arc<Reach>, tool: Arc<dyn Tool>, call: ToolCall) -> Report {
+    let mut strictest = Ruling::Allow;
     for policy in &reach.profile.policies {
         strictest =
             strictest.stricter(match timeout(POLICY_TIMEOUT, catch_panic(async { policy.check(&call).await })).await {
@@ -308,7 +309,12 @@ async fn check(reach: Arc<Reach>, call: ToolCall) -> Report {
                 Err(_) => Ruling::Deny("the policy did not answer in time".to_owned()),
             });
     }
-    Report::Checked(call.id, strictest)
+    let would_ask = matches!(strictest, Ruling::Ask(_)) || strictest == Ruling::Allow && call.spec.needs_approval;
+    // A check that panics says nothing about the arguments.
+    if would_ask && let Ok(Err(fault)) = catch_panic(async { tool.check(&call) }).await {
+        return Report::Checked(call.id, Checked::Invalid(fault));
+    }
+    Report::Checked(call.id, Checked::Ruled(strictest))
 }
 
 async fn run(reach: Arc<Reach>, tool: Arc<dyn Tool>, call: ToolCall) -> Report {

@@ -122,7 +122,7 @@ impl Link {
             return Ok(());
         }
         // Another caller may have removed it already.
-        let mut later = self.timeline.stream(after.next().0..);
+        let mut later = self.timeline.stream(after.next()..);
         while let Some(entry) = later.try_next().await? {
             if matches!(&entry.body, Body::ScheduleRemoved(removed) if removed.name == name) {
                 return Ok(());

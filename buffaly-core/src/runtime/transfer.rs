@@ -49,8 +49,7 @@ pub(super) async fn export(link: &Link, until: Option<Seq>, output: impl AsyncWr
     let row = link.shared.row(session).await?;
     let (mut output, mut checksum) = (tokio::io::BufWriter::new(output), Checksum::default());
     let failed = |cause: std::io::Error| {
-        Error::new(ErrorKind::Other, format!("cannot write the export of session {session}: {cause}"))
-            .with_source(cause)
+        Error::new(ErrorKind::Other, format!("cannot write the export of session {session}")).because(cause)
     };
     let (version, pool, reader_version, summary) = (FORMAT_VERSION, row.pool, row.reader_version, row.summary);
     let mut lines = vec![Line::BuffalySession { version, session: session.clone(), pool, reader_version, summary }];

@@ -19,7 +19,7 @@ pub use memory::MemoryStore;
 pub use request::{Claim, Commit, Enqueue, List, NewSession, Read, ReadInbox, Renew, Then};
 pub use row::{Capabilities, CommitId, Enqueued, Incarnation, Lease, LeaseToken, Mail, Record, Renewal, SessionRow};
 
-pub use crate::runtime::{Listed, StoreReader};
+pub use crate::runtime::{Copied, Listed, StoreReader, copy};
 use crate::{Result, SessionId};
 
 /// The newest session format that this release reads.
@@ -36,10 +36,11 @@ pub type Changes = Pin<Box<dyn Stream<Item = SessionId> + Send>>;
 /// # Contract
 ///
 /// - Each method is atomic. `enqueue`, `commit` and `purge` return only once their change would
-///   survive a power cut.
+///   survive a power cut. What `claim` and `renew` write need not.
 /// - Dropping a method's future leaves the change either made or not made, and the store usable.
 /// - Tenants, keys and names compare as bytes. Text and values come back exactly as written.
-/// - Leases and wake times are measured on the store's own clock.
+/// - Leases and wake times are measured on the store's own clock. A duration may be any, `Duration::MAX`
+///   included: cut it to the longest that the store can hold.
 /// - A lease is *live* until its time runs out, or until the store knows that its holder has died.
 ///   It stays *valid* for `renew` and `commit` until it is released, or the session is claimed
 ///   again or purged.
@@ -88,7 +89,7 @@ pub trait Store: Send + Sync + 'static {
     /// One value of a session.
     async fn get(&self, session: &SessionId, name: &str) -> Result<Option<Bytes>>;
 
-    /// A page of sessions, ordered by tenant and then key.
+    /// A page of sessions, ordered by the bytes of the tenant, and then by those of the key.
     async fn list(&self, request: List) -> Result<Vec<SessionRow>>;
 
     /// Removes a session with its records, mail, used mail keys and values, if it exists.
@@ -111,39 +112,46 @@ pub trait Store: Send + Sync + 'static {
     }
 }
 
-#[async_trait]
-impl<S: Store + ?Sized> Store for Arc<S> {
-    async fn enqueue(&self, request: Enqueue) -> Result<Enqueued> {
-        (**self).enqueue(request).await
-    }
-    async fn claim(&self, request: Claim) -> Result<Vec<Lease>> {
-        (**self).claim(request).await
-    }
-    async fn renew(&self, request: Renew) -> Result<Vec<Renewal>> {
-        (**self).renew(request).await
-    }
-    async fn inbox(&self, request: ReadInbox) -> Result<Vec<Mail>> {
-        (**self).inbox(request).await
-    }
-    async fn commit(&self, request: Commit) -> Result<()> {
-        (**self).commit(request).await
-    }
-    async fn read(&self, request: Read) -> Result<Vec<Record>> {
-        (**self).read(request).await
-    }
-    async fn get(&self, session: &SessionId, name: &str) -> Result<Option<Bytes>> {
-        (**self).get(session, name).await
-    }
-    async fn list(&self, request: List) -> Result<Vec<SessionRow>> {
-        (**self).list(request).await
-    }
-    async fn purge(&self, session: &SessionId) -> Result<()> {
-        (**self).purge(session).await
-    }
-    fn changes(&self) -> Option<Changes> {
-        (**self).changes()
-    }
-    fn capabilities(&self) -> Capabilities {
-        (**self).capabilities()
-    }
+macro_rules! forward {
+    ($($header:tt)+) => {
+        #[async_trait]
+        $($header)+ {
+            async fn enqueue(&self, request: Enqueue) -> Result<Enqueued> {
+                (**self).enqueue(request).await
+            }
+            async fn claim(&self, request: Claim) -> Result<Vec<Lease>> {
+                (**self).claim(request).await
+            }
+            async fn renew(&self, request: Renew) -> Result<Vec<Renewal>> {
+                (**self).renew(request).await
+            }
+            async fn inbox(&self, request: ReadInbox) -> Result<Vec<Mail>> {
+                (**self).inbox(request).await
+            }
+            async fn commit(&self, request: Commit) -> Result<()> {
+                (**self).commit(request).await
+            }
+            async fn read(&self, request: Read) -> Result<Vec<Record>> {
+                (**self).read(request).await
+            }
+            async fn get(&self, session: &SessionId, name: &str) -> Result<Option<Bytes>> {
+                (**self).get(session, name).await
+            }
+            async fn list(&self, request: List) -> Result<Vec<SessionRow>> {
+                (**self).list(request).await
+            }
+            async fn purge(&self, session: &SessionId) -> Result<()> {
+                (**self).purge(session).await
+            }
+            fn changes(&self) -> Option<Changes> {
+                (**self).changes()
+            }
+            fn capabilities(&self) -> Capabilities {
+                (**self).capabilities()
+            }
+        }
+    };
 }
+
+forward!(impl<S: Store + ?Sized> Store for Arc<S>);
+forward!(impl<S: Store + ?Sized> Store for Box<S>);

@@ -17,7 +17,7 @@ pub struct Enqueue {
     pub key: String,
     /// JSON text.
     pub body: String,
-    /// Raises the session's reader version to at least this.
+    /// Raises the session's reader version to at least this, unless the key is a repeat. A new session has this one.
     pub reader_version: u32,
     /// Creates the session if it does not exist, and is ignored if it does.
     pub create: Option<NewSession>,
@@ -36,7 +36,7 @@ impl Enqueue {
 pub struct NewSession {
     /// Kept for the session's life.
     pub incarnation: Incarnation,
-    /// The pool of workers that may claim it; any text of at most 255 bytes, or none.
+    /// The pool of workers that may claim it; any text of at most 255 bytes. The empty one is a pool like any other.
     pub pool: String,
     /// JSON text for listings.
     pub summary: String,

@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     CallId, MessageContext, Scope, Seq, SessionId, SessionKey, TurnKey,
-    entry::SessionCreated,
+    entry::{Origin, SessionCreated},
     model::ToolDefinition,
     runtime::{Link, Shared},
     store::MemoryStore,
@@ -20,7 +20,7 @@ const NAME: &str = "test";
 
 impl ToolCall {
     /// A call of a tool named `test` in a new, empty session, for testing a tool or a policy by itself.
-    /// The session is in memory, and its [layers](Self::layers) can be read and written.
+    /// The session is in memory, and its [layers](Self::layers) can be read and written. Each has an id of its own.
     ///
     /// ```
     /// use buffaly_core::{MessageContext, tool::ToolCall};
@@ -29,23 +29,11 @@ impl ToolCall {
     /// let call = call.named("refund").with_context(MessageContext::new().user("u-19"));
     /// ```
     pub fn for_test(arguments: Value) -> Self {
-        let session = SessionId::from(SessionKey::fixed(NAME));
-        let scope = Scope {
-            link: new_session(&session),
-            session,
-            lineage: Default::default(),
-            profile: NAME.into(),
-            own: Arc::new(crate::Profile::new(NAME)),
-            turn: TurnKey(Seq::FIRST),
-            context: MessageContext::default(),
-            steering: Vec::new(),
-            result_bytes: usize::MAX,
-        };
         Self {
-            id: CallId { reply: Seq::FIRST, index: 0, digest: 0 },
+            id: CallId { reply: Seq::FIRST, index: 0, digest: uuid::Uuid::new_v4().as_u64_pair().1 },
             spec: Arc::new(ToolSpec::new(ToolDefinition::new(NAME, "", json!({"type": "object"})))),
             arguments: Arc::new(arguments),
-            scope: Arc::new(scope),
+            scope: Arc::new(new_scope()),
             outer: None,
             nested: Vec::new(),
             cancelled: CancellationToken::new(),
@@ -73,6 +61,23 @@ impl ToolCall {
     pub fn with_context(mut self, context: MessageContext) -> Self {
         Arc::make_mut(&mut self.scope).context = context;
         self
+    }
+}
+
+/// A user's turn in a new, empty session.
+pub(super) fn new_scope() -> Scope {
+    let session = SessionId::from(SessionKey::fixed(NAME));
+    Scope {
+        link: new_session(&session),
+        session,
+        lineage: Default::default(),
+        profile: NAME.into(),
+        own: Arc::new(crate::Profile::new(NAME)),
+        turn: TurnKey(Seq::FIRST),
+        origin: Some(Origin::User),
+        context: MessageContext::default(),
+        steering: Vec::new(),
+        result_bytes: usize::MAX,
     }
 }
 

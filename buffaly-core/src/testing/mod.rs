@@ -4,6 +4,7 @@
 mod call;
 pub mod conformance;
 mod faults;
+mod plugins;
 mod provider;
 
 pub use faults::{Fault, FaultyStore};

@@ -12,16 +12,17 @@ use serde_json::Value;
 
 use crate::{
     Error, ErrorKind, Result,
-    model::{AssistantMessage, Block, CallBlock, Deltas, ModelMessage, ModelReply, ModelRequest, Provider},
+    model::{AssistantMessage, Block, Deltas, ModelMessage, ModelReply, ModelRequest, Provider},
     sync::lock,
 };
 
-/// A provider named `scripted` that plays [`Step`]s and keeps the requests. Clones share both.
+/// A provider, by default named `scripted`, that plays [`Step`]s and keeps the requests. Clones share both.
 ///
 /// Like a strict server, it refuses a history in which a call lacks its result, a result lacks its
 /// call, a wire id is empty or repeated, or an assistant message is blank.
 #[derive(Clone)]
 pub struct ScriptedProvider {
+    name: String,
     script: Arc<dyn Fn(&ModelRequest) -> Step + Send + Sync>,
     requests: Arc<Mutex<Requests>>,
 }
@@ -49,7 +50,13 @@ impl ScriptedProvider {
 
     /// Chooses each step from the request, which suits tests in which a request may be repeated.
     pub fn from_fn(script: impl Fn(&ModelRequest) -> Step + Send + Sync + 'static) -> Self {
-        Self { script: Arc::new(script), requests: Arc::default() }
+        Self { name: "scripted".to_owned(), script: Arc::new(script), requests: Arc::default() }
+    }
+
+    /// Gives it another name, so that it can stand in for the provider of a profile's real model.
+    #[must_use]
+    pub fn named(self, name: impl Into<String>) -> Self {
+        Self { name: name.into(), ..self }
     }
 
     /// Keeps only this many of the latest requests, in place of all. A program that runs for long needs that.
@@ -68,7 +75,7 @@ impl ScriptedProvider {
 #[async_trait]
 impl Provider for ScriptedProvider {
     fn name(&self) -> &str {
-        "scripted"
+        &self.name
     }
 
     async fn respond(&self, request: ModelRequest, deltas: Deltas) -> Result<ModelReply> {
@@ -149,7 +156,7 @@ impl Step {
 
     /// Calls several tools in one reply.
     pub fn calls<'a>(calls: impl IntoIterator<Item = (&'a str, Value)>) -> Self {
-        let blocks = calls.into_iter().map(|(tool, arguments)| Block::Call(CallBlock::new("", tool, arguments)));
+        let blocks = calls.into_iter().map(|(tool, arguments)| Block::call("", tool, arguments));
         Self::reply(ModelReply::new(blocks.collect()))
     }
 

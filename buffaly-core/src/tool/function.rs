@@ -26,6 +26,7 @@ type Outcome = Result<ToolOutput, ToolError>;
 pub struct FnTool {
     spec: ToolSpec,
     run: Arc<dyn Fn(ToolCall) -> BoxFuture<'static, Outcome> + Send + Sync>,
+    check: fn(&ToolCall) -> Result<(), ToolError>,
 }
 
 impl FnTool {
@@ -41,7 +42,37 @@ impl FnTool {
                 let handler = Arc::clone(&handler);
                 Box::pin(async move { handler.handle(Invocation(call.parse()?, call)).await })
             }),
+            check: |call| call.parse::<A>().map(drop),
         }
+    }
+
+    /// A tool from an async function that also takes the host's state, such as a pool of connections.
+    /// Each call gets a clone of it.
+    ///
+    /// ```
+    /// use std::sync::{Arc, atomic::{AtomicU32, Ordering}};
+    ///
+    /// use buffaly_core::tool::{FnTool, NoArguments, ToolCall, ToolError};
+    ///
+    /// async fn next_ticket(last: Arc<AtomicU32>, _: NoArguments, _: ToolCall) -> Result<u32, ToolError> {
+    ///     Ok(last.fetch_add(1, Ordering::Relaxed) + 1)
+    /// }
+    ///
+    /// let tool = FnTool::with_state("next_ticket", "Draws a ticket number.", Arc::default(), next_ticket);
+    /// ```
+    pub fn with_state<S, A, T, Fut>(
+        name: impl Into<String>,
+        description: impl Into<String>,
+        state: S,
+        handler: impl Fn(S, A, ToolCall) -> Fut + Send + Sync + 'static,
+    ) -> Self
+    where
+        S: Clone + Send + Sync + 'static,
+        A: DeserializeOwned + JsonSchema + Send + 'static,
+        T: IntoToolOutput,
+        Fut: Future<Output = Result<T, ToolError>> + Send,
+    {
+        Self::new(name, description, move |arguments: A, call: ToolCall| handler(state.clone(), arguments, call))
     }
 
     /// A tool from a function that blocks. Each call gets a thread of its own.
@@ -100,6 +131,10 @@ impl Tool for FnTool {
 
     async fn call(&self, call: ToolCall) -> Outcome {
         (self.run)(call).await
+    }
+
+    fn check(&self, call: &ToolCall) -> Result<(), ToolError> {
+        (self.check)(call)
     }
 }
 
@@ -160,7 +195,7 @@ pub struct Invocation<A>(A, ToolCall);
     message = "`{Self}` cannot be used as a tool",
     note = "a tool is `async fn()`, `async fn(Arguments)` or `async fn(Arguments, ToolCall)`, and returns `Result<T, ToolError>`",
     note = "`Arguments` derives `Deserialize` and `JsonSchema`, `T` is `Serialize` or `ToolOutput`, and the future is `Send`",
-    note = "for a function that is not async, use `FnTool::blocking`"
+    note = "to give it the host's state, use `FnTool::with_state`; for a function that is not async, `FnTool::blocking`"
 )]
 pub trait Handler<A, M>: Send + Sync + 'static {
     #[doc(hidden)]

@@ -48,15 +48,32 @@ pub trait Tool: Send + Sync + 'static {
 
     /// Runs one call.
     async fn call(&self, call: ToolCall) -> Result<ToolOutput, ToolError>;
-}
 
-#[async_trait]
-impl<T: Tool + ?Sized> Tool for Arc<T> {
-    fn spec(&self) -> ToolSpec {
-        (**self).spec()
-    }
-
-    async fn call(&self, call: ToolCall) -> Result<ToolOutput, ToolError> {
-        (**self).call(call).await
+    /// Refuses arguments that cannot work, so that no person is asked to approve them. It must be quick,
+    /// and change nothing. A call that needs no approval runs without it, so `call` checks them too.
+    fn check(&self, _call: &ToolCall) -> Result<(), ToolError> {
+        Ok(())
     }
 }
+
+macro_rules! forward {
+    ($($header:tt)+) => {
+        #[async_trait]
+        $($header)+ {
+            fn spec(&self) -> ToolSpec {
+                (**self).spec()
+            }
+
+            async fn call(&self, call: ToolCall) -> Result<ToolOutput, ToolError> {
+                (**self).call(call).await
+            }
+
+            fn check(&self, call: &ToolCall) -> Result<(), ToolError> {
+                (**self).check(call)
+            }
+        }
+    };
+}
+
+forward!(impl<T: Tool + ?Sized> Tool for Arc<T>);
+forward!(impl<T: Tool + ?Sized> Tool for Box<T>);

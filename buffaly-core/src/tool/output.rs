@@ -114,7 +114,7 @@ impl ToolOutput {
 }
 
 /// What a tool function may return: a [`ToolOutput`], or anything that serialises.
-/// A string reaches the model as it is, and other values as JSON.
+/// A string reaches the model as it is, `()` as "Done.", and other values as JSON.
 pub trait IntoToolOutput {
     /// Makes the conversion.
     fn into_tool_output(self) -> Result<ToolOutput, ToolError>;
@@ -130,6 +130,9 @@ impl<T: Serialize + 'static> IntoToolOutput for T {
     fn into_tool_output(mut self) -> Result<ToolOutput, ToolError> {
         if let Some(text) = (&mut self as &mut dyn std::any::Any).downcast_mut::<String>() {
             return Ok(ToolOutput::text(std::mem::take(text)));
+        }
+        if (&self as &dyn std::any::Any).is::<()>() {
+            return Ok(ToolOutput::text("Done."));
         }
         // Going through text keeps the fields of a struct in their declared order.
         let json = serde_json::to_string(&self)?;
@@ -185,5 +188,12 @@ impl<E: Into<BoxError>> From<E> for ToolError {
             }
         }
         Self::new(message)
+    }
+}
+
+/// So that `?` works on a tool's result in a test or in `main`.
+impl From<ToolError> for Box<dyn std::error::Error> {
+    fn from(error: ToolError) -> Self {
+        error.message.into()
     }
 }

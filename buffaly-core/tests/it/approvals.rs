@@ -4,9 +4,9 @@ use buffaly_core::{
     Decision, ErrorKind, Policy, Rules, Ruling,
     SessionState::Waiting,
     async_trait,
-    entry::CallStatus::{Denied, Succeeded},
+    entry::CallStatus::{Denied, Invalid, Succeeded},
     testing::Step,
-    tool::ToolCall,
+    tool::{FnTool, ToolCall},
 };
 use serde_json::json;
 
@@ -101,7 +101,7 @@ fn the_strictest_ruling_holds() {
         let names = ["free", "allowed", "gated", "asked", "denied"];
         world.script([Step::calls(names.map(|name| (name, json!({}))))]);
         let tools = names.map(|name| if name == "free" { world.tool(name) } else { world.tool(name).needs_approval() });
-        let profile = profile().tools(tools).policy(Rules::new().allow("allowed").allow("asked").ask("denied"));
+        let profile = profile().tools(tools).policy(Rules::new().approve("allowed").approve("asked").ask("denied"));
         let of_the_runtime = Rules::new().ask("asked").deny("denied");
         let Process { session, .. } = world.start_with(|builder| builder.profile(profile).policy(of_the_runtime)).await;
         submit(&session, "Go.").await;
@@ -151,5 +151,47 @@ fn a_policy_that_panics_or_hangs_denies() {
         assert_eq!(statuses(&session).await, [Denied, Denied]);
         assert_has(&results(&session).await[0].text, "no rule for it");
         assert_has(&results(&session).await[1].text, "did not answer in time");
+    });
+}
+
+#[test]
+fn nobody_is_asked_to_approve_arguments_that_the_tool_cannot_read() {
+    #[derive(serde::Deserialize, schemars::JsonSchema)]
+    struct Refund {
+        cents: u32,
+    }
+    for (gated, rules) in [(true, Rules::new()), (false, Rules::new().ask("refund"))] {
+        simulate(async move |world| {
+            world.script([Step::call("refund", json!({"cents": "all"})), Step::call("refund", json!({"cents": 5}))]);
+            let tool = FnTool::new("refund", "", async |refund: Refund| Ok(refund.cents));
+            let profile =
+                if gated { profile().tool(tool.needs_approval()) } else { profile().tool(tool).policy(rules) };
+            let Process { session, .. } = world.start(profile).await;
+            submit(&session, "Refund it.").await;
+
+            assert_eq!(session.next_approval().await.unwrap().arguments, json!({"cents": 5}));
+            assert_eq!(statuses(&session).await, [Invalid]);
+            assert_has(&results(&session).await[0].text, "never started: the arguments are invalid: cents");
+        });
+    }
+}
+
+#[test]
+fn a_policy_with_no_objection_leaves_a_tools_need_of_approval_standing() {
+    simulate(async |world| {
+        world.script([Step::call("pay", json!({})).after(MINUTE), Step::say("Paid.")]);
+        let lenient = |_: &ToolCall| Ruling::Allow;
+        let _worker = world.start(profile().tool(world.tool("pay").needs_approval()).policy(lenient)).await;
+        let Process { session, .. } = world.client().await;
+        let receipt = submit(&session, "Pay.").await;
+
+        let call = tokio::select! {
+            call = session.next_approval() => call.unwrap(),
+            answer = session.wait(&receipt) => panic!("{answer:?}"),
+        };
+        assert_eq!((session.next_approval().await.unwrap(), world.runs("pay").len()), (call.clone(), 0));
+        session.approve(call.id).await.unwrap();
+        assert_eq!(session.wait(&receipt).await.unwrap().text, "Paid.");
+        assert!(tokio::time::timeout(MINUTE, session.next_approval()).await.is_err());
     });
 }

@@ -27,7 +27,7 @@ fn tools_and_policy_read_a_messages_context_after_a_restart() {
         submit(&client.session, Message::new("Today.").steer().context(helper.clone())).await;
         world.script([Step::hang(), Step::call("refund", json!({})), Step::say("Refunded.")]);
         let only_19 = |call: &ToolCall| match call.scope().context().user.as_deref() {
-            Some("u-19") => Ruling::Allow,
+            Some("u-19") => Ruling::Approve,
             _ => Ruling::Deny("unknown user".into()),
         };
         let profile = profile().tool(world.tool("refund")).policy(only_19);

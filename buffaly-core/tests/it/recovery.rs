@@ -105,7 +105,7 @@ fn an_identical_repeat_of_an_unknown_outcome_needs_approval_also_in_a_later_turn
     simulate(async |world| {
         let different = Step::call("charge", json!({"amount": 1}));
         world.script([charge(), charge(), different, Step::say("1"), charge(), charge(), Step::say("2")]);
-        let profile = profile().tool(world.tool("charge")).policy(buffaly_core::Rules::new().allow("charge"));
+        let profile = profile().tool(world.tool("charge")).policy(buffaly_core::Rules::new().approve("charge"));
         submit(&world.client().await.session, "Charge.").await;
         crash_at(world, &profile, 1, "call.started").await;
         let Process { session, .. } = world.start(profile).await;

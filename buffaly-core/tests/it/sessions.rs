@@ -71,7 +71,7 @@ fn keys_in_any_script_name_separate_sessions() {
             assert_eq!(dialogue(&world.last_request()), [format!("user: {key}")]);
         }
 
-        let listed: Vec<_> = runtime.sessions(&Tenant::default()).try_collect().await.unwrap();
+        let listed: Vec<_> = runtime.sessions(Tenant::default()).try_collect().await.unwrap();
         keys.sort_unstable();
         assert_eq!(listed.iter().map(|info| info.session.key.as_str()).collect::<Vec<_>>(), keys);
     });
@@ -87,7 +87,7 @@ fn tenants_do_not_share_a_key() {
         runtime.session(("south", "desk"), "agent").await.unwrap().send("South's.").await.unwrap();
 
         assert_eq!(dialogue(&world.last_request()), ["user: South's."]);
-        let listed: Vec<_> = runtime.sessions(&Tenant::new("north").unwrap()).try_collect().await.unwrap();
+        let listed: Vec<_> = runtime.sessions("north").try_collect().await.unwrap();
         assert_eq!(listed.len(), 1);
     });
 }
@@ -102,7 +102,7 @@ fn a_confined_runtime_neither_opens_nor_runs_other_tenants() {
 
         assert_fails(north.find(KEY).await, ErrorKind::Invalid, "confined");
         assert_fails(north.session(KEY, "agent").await, ErrorKind::Invalid, "confined");
-        assert_fails(north.sessions(&Tenant::default()).next().await.unwrap(), ErrorKind::Invalid, "confined");
+        assert_fails(north.sessions(Tenant::default()).next().await.unwrap(), ErrorKind::Invalid, "confined");
         assert_fails(north.describe(&Tenant::default(), "scripted:any").await, ErrorKind::Invalid, "confined");
         north.session(("north", KEY), "agent").await.unwrap().send("Hello.").await.unwrap();
         north.until_idle().await.unwrap();
@@ -121,7 +121,7 @@ fn a_session_keeps_its_profile() {
         assert_eq!(runtime.find(KEY).await.unwrap().status().await.unwrap().profile, "agent");
 
         runtime.session("new", "other").await.unwrap();
-        let listed: Vec<_> = runtime.sessions(&Tenant::default()).try_collect().await.unwrap();
+        let listed: Vec<_> = runtime.sessions(Tenant::default()).try_collect().await.unwrap();
         let listed: Vec<_> = listed.iter().map(|info| (info.profile.as_str(), info.hidden, info.state)).collect();
         assert_eq!(listed, [("agent", false, SessionState::Idle), ("other", true, SessionState::Idle)]);
     });
@@ -134,7 +134,7 @@ fn a_listing_goes_on_past_one_page() {
         for number in 1..512 {
             runtime.session(format!("{number}"), "agent").await.unwrap();
         }
-        let listed: Vec<_> = runtime.sessions(&Tenant::default()).try_collect().await.unwrap();
+        let listed: Vec<_> = runtime.sessions(Tenant::default()).try_collect().await.unwrap();
         assert_eq!(listed.len(), 512);
     });
 }

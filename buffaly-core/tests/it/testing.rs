@@ -1,10 +1,13 @@
-//! The aids that a host tests its own tools and policies with.
+//! The aids that a host tests its own plugins with.
 
 use std::sync::Arc;
 
 use buffaly_core::{
-    MessageContext, Policy, Rules, Ruling, Seq, SessionId,
-    model::{Deltas, ModelRequest, Provider},
+    MessageContext, Policy, Profile, Rules, Ruling, Runtime, Seq, SessionId,
+    compaction::{Compaction, Compactor, Handoff},
+    companion::{Handling, Review, TurnEvidence},
+    model::{Deltas, ModelMessage, ModelRequest, Provider},
+    store::{MemoryStore, Store},
     testing::{ScriptedProvider, Step},
     tool::{FnTool, NoArguments, Tool, ToolCall},
 };
@@ -29,10 +32,10 @@ async fn a_tool_is_tested_alone_with_its_user_and_its_sessions_layers() {
 
 #[tokio::test]
 async fn a_policy_is_tested_alone_on_a_named_call() {
-    let policy: Arc<dyn Policy> = Arc::new(Rules::new().allow("refund"));
+    let policy: Arc<dyn Policy> = Arc::new(Rules::new().approve("refund"));
     let call = ToolCall::for_test(json!({}));
-    assert_eq!(Policy::check(&policy, &call).await, Ruling::Abstain);
-    assert_eq!(Policy::check(&policy, &call.named("refund")).await, Ruling::Allow);
+    assert_eq!(Policy::check(&policy, &call).await, Ruling::Allow);
+    assert_eq!(Policy::check(&policy, &call.named("refund")).await, Ruling::Approve);
 }
 
 #[tokio::test]
@@ -51,4 +54,51 @@ async fn a_scripted_provider_can_keep_only_its_latest_requests() {
         provider.respond(ModelRequest::new(model, Vec::new()), Deltas::default()).await.unwrap();
     }
     assert_eq!(provider.requests().iter().map(|request| request.model.as_str()).collect::<Vec<_>>(), ["b", "c"]);
+}
+
+#[tokio::test]
+async fn calls_for_tests_have_ids_of_their_own_and_a_tool_with_state_shares_it()
+-> Result<(), Box<dyn std::error::Error>> {
+    let seen = Arc::new(std::sync::Mutex::new(std::collections::HashSet::new()));
+    let tool = FnTool::with_state("note", "", Arc::clone(&seen), async |seen, _: NoArguments, call: ToolCall| {
+        seen.lock().unwrap().insert(call.id());
+        Ok(())
+    });
+    for _ in 0..2 {
+        assert_eq!(tool.call(ToolCall::for_test(json!({}))).await?.as_text(), Some("Done."));
+    }
+    assert_eq!(seen.lock().unwrap().len(), 2);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_critic_is_tested_alone_on_a_turn_of_plugins_in_boxes() {
+    let store: Box<dyn Store> = Box::new(MemoryStore::new());
+    let model: Box<dyn Provider> =
+        Box::new(ScriptedProvider::new([Step::call("time", json!({})), Step::say("It is noon.")]).named("ollama"));
+    let tool: Box<dyn Tool> = Box::new(FnTool::new("time", "", async || Ok("Noon.")));
+    let profile = Profile::new("ops").model("ollama:qwen3").tool(tool);
+    let runtime = Runtime::builder(store).provider(model).profile(profile).start().await.unwrap();
+    let session = runtime.session("desk", "ops").await.unwrap();
+    let turn = session.send("What time is it?").await.unwrap().turn;
+
+    let evidence = TurnEvidence::for_test(&*session, turn).await.unwrap();
+    assert_eq!((evidence.answer().as_str(), evidence.calls().len()), ("It is noon.", 1));
+    assert_eq!(evidence.source().id().key, "desk");
+    assert!(evidence.source().layers().scratch().append("Mine.", Seq(0)).await.is_err());
+
+    let (guided, asked) = (Handling::guide(Review::new("curt"), "Be kind."), Handling::ask("Is it kind?"));
+    assert_eq!((guided.review().and_then(Review::verdict), guided.guidance()), (Some("curt"), Some("Be kind.")));
+    assert_eq!((asked.review(), asked.question(), guided.question()), (None, Some("Is it kind?"), None));
+}
+
+#[tokio::test]
+async fn a_compactor_is_tested_alone_on_some_messages() {
+    let model = ScriptedProvider::new([Step::say("The parcel is in Leeds.")]);
+    let compaction = Compaction::for_test(vec![ModelMessage::user("My parcel reached Leeds.")], model.clone());
+
+    let summary = Handoff::default().compact(&compaction).await.unwrap();
+
+    assert!(summary.text.contains("The parcel is in Leeds."), "{summary:?}");
+    assert!(model.requests()[0].messages.iter().any(|message| message.text().contains("reached Leeds")));
 }

@@ -22,12 +22,12 @@ fn a_timeline_is_read_by_range() {
         let (timeline, all) = (session.timeline(), entries(&session).await);
 
         assert_eq!(all.len() as u64, session.status().await.unwrap().head.0);
-        assert_eq!(timeline.range(10..=100).await.unwrap(), all[9..100]);
-        assert_eq!(timeline.range(..3).await.unwrap(), all[..2]);
-        assert_eq!(timeline.range(120..).await.unwrap(), all[119..]);
+        assert_eq!(timeline.range(Seq(10)..=Seq(100)).await.unwrap(), all[9..100]);
+        assert_eq!(timeline.range(..Seq(3)).await.unwrap(), all[..2]);
+        assert_eq!(timeline.range(Seq(120)..).await.unwrap(), all[119..]);
         assert_eq!(timeline.page(Seq(0), 2).await.unwrap(), all[..2]);
-        assert_eq!(timeline.range(5..5).await.unwrap(), []);
-        assert_eq!(timeline.range(u64::MAX..).await.unwrap(), []);
+        assert_eq!(timeline.range(Seq(5)..Seq(5)).await.unwrap(), []);
+        assert_eq!(timeline.range(Seq(u64::MAX)..).await.unwrap(), []);
     });
 }
 

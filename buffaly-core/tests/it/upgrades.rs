@@ -62,7 +62,7 @@ fn a_newer_entry_or_summary_calls_for_an_upgrade_and_not_for_a_backup() {
 
         assert_fails(session.timeline().range(..).await, ErrorKind::Incompatible, "upgrade");
         assert_fails(session.events(Seq::FIRST).next().await.unwrap(), ErrorKind::Incompatible, "upgrade");
-        assert_fails(runtime.sessions(&Tenant::default()).next().await.unwrap(), ErrorKind::Incompatible, "upgrade");
+        assert_fails(runtime.sessions(Tenant::default()).next().await.unwrap(), ErrorKind::Incompatible, "upgrade");
         world.purge().await;
     });
 }
@@ -81,13 +81,13 @@ fn a_session_of_an_unknown_state_and_relation_is_listed_and_purged_with_its_team
         world.store.enqueue(mail).await.unwrap();
         tokio::time::sleep(MINUTE).await;
 
-        let mut listing = runtime.sessions(&Tenant::default());
+        let mut listing = runtime.sessions(Tenant::default());
         assert_eq!(listing.next().await.unwrap().unwrap().session, id());
         let newer = listing.next().await.unwrap().unwrap();
         assert_eq!((newer.state, newer.lineage.relation), (SessionState::Other, Some(Relation::Other)));
         assert!(world.requests().is_empty());
         runtime.purge(KEY).await.unwrap();
-        assert!(runtime.sessions(&Tenant::default()).next().await.is_none());
+        assert!(runtime.sessions(Tenant::default()).next().await.is_none());
     });
 }
 

@@ -90,9 +90,9 @@ pub(crate) async fn pieces(source: &StoreReader, session: &SessionId, entry: &En
 /// Whether an entry is the result of a call that made a call of a history tool, at any depth.
 pub(crate) async fn relays_history(timeline: &dyn Timeline, entry: &Entry) -> Result<bool> {
     let Body::CallFinished(result) = &entry.body else { return Ok(false) };
-    let between = result.call.reply().next().0..entry.seq.0;
+    let between = result.call.reply().next()..entry.seq;
     // Most calls have no room for their own start and another's request and result.
-    if between.end.saturating_sub(between.start) < 3 {
+    if between.end.0.saturating_sub(between.start.0) < 3 {
         return Ok(false);
     }
     let (mut entries, mut family) = (timeline.stream(between), vec![result.call]);

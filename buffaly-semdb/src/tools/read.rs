@@ -87,7 +87,7 @@ pub(super) async fn run(parts: &Parts, arguments: Arguments, scope: &Scope) -> R
     let listed = parts.reach(scope, Some(key), None).await?.swap_remove(0);
     let (session, timeline) = (&listed.info?.session, parts.source.timeline(&listed.session));
     let ((first, last), mut page) = (wanted.span(), Page::new(scope));
-    let mut entries = timeline.stream(first.max(arguments.from.unwrap_or(0))..=last);
+    let mut entries = timeline.stream(Seq(first.max(arguments.from.unwrap_or(0)))..=Seq(last));
     while let Some(entry) = entries.try_next().await? {
         let (is_wanted, is_last) = wanted.judge(&entry);
         let pieces = if is_wanted { text::pieces(&parts.source, session, &entry).await? } else { Vec::new() };

@@ -40,10 +40,16 @@ pub(super) struct Citation<'a> {
 pub(super) async fn run(parts: &Parts, arguments: Arguments, scope: &Scope) -> Result<String, ToolError> {
     let Arguments { query, session, key_prefix, kind, since, until, limit } = arguments;
     let times = Times::parse(since.as_deref(), until.as_deref())?;
-    let query = Query::new(query).kinds(kind).during(times).limit(limit.unwrap_or(10).clamp(1, 50));
+    let limit = limit.unwrap_or(10).clamp(1, 50);
+    let query = Query::new(query).kinds(kind).during(times).limit(limit + 1);
     let mut sessions = parts.reach(scope, session.as_deref(), key_prefix.as_deref()).await?;
     sessions.sort_by_key(|listed| listed.session != *scope.session());
-    let (found, mut page) = (parts.search(&sessions, &query).await?, Page::new(scope));
+    let (mut found, mut page) = (parts.search(&sessions, &query).await?, Page::new(scope));
+    // The message that prompts a search matches it best, and is always in the model's context.
+    let is_prompt =
+        |hit: &Hit| hit.session == scope.session().key && hit.turn == Some(scope.turn()) && hit.kind == Kind::Message;
+    found.hits.retain(|hit| !is_prompt(hit));
+    found.hits.truncate(limit);
     let mut left = found.hits.len();
     for Hit { session, seq, turn, at, kind, label, offset, text } in &found.hits {
         let (offset, shown) = (*offset as usize, Some(*offset as usize).filter(|offset| *offset > 0));

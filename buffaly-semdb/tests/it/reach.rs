@@ -65,6 +65,7 @@ async fn a_grant_ends_at_its_prefix_its_tenant_and_what_the_parent_has() {
     }
     tell(&world.runtime.session(("rival", "client-z"), "agent").await.unwrap()).await;
     let (boss, plain) = (world.runtime.session("boss", "boss").await.unwrap(), world.session("plain").await);
+    tell(&boss).await;
     assert_eq!(reached(&boss, &["client-a", "payroll", "client-z"]).await, ["boss", "client-a"]);
     assert_eq!(reached(&child(&world, &boss).await, &keys).await, ["boss/aide", "client-a"]);
     assert_eq!(reached(&child(&world, &plain).await, &keys).await, ["plain/aide"]);

@@ -44,6 +44,17 @@ async fn an_agent_recovers_a_detail_from_a_result_fifty_compactions_back() {
 }
 
 #[tokio::test]
+async fn a_search_leaves_out_the_message_that_prompted_it() {
+    let world = World::new().await;
+    let session = world.import("s", &["The kettle is in the attic.".to_owned()]).await;
+    let found = call(&session, "search_history", json!({"query": "kettle", "limit": 1})).await;
+    assert_eq!(texts(&found), ["The kettle is in the attic."]);
+    let found = call(&session, "search_history", json!({"query": "kettle"})).await;
+    let turn = json!(session.status().await.unwrap().latest_turn.unwrap().key);
+    assert!(lines(&found).iter().all(|hit| hit["turn"] != turn), "{found}");
+}
+
+#[tokio::test]
 async fn history_is_read_around_an_entry_and_by_turn_call_and_date() {
     let world = World::new().await;
     let session = world.import("s", &(0..20).map(|number| format!("m{number}")).collect::<Vec<_>>()).await;
@@ -54,7 +65,7 @@ async fn history_is_read_around_an_entry_and_by_turn_call_and_date() {
     let hit = lines(&call(&session, "search_history", json!({"query": "result", "kind": "result"})).await).remove(0);
     let call_and_result = ["reverse\ntext: tluser eht", "the result"];
     assert_eq!(texts(&read(json!({"turn": hit["turn"]})).await)[1..], [call_and_result[0], call_and_result[1], "ok"]);
-    let entry = session.timeline().range(hit["seq"].as_u64().unwrap()..).await.unwrap().remove(0);
+    let entry = session.timeline().range(buffaly_core::Seq(hit["seq"].as_u64().unwrap())..).await.unwrap().remove(0);
     assert_eq!(texts(&read(json!({"call": json!(entry)["call"]})).await), call_and_result);
     assert!(texts(&read(json!({"date": entry.at.to_string()[..10]})).await).contains(&"the result".to_owned()));
 

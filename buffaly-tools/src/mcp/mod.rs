@@ -11,7 +11,7 @@
 //! let demo = McpServer::stdio("demo", "npx").args(["-y", "@modelcontextprotocol/server-everything"]).connect().await?;
 //!
 //! // Each call waits for approval unless a policy allows it.
-//! let profile = Profile::new("ops").tools(demo.tools()).policy(Rules::new().allow("demo__echo"));
+//! let profile = Profile::new("ops").tools(demo.tools()).policy(Rules::new().approve("demo__echo"));
 //!
 //! demo.close().await;
 //! # Ok(())

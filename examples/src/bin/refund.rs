@@ -30,7 +30,7 @@ async fn refund(Refund { order, cents }: Refund, call: ToolCall) -> Result<ToolO
 
 fn large_refunds_ask(call: &ToolCall) -> Ruling {
     match call.parse::<Refund>() {
-        Ok(refund) if refund.cents <= 5_000 => Ruling::Allow,
+        Ok(refund) if refund.cents <= 5_000 => Ruling::Approve,
         _ => Ruling::Ask("refunds above 50.00 need a manager".into()),
     }
 }

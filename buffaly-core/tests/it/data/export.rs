@@ -238,7 +238,7 @@ fn a_restore_that_is_interrupted_at_any_write_shows_all_or_nothing_and_can_be_re
 
             let worker = world.builder(store.clone()).profile(agent(world)).start().await.unwrap();
             tokio::time::sleep(MINUTE).await;
-            let listed: Vec<_> = worker.sessions(&Tenant::default()).try_collect().await.unwrap();
+            let listed: Vec<_> = worker.sessions(Tenant::default()).try_collect().await.unwrap();
             assert_eq!(listed.len() == 1, write == 5 && [Fault::CrashAfter, lost].contains(&fault));
             if listed.is_empty() {
                 assert!(worker.find(KEY).await.is_err());

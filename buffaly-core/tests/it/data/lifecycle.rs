@@ -52,7 +52,7 @@ fn an_import_with_a_message_too_large_or_during_a_turn_imports_nothing() {
 fn an_archived_session_is_hidden_and_readable_and_takes_no_message_until_it_is_resumed() {
     simulate(async |world| {
         let (worker, client) = (world.start(agent(world)).await, world.client().await);
-        let is_hidden = async || client.runtime.sessions(&Tenant::default()).try_next().await.unwrap().unwrap().hidden;
+        let is_hidden = async || client.runtime.sessions(Tenant::default()).try_next().await.unwrap().unwrap().hidden;
         worker.session.send("First.").await.unwrap();
         worker.session.archive().await.unwrap();
         for session in [&worker.session, &client.session] {

@@ -95,7 +95,7 @@ fn an_order_lets_running_calls_finish_and_stops_those_of_a_reply_that_is_under_w
 #[test]
 fn after_diagnose_first_effects_wait_whatever_policy_allows_until_a_person_approves_one() {
     simulate(async |world| {
-        let agent = || agent(world).policy(Rules::new().allow("edit"));
+        let agent = || agent(world).policy(Rules::new().approve("edit"));
         let first = world.start(agent()).await;
         order(&first, Intervention::DiagnoseFirst).await;
         first.crash();

@@ -60,7 +60,7 @@ fn tools() -> [FnTool; 7] {
 }
 
 fn lenient() -> Rules {
-    Rules::new().allow(GUARDED).allow(FORBIDDEN)
+    Rules::new().approve(GUARDED).approve(FORBIDDEN)
 }
 
 struct Watcher(Limits);

@@ -175,7 +175,7 @@ impl World {
         let mut notes = self.notes();
         let known = notes.timelines.entry(session.clone()).or_default();
         let timeline = StoreReader::new(self.memory.clone()).timeline(session);
-        match at_once(timeline.range(known.len() as u64 + 1..)) {
+        match at_once(timeline.range(Seq(known.len() as u64 + 1)..)) {
             Ok(new) => known.extend(new),
             Err(error) => panic!("[no gaps] {error}"),
         }

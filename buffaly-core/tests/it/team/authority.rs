@@ -9,10 +9,10 @@ fn a_policy_about_the_parents_key_binds_its_children() {
     simulate(async |world| {
         let policy = |call: &ToolCall| match (call.scope().session().key.as_str(), call.name()) {
             (KEY, "work") => Ruling::Deny("not for Client B".into()),
-            _ => Ruling::Allow,
+            _ => Ruling::Approve,
         };
         let Process { session, .. } =
-            with_db(world, lead(world).policy(policy), db(world).policy(Rules::new().allow("work"))).await;
+            with_db(world, lead(world).policy(policy), db(world).policy(Rules::new().approve("work"))).await;
         let attempt = json!([[work(json!({}))]]);
         let calls = json!([[delegate("a", json!([[delegate("b", attempt.clone())]])), ask_db(&play(attempt), true)]]);
         assert_eq!(session.send(play(calls)).await.unwrap().text.matches("not for Client B").count(), 2);
@@ -39,7 +39,7 @@ fn a_child_acts_under_every_context_of_the_turn_that_sent_it() {
 #[test]
 fn a_specialist_cannot_allow_itself_what_its_parent_must_ask_for() {
     simulate(async |world| {
-        let lax = db(world).tool(world.tool("pay")).policy(Rules::new().allow("pay"));
+        let lax = db(world).tool(world.tool("pay")).policy(Rules::new().approve("pay"));
         let Process { session, .. } = with_db(world, lead(world), lax).await;
         let receipt = submit(&session, play(json!([[ask_db(&play(json!([[["pay", {}]]])), true)]]))).await;
         until(&session, 1, "approval.raised").await;

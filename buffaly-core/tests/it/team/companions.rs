@@ -32,8 +32,7 @@ fn a_declared_companion_is_hidden_and_status_verifies_it() {
             }])
         );
         assert_eq!((findings(&runtime).await, world.requests().len()), (vec![Finding::Declined; 2], 2));
-        let listed: Vec<_> =
-            runtime.sessions(&Default::default()).map_ok(|info| info.hidden).try_collect().await.unwrap();
+        let listed: Vec<_> = runtime.all_sessions().map_ok(|info| info.hidden).try_collect().await.unwrap();
         assert_eq!(listed, [false, true]);
     });
 }
@@ -231,7 +230,7 @@ fn a_host_finds_a_companion_by_name_and_reads_on_in_its_ledger() {
 
         assert_eq!(companion.id().key.as_str(), WATCHER);
         let (seen, _) = companion.timeline().reviews(..).try_next().await.unwrap().unwrap();
-        let later = companion.timeline().reviews(seen.next().0..).map_ok(|(_, record)| record.source_turn);
+        let later = companion.timeline().reviews(seen.next()..).map_ok(|(_, record)| record.source_turn);
         assert_eq!(later.try_collect::<Vec<_>>().await.unwrap(), [Some(second)]);
     });
 }
@@ -395,5 +394,29 @@ fn a_host_replays_a_past_turn_on_a_chosen_model_and_starts_the_companion_fresh()
             assert!(findings(&runtime).await.is_empty());
         }
         assert_eq!(texts(&session, "input").await, ["Before."]);
+    });
+}
+
+#[test]
+fn an_event_outlasts_a_restore_of_its_companion_that_is_interrupted_for_minutes() {
+    simulate(async |world| {
+        let Process { session, runtime, .. } = world.start(lead(world).companion(quiet())).await;
+        session.send("One.").await.unwrap();
+        runtime.until_idle().await.unwrap();
+        let mut export = Vec::new();
+        runtime.export(WATCHER, &mut export).await.unwrap();
+        runtime.purge(WATCHER).await.unwrap();
+        let (mut writer, reader) = tokio::io::duplex(1 << 20);
+        tokio::io::AsyncWriteExt::write_all(&mut writer, &export).await.unwrap();
+        assert!(
+            tokio::time::timeout(SECOND, runtime.restore(tokio::io::BufReader::new(reader), |id| id)).await.is_err()
+        );
+
+        session.send("Two.").await.unwrap();
+        tokio::time::sleep(3 * MINUTE).await;
+        runtime.restore(&export[..], |id| id).await.unwrap();
+        tokio::time::sleep(15 * SECOND).await;
+
+        assert_eq!(findings(&runtime).await.len(), 2);
     });
 }

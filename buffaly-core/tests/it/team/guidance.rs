@@ -134,3 +134,25 @@ fn silence_keeps_its_reason_and_a_reply_that_is_cut_off_is_no_silence() {
         }
     });
 }
+
+#[test]
+fn a_call_that_guidance_leads_to_has_the_users_context_and_the_companions_origin() {
+    use buffaly_core::{Message, MessageContext, entry::Origin};
+
+    simulate(async |world| {
+        let once = std::sync::atomic::AtomicBool::new(true);
+        let watch = Watch(move |_: &SourceEvent| match once.swap(false, std::sync::atomic::Ordering::SeqCst) {
+            true => Ok(Handling::guide(Review::new("idle"), play(json!([[work(json!({"n": 2}))]])))),
+            false => Ok(Handling::decline("enough")),
+        });
+        let Process { session, runtime, .. } = world.start(lead(world).companion(watch)).await;
+        let message = Message::new(play(json!([[work(json!({"n": 1}))]])));
+        session.send(message.context(MessageContext::new().user("u-19"))).await.unwrap();
+        runtime.until_idle().await.unwrap();
+
+        let [asked, guided] = &world.runs("work")[..] else { panic!() };
+        assert_eq!(asked.scope().origin(), Some(&Origin::User));
+        assert!(matches!(guided.scope().origin(), Some(Origin::Companion { .. })));
+        assert_eq!(guided.scope().context().user.as_deref(), Some("u-19"));
+    });
+}

@@ -6,6 +6,7 @@ mod authority;
 mod budgets;
 mod children;
 mod companions;
+mod copy;
 mod crashes;
 mod guidance;
 mod specialists;
@@ -84,7 +85,7 @@ async fn with_db(world: &World, lead: Profile, db: Profile) -> Process {
 }
 
 async fn keys(runtime: &Runtime) -> Vec<String> {
-    runtime.sessions(&Default::default()).map_ok(|info| info.session.key.to_string()).try_collect().await.unwrap()
+    runtime.all_sessions().map_ok(|info| info.session.key.to_string()).try_collect().await.unwrap()
 }
 
 async fn child(runtime: &Runtime, parent: &Arc<dyn Session>, index: usize) -> Arc<dyn Session> {

@@ -65,7 +65,7 @@ async fn sessions_share_one_process_and_only_approved_calls_reach_it() {
 async fn the_model_is_told_of_a_timeout_or_a_crash_and_the_session_goes_on() {
     let program = Program::new();
     let mcp = program.server().timeout(Duration::from_secs(1)).connect().await.unwrap();
-    let runtime = start(&mcp, Rules::new().allow("fake__hang").allow("fake__crash").allow("fake__echo")).await;
+    let runtime = start(&mcp, Rules::new().approve("fake__hang").approve("fake__crash").approve("fake__echo")).await;
     let session = runtime.session("client", "agent").await.unwrap();
 
     for (tool, told) in [("fake__hang", "timed out"), ("fake__crash", "outcome is unknown"), ("fake__echo", "echo {}")]
@@ -79,7 +79,7 @@ async fn the_model_is_told_of_a_timeout_or_a_crash_and_the_session_goes_on() {
 async fn killing_a_session_cancels_its_call_on_the_server() {
     let program = Program::new();
     let mcp = program.server().connect().await.unwrap();
-    let runtime = start(&mcp, Rules::new().allow("fake__hang")).await;
+    let runtime = start(&mcp, Rules::new().approve("fake__hang")).await;
     let (session, mut run) = (runtime.session("client", "agent").await.unwrap(), program.next_run().await);
 
     session.submit("fake__hang").await.unwrap();
@@ -93,7 +93,7 @@ async fn killing_a_session_cancels_its_call_on_the_server() {
 async fn a_repeat_of_an_allowed_call_whose_outcome_is_unknown_needs_approval() {
     let program = Program::new();
     let mcp = program.server().timeout(Duration::from_secs(1)).connect().await.unwrap();
-    let runtime = start(&mcp, Rules::new().allow("fake__hang").allow("fake__crash")).await;
+    let runtime = start(&mcp, Rules::new().approve("fake__hang").approve("fake__crash")).await;
 
     for tool in ["fake__hang", "fake__crash"] {
         let session = runtime.session(tool, "agent").await.unwrap();
@@ -129,7 +129,7 @@ async fn children_use_their_parents_server_and_leave_no_process() {
         _ => Step::call("fake__pid", json!({})),
     });
     let profile = Profile::new("agent").model("scripted:any").tools(mcp.tools());
-    let builder = Runtime::builder(MemoryStore::new()).provider(model).policy(Rules::new().allow("fake__pid"));
+    let builder = Runtime::builder(MemoryStore::new()).provider(model).policy(Rules::new().approve("fake__pid"));
     let runtime = builder.profile(profile).start().await.unwrap();
     let session = runtime.session("client", "agent").await.unwrap();
     session.send("Split it.").await.unwrap();

@@ -67,7 +67,7 @@ impl Stage {
                 },
             }
         };
-        let entries = self.session.timeline().range(first.0..).await?;
+        let entries = self.session.timeline().range(first..).await?;
         for entry in &entries {
             self.print(entry).await;
         }

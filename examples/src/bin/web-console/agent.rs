@@ -45,7 +45,7 @@ pub(crate) fn profile(model: &str, semdb: &SemDb) -> Profile {
 fn rollbacks_ask(call: &ToolCall) -> Ruling {
     match call.name() {
         "roll_back" => Ruling::Ask("It changes what runs in production.".into()),
-        _ => Ruling::Abstain,
+        _ => Ruling::Allow,
     }
 }
 

@@ -49,7 +49,7 @@ pub(crate) fn routes(app: App) -> Router {
 }
 
 async fn list(State(app): State<App>) -> Result<Json<Vec<SessionInfo>>> {
-    Ok(Json(app.runtime.sessions(&Tenant::default()).try_collect().await?))
+    Ok(Json(app.runtime.sessions(Tenant::default()).try_collect().await?))
 }
 
 #[derive(Deserialize)]

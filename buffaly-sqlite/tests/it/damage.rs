@@ -42,7 +42,7 @@ async fn a_damaged_row_is_named_harms_no_other_session_and_can_be_purged() {
         runtime.find("whole").await.unwrap().send("Again.").await.unwrap();
         runtime.until_idle().await.unwrap();
         assert_named(runtime.find("hurt").await);
-        let mut listed: Vec<_> = runtime.sessions(&Tenant::default()).collect().await;
+        let mut listed: Vec<_> = runtime.sessions(Tenant::default()).collect().await;
         assert_eq!(listed.pop().unwrap().unwrap().session, id("whole"));
         assert_named(listed.pop().unwrap());
 
@@ -57,7 +57,7 @@ async fn a_row_whose_name_is_damaged_is_passed_over() {
     let runtime = damaged(&place, "key = ' '").await;
 
     runtime.find("whole").await.unwrap().send("Again.").await.unwrap();
-    let listed = runtime.sessions(&Tenant::default()).map(|info| info.unwrap().session);
+    let listed = runtime.sessions(Tenant::default()).map(|info| info.unwrap().session);
     assert_eq!(listed.collect::<Vec<_>>().await, [id("whole")]);
 }
 

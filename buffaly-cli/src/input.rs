@@ -30,9 +30,14 @@ pub(crate) fn is_standard(path: &Path) -> bool {
     path == Path::new("-")
 }
 
+/// What a message calls a path that is read.
+pub(crate) fn name(path: &Path) -> String {
+    if is_standard(path) { "standard input".into() } else { path.display().to_string() }
+}
+
 /// A file or standard input. The limit also ends an endless stream.
 pub(crate) fn read_file(path: &Path, limit: usize) -> Result<Vec<u8>> {
-    let name = if is_standard(path) { "standard input".into() } else { path.display().to_string() };
+    let name = name(path);
     let unreadable = |cause| Failure::Failed(format!("cannot read {name}: {cause}"));
     let source: Box<dyn Read> =
         if is_standard(path) { Box::new(io::stdin()) } else { Box::new(File::open(path).map_err(unreadable)?) };

@@ -9,7 +9,7 @@ use std::{
 use crate::terminal;
 
 /// The silence before the first report.
-const PATIENCE: Duration = Duration::from_secs(2);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(2);
 const LINE_INTERVAL: Duration = Duration::from_secs(5);
 const REDRAW_INTERVAL: Duration = Duration::from_millis(100);
 

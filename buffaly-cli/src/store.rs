@@ -10,7 +10,10 @@ use buffaly_postgres::PostgresStore;
 use buffaly_sqlite::SqliteStore;
 use buffaly_sqlserver::SqlServerStore;
 
-use crate::failure::{Failure, Result};
+use crate::{
+    failure::{Failure, Result},
+    paths,
+};
 
 /// A server's address may hold a password, so it is never shown.
 #[derive(Debug)]
@@ -38,7 +41,7 @@ impl Location {
             None if is_connection_string(&store.trim().to_lowercase()) => {
                 Err(Failure::Usage(format!("the store looks like a connection string; {FORMS}")))
             }
-            None => Ok(Self::Sqlite(folder.join(store))),
+            None => Ok(Self::Sqlite(paths::resolve(folder, store)?)),
         }
     }
 
@@ -50,10 +53,24 @@ impl Location {
         }
     }
 
+    /// Whether both are plainly one store. Two addresses may still lead to the same server.
+    pub(crate) fn is_same_as(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Sqlite(one), Self::Sqlite(other)) => {
+                matches!((one.canonicalize(), other.canonicalize()), (Ok(one), Ok(other)) if one == other)
+            }
+            (Self::Postgres(one), Self::Postgres(other)) | (Self::SqlServer(one), Self::SqlServer(other)) => {
+                one.expose() == other.expose()
+            }
+            _ => false,
+        }
+    }
+
     /// The store, and the files of it that tools must not touch.
     pub(crate) async fn open(&self) -> Result<(Arc<dyn Store>, Vec<PathBuf>)> {
         Ok(match self {
             Self::Sqlite(file) => {
+                paths::prepare(file);
                 let store = SqliteStore::open(file).await?;
                 let files = store.files();
                 (Arc::new(store), files)

@@ -70,13 +70,33 @@ pub(crate) fn is_attended() -> bool {
     io::stdin().is_terminal() && io::stderr().is_terminal()
 }
 
-/// Spells out control characters as JSON does, so that JSON stays valid.
+/// Spells out what acts on a terminal, reorders a line, or can only hide something in it.
 fn inert(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for c in text.replace("\r\n", "\n").chars() {
+    spell_out(&text.replace("\r\n", "\n"), |c| {
         let reorders = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if (c.is_control() && c != '\n' && c != '\t') || reorders {
-            shown.push_str(&format!("\\u{:04x}", u32::from(c)));
+        let is_tag = matches!(c, '\u{e0000}'..='\u{e007f}');
+        let has_no_width = matches!(c, '\u{200b}' | '\u{2060}'..='\u{2064}' | '\u{feff}');
+        (c.is_control() && c != '\n' && c != '\t') || reorders || is_tag || has_no_width
+    })
+}
+
+/// For what a person approves: also spells out the joiners, marks and selectors that ordinary writing needs, with the
+/// rest of Unicode's default-ignorable characters and its separators of lines.
+pub(crate) fn literal(text: &str) -> String {
+    spell_out(text, |c| {
+        matches!(u32::from(c), 0xad | 0x34f | 0x61c | 0x115f | 0x1160 | 0x17b4 | 0x17b5 | 0x180b..=0x180f)
+            || matches!(u32::from(c), 0x200b..=0x200f | 0x2028..=0x202e | 0x2060..=0x206f | 0x3164 | 0xfe00..=0xfe0f)
+            || matches!(u32::from(c), 0xfeff | 0xffa0 | 0xfff0..=0xfffb | 0x1bca0..=0x1bca3 | 0x1d173..=0x1d17a)
+            || matches!(u32::from(c), 0xe0000..=0xe0fff)
+    })
+}
+
+/// As JSON does, so that JSON stays valid.
+fn spell_out(text: &str, is_unseen: impl Fn(char) -> bool) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for c in text.chars() {
+        if is_unseen(c) {
+            c.encode_utf16(&mut [0; 2]).iter().for_each(|unit| shown.push_str(&format!("\\u{unit:04x}")));
         } else {
             shown.push(c);
         }

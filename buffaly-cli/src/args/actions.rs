@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use buffaly_core::SessionKey;
 use clap::Subcommand;
 
+use super::text;
+
 #[derive(Debug, Subcommand)]
 pub(crate) enum ActionCommand {
     /// Lists a session's own actions and the promoted ones, with their uses and failures
@@ -22,7 +24,7 @@ pub(crate) enum ActionCommand {
         /// The action
         name: Option<String>,
         /// An earlier revision of the session's own action
-        #[arg(long, requires = "name")]
+        #[arg(long, value_name = "SEQ", requires = "name")]
         revision: Option<u64>,
         /// Prints one JSON object
         #[arg(long, requires = "name")]
@@ -35,8 +37,11 @@ pub(crate) enum ActionCommand {
         /// The source, or - for standard input
         file: PathBuf,
         /// Why it is worth having
-        #[arg(long, default_value = "")]
-        reason: String,
+        #[arg(long, value_name = "TEXT", allow_hyphen_values = true, value_parser = text)]
+        rationale: Option<String>,
+        /// Prints one JSON object
+        #[arg(long)]
+        json: bool,
         #[command(flatten)]
         by: By,
     },
@@ -45,8 +50,11 @@ pub(crate) enum ActionCommand {
         #[command(flatten)]
         action: NamedAction,
         /// The revision, as `actions show` lists it
-        #[arg(long)]
+        #[arg(long, value_name = "SEQ")]
         revision: Option<u64>,
+        /// Prints one JSON object
+        #[arg(long)]
+        json: bool,
         #[command(flatten)]
         by: By,
     },
@@ -62,11 +70,11 @@ pub(crate) enum ActionCommand {
     Promote {
         #[command(flatten)]
         action: NamedAction,
-        /// Promotes this revision, which you have reviewed, without asking
-        #[arg(long)]
-        revision: Option<u64>,
+        /// Promotes it without asking, if it is still at this revision, which you have reviewed
+        #[arg(long, value_name = "SEQ")]
+        if_revision: Option<u64>,
         /// Prints the review as one JSON object
-        #[arg(long, conflicts_with = "revision")]
+        #[arg(long, conflicts_with = "if_revision")]
         json: bool,
         #[command(flatten)]
         by: By,

@@ -14,7 +14,7 @@ pub(crate) struct Flags {
     /// Whose sessions these are [default: default]
     #[arg(long, global = true, env = "BUFFALY_TENANT")]
     pub(crate) tenant: Option<String>,
-    /// How long a silent worker keeps its sessions [default: 30]
+    /// How long a silent worker keeps its sessions on a database server [default: 30]
     #[arg(long, global = true, env = "BUFFALY_LEASE_SECONDS", value_name = "SECONDS")]
     pub(crate) lease_seconds: Option<f64>,
     /// The pool of workers that this process belongs to, and creates sessions in
@@ -38,10 +38,10 @@ pub(crate) struct Flags {
     /// Comma-separated companions that follow each session, such as the watcher level-2
     #[arg(long, global = true, env = "BUFFALY_WITH", value_name = "COMPANIONS", value_delimiter = ',')]
     pub(crate) with: Option<Vec<String>>,
-    /// Replaces the provider's address
+    /// Replaces the address of the model's provider, such as http://localhost:8000/v1
     #[arg(long, global = true, env = "BUFFALY_BASE_URL", value_name = "URL", hide_env_values = true)]
     pub(crate) base_url: Option<String>,
-    /// The model's window
+    /// The model's context window, in place of the catalogue's or the server's
     #[arg(long, global = true, env = "BUFFALY_CONTEXT_TOKENS", value_name = "TOKENS")]
     pub(crate) context_tokens: Option<u32>,
     /// The folder that file and command tools work in [default: the current one]

@@ -10,6 +10,7 @@ Examples:
   buffaly chat                             Talk with an agent in this folder
   buffaly send build \"Fix the tests.\"      Run one turn of the session build
   buffaly status build                     See where it stands; `timeline` shows every step
+  buffaly tasks list build                 A command with verbs takes the verb, then the session
 
 Each setting is a flag, a variable and, except for --config and --log, a key of buffaly.toml,
 in that order of precedence.

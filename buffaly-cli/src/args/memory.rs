@@ -1,38 +1,50 @@
-//! The arguments of the command for memory.
+//! The arguments of `memory`.
 
+use buffaly_core::SessionKey;
 use clap::Subcommand;
 
-use super::Show;
-
-#[derive(Debug, clap::Args)]
-pub(crate) struct Memory {
-    #[command(flatten)]
-    pub(crate) show: Show,
-    /// Works on the entities that all the tenant's sessions share
-    #[arg(long, global = true)]
-    pub(crate) promoted: bool,
-    #[command(subcommand)]
-    pub(crate) action: Option<MemoryAction>,
-}
-
 #[derive(Debug, Subcommand)]
-pub(crate) enum MemoryAction {
+pub(crate) enum MemoryCommand {
     /// Lists the entities with their phrases
-    List,
-    /// Shows one entity with its evidence, or all of them as SessionMemory.pts
+    List {
+        #[command(flatten)]
+        whose: Whose,
+        /// Prints one JSON object a line
+        #[arg(long)]
+        json: bool,
+    },
+    /// Shows an entity with its evidence or, with no name, SessionMemory.pts
     Show {
-        /// Its prototype's name
+        #[command(flatten)]
+        whose: Whose,
+        /// The entity, as `memory list` names it
         name: Option<String>,
+        /// Prints one JSON object
+        #[arg(long, requires = "name")]
+        json: bool,
     },
     /// Removes an entity. Its revisions stay on the timeline
     Forget {
-        /// Its prototype's name
+        #[command(flatten)]
+        whose: Whose,
+        /// The entity, as `memory list` names it
         name: String,
     },
     /// Copies entities to where all the tenant's sessions find them, in place of any of the same names
     Promote {
+        /// The session
+        session: SessionKey,
         /// Their names, with those of their bases and links that are not promoted yet
         #[arg(required = true)]
         names: Vec<String>,
     },
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Whose {
+    /// The session
+    pub(crate) session: SessionKey,
+    /// Works on the entities that all the tenant's sessions share, in place of the session's own
+    #[arg(long)]
+    pub(crate) promoted: bool,
 }

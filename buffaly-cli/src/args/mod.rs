@@ -1,28 +1,32 @@
 //! The command line.
 
 mod actions;
+mod files;
 mod flags;
 mod help;
 mod layers;
 mod memory;
 mod search;
 mod session;
+mod tasks;
 mod team;
+mod text;
 
 use std::path::PathBuf;
 
 pub(crate) use actions::{ActionCommand, By, NamedAction};
 use buffaly_core::{InputId, SessionKey};
 use clap::{Parser, Subcommand};
+pub(crate) use files::{ArtifactCommand, FileCommand, Item, NamedFile, Removal, Source};
 pub(crate) use flags::Flags;
 pub(crate) use help::completions;
-pub(crate) use layers::{
-    ArtifactAction, FileAction, Item, Layer, PlanEdit, ScratchEdit, Source, TaskAction, TaskReason,
-};
-pub(crate) use memory::{Memory, MemoryAction};
+pub(crate) use layers::{Layer, PlanEdit, ScratchEdit, Seen};
+pub(crate) use memory::{MemoryCommand, Whose};
 pub(crate) use search::{Among, Search};
 pub(crate) use session::{Audit, Decide, Named, Order, Send, Show};
-pub(crate) use team::{CompanionAction, ScheduleAction};
+pub(crate) use tasks::{NamedTask, TaskCommand, TaskReason};
+pub(crate) use team::{CompanionCommand, NamedCompanion, ScheduleCommand};
+use text::text;
 
 /// Runs agents whose sessions survive restarts and crashes.
 #[derive(Debug, Parser)]
@@ -46,7 +50,7 @@ pub(crate) enum Command {
     },
     /// Runs whatever is due, interrupted turns included
     Work {
-        /// Exits once nothing is due and no other worker holds a session
+        /// Exits once nothing is due and no other worker holds a session, and names those that failed or wait for approval
         #[arg(long)]
         until_idle: bool,
     },
@@ -56,13 +60,13 @@ pub(crate) enum Command {
     Timeline {
         #[command(flatten)]
         show: Show,
-        /// Starts at this entry
+        /// Starts at the entry of this number
         #[arg(long, value_name = "SEQ", default_value_t = 1)]
         from: u64,
     },
     /// Lists sessions, with children below their parents
     Sessions {
-        /// Includes hidden ones
+        /// Includes companions, archived sessions and other hidden ones
         #[arg(long)]
         all: bool,
         /// Prints one JSON object a line
@@ -82,13 +86,13 @@ pub(crate) enum Command {
     Stop(Named),
     /// Aborts the running turn and its commands, and halts the session
     Kill(Named),
-    /// Lifts a stop, a halt or an archiving
+    /// Lets a session go on after `stop`, `kill`, `archive` or a halt
     Resume(Named),
-    /// Lets a waiting call run
+    /// Approves a tool call that waits
     Approve(Decide),
-    /// Refuses a waiting call
+    /// Refuses a tool call that waits
     Deny(Decide),
-    /// Shows or edits a session's Plan
+    /// Shows or edits a session's Plan: its steps, its target, and how the work is checked
     Plan {
         #[command(flatten)]
         layer: Layer,
@@ -102,46 +106,27 @@ pub(crate) enum Command {
         #[command(flatten)]
         edit: ScratchEdit,
     },
-    /// Lists, shows or edits a session's tasks
-    Tasks {
-        #[command(flatten)]
-        layer: Layer,
-        #[command(subcommand)]
-        action: Option<TaskAction>,
-    },
-    /// Lists, shows or edits the files in a session's drawer
-    Files {
-        #[command(flatten)]
-        layer: Layer,
-        #[command(subcommand)]
-        action: Option<FileAction>,
-    },
-    /// Lists, shows or saves a session's artifacts
-    Artifacts {
-        #[command(flatten)]
-        layer: Layer,
-        #[command(subcommand)]
-        action: Option<ArtifactAction>,
-    },
-    /// Lists, attaches or detaches a session's companions, or shows what they found
-    Companions {
-        #[command(flatten)]
-        show: Show,
-        #[command(subcommand)]
-        action: Option<CompanionAction>,
-    },
+    /// Lists, shows or edits a session's tasks, which close only on evidence
+    #[command(subcommand)]
+    Tasks(TaskCommand),
+    /// Lists, shows or edits a session's drawer: the text files that it keeps for its model to read
+    #[command(subcommand)]
+    Files(FileCommand),
+    /// Lists, shows or saves a session's artifacts: the results that it keeps
+    #[command(subcommand)]
+    Artifacts(ArtifactCommand),
+    /// Lists, attaches or detaches the agents that review a session's turns, or shows what they found
+    #[command(subcommand)]
+    Companions(CompanionCommand),
     /// Lists, shows, adds, rolls back, removes or promotes learned actions
     #[command(subcommand)]
     Actions(ActionCommand),
     /// Lists, shows, forgets or promotes the entities that a session remembers
-    Memory(Memory),
+    #[command(subcommand)]
+    Memory(MemoryCommand),
     /// Lists, sets or removes a session's recurring messages
-    Schedules {
-        #[command(flatten)]
-        show: Show,
-        #[command(subcommand)]
-        action: Option<ScheduleAction>,
-    },
+    #[command(subcommand)]
+    Schedules(ScheduleCommand),
     /// Shows what a session and its team have spent, or replaces the limits on that from now on
     Budget {
         #[command(flatten)]
@@ -154,24 +139,24 @@ pub(crate) enum Command {
     },
     /// Shows the evidence for picking a session's work up again
     Recover(Show),
-    /// Gives an agent that is thrashing a diagnostic order
+    /// Orders an agent that is going in circles to plan, diagnose or show proof
     Intervene {
         /// The session
         session: SessionKey,
         /// The order
         order: Order,
     },
-    /// Replaces the conversation so far with a summary
+    /// Replaces the conversation so far with a summary. With work waiting, leaves that to a worker
     Compact(Show),
-    /// Lists a session's epochs, or shows what the model saw in one
+    /// Lists a session's epochs, the stretches between compactions and changes of model, or shows one
     Epochs {
         #[command(flatten)]
         show: Show,
-        /// The epoch to show
+        /// The epoch to show, as the model saw it
         #[arg(conflicts_with = "json")]
         number: Option<u32>,
     },
-    /// Takes one entry out of the model's context
+    /// Takes one entry out of the model's context. It stays on the timeline
     Exclude {
         /// The session
         session: SessionKey,
@@ -192,22 +177,22 @@ pub(crate) enum Command {
         #[arg(long, conflicts_with_all = ["choice", "reset"])]
         json: bool,
     },
-    /// Lists the catalogue, with prices for a million tokens. Models that it lacks work too
+    /// Lists known models, with their windows and their prices for a million tokens. Others work too
     Models {
         /// Prints one JSON object a line, with each fact's source and date
         #[arg(long)]
         json: bool,
     },
-    /// Measures the companions' model, or else the profile's, on model-labelled turns
+    /// Measures how well a model does a companion's job, on model-labelled turns
     Evaluate {
-        /// The role to measure it in
+        /// The job. The model is that of --companion-model, or else of --model
         #[arg(value_parser = [buffaly_companions::Level2::NAME, buffaly_companions::ActionCritic::NAME])]
         companion: String,
         /// Prints one JSON object, with each turn's result
         #[arg(long)]
         json: bool,
     },
-    /// Writes all of a session as JSON Lines
+    /// Writes one session as JSON Lines, without its children and companions
     Export {
         /// The session
         session: SessionKey,
@@ -222,6 +207,14 @@ pub(crate) enum Command {
         /// The session's key [default: the exported one]
         #[arg(long = "as", value_name = "SESSION")]
         key: Option<SessionKey>,
+    },
+    /// Copies every tenant's sessions into another store. Shut all workers down first
+    Copy {
+        /// The new store: a SQLite file, or a postgres:// or sqlserver:// address
+        to: String,
+        /// Prints one JSON object
+        #[arg(long)]
+        json: bool,
     },
     /// Appends a chat log: JSON Lines or a JSON array of {role, content, timestamp?}
     Import {

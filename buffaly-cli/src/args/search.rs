@@ -2,13 +2,15 @@
 
 use buffaly_core::{SessionKey, search::Kind};
 
+use super::text;
+
 /// Which sessions a command covers.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Among {
     /// Only this session and its children; may be repeated
     #[arg(long, conflicts_with = "prefix")]
     pub(crate) session: Vec<SessionKey>,
-    /// Only sessions whose key starts so
+    /// Only sessions whose key begins with this
     #[arg(long, value_name = "TEXT")]
     pub(crate) prefix: Option<String>,
 }
@@ -16,6 +18,7 @@ pub(crate) struct Among {
 #[derive(Debug, clap::Args)]
 pub(crate) struct Search {
     /// Any text, or - to read one query a line from standard input
+    #[arg(allow_hyphen_values = true, value_parser = text)]
     pub(crate) query: String,
     #[command(flatten)]
     pub(crate) among: Among,
@@ -31,7 +34,7 @@ pub(crate) struct Search {
     /// Up to the end of this day, or to this time
     #[arg(long, value_name = "WHEN")]
     pub(crate) until: Option<String>,
-    /// The most hits
+    /// The most hits, up to 1000
     #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u16).range(1..=1000))]
     pub(crate) limit: u16,
     /// Prints one JSON object for each query

@@ -5,18 +5,19 @@ use std::path::PathBuf;
 use buffaly_core::{InputId, SessionKey};
 use clap::ValueEnum;
 
-use super::By;
+use super::{By, text};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Send {
     /// The session, which is created if need be
     pub(crate) session: SessionKey,
     /// The message, or - to read it from standard input
+    #[arg(allow_hyphen_values = true, value_parser = text)]
     pub(crate) text: String,
-    /// An image or a PDF to send with it
+    /// An image or a PDF to send with it; may be repeated
     #[arg(long, value_name = "FILE")]
     pub(crate) attach: Vec<PathBuf>,
-    /// An idempotency key: sending it again gives the first message's reply
+    /// An idempotency key, which becomes the message's id: sending it again gives the first reply
     #[arg(long)]
     pub(crate) key: Option<InputId>,
     /// Joins the running turn rather than waiting for one of its own
@@ -37,11 +38,13 @@ pub(crate) struct Named {
 }
 
 #[derive(Debug, clap::Args)]
+// Its group would share a name with that of a verb `show`.
+#[group(skip)]
 pub(crate) struct Show {
     /// The session
     pub(crate) session: SessionKey,
     /// Prints one JSON object a line
-    #[arg(long, global = true)]
+    #[arg(long)]
     pub(crate) json: bool,
 }
 
@@ -52,7 +55,7 @@ pub(crate) struct Decide {
     /// The call, as `status` shows it
     pub(crate) id: buffaly_core::CallId,
     /// Why. The model reads this after a denial
-    #[arg(long)]
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, value_parser = text)]
     pub(crate) reason: Option<String>,
 }
 
@@ -72,7 +75,7 @@ pub(crate) enum Order {
 #[derive(Debug, clap::Args)]
 pub(crate) struct Audit {
     /// Why
-    #[arg(long)]
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, value_parser = text)]
     pub(crate) reason: String,
     #[command(flatten)]
     by: By,

@@ -6,14 +6,15 @@ use buffaly_actions::{Action, Actions, Change, Provenance, Tally, Written};
 use buffaly_core::{Seq, SessionKey};
 use serde_json::json;
 
-use super::inspect::Format;
+use super::{inspect::Format, names};
 use crate::{
     args::{ActionCommand, NamedAction},
     failure::{Failure, Result},
+    hint,
     host::{self, Host, Purpose, discovery},
     input, prompt,
     settings::Settings,
-    terminal::{self, brief, note, quoted},
+    terminal::{self, brief, note},
 };
 
 const MAX_SOURCE_BYTES: usize = 1 << 20;
@@ -32,12 +33,13 @@ pub(super) async fn run(settings: &Settings, command: ActionCommand) -> Result<(
             })
             .await
         }
-        ActionCommand::Add { session, file, reason, by } => {
-            add(settings, session, &file, Provenance::new(by.who(), reason)).await
+        ActionCommand::Add { session, file, rationale, json, by } => {
+            add(settings, session, &file, Provenance::new(by.who(), rationale.unwrap_or_default()), json.into()).await
         }
-        ActionCommand::Rollback { action: NamedAction { session, name }, revision, by } => {
-            let roll_back =
-                async |actions: &Actions| report(&actions.roll_back(&name, revision.map(Seq), &by.who()).await?);
+        ActionCommand::Rollback { action: NamedAction { session, name }, revision, json, by } => {
+            let roll_back = async |actions: &Actions| {
+                report(&actions.roll_back(&name, revision.map(Seq), &by.who()).await?, json.into())
+            };
             on(settings, session, Need::Tools, roll_back).await
         }
         ActionCommand::Remove { action: NamedAction { session, name }, promoted } => {
@@ -54,9 +56,9 @@ pub(super) async fn run(settings: &Settings, command: ActionCommand) -> Result<(
             };
             on(settings, session, Need::Tools, remove).await
         }
-        ActionCommand::Promote { action, revision, json, by } => {
+        ActionCommand::Promote { action, if_revision, json, by } => {
             let promote = async |actions: &Actions| {
-                let reviewed = match revision {
+                let reviewed = match if_revision {
                     Some(revision) => Seq(revision),
                     None => review(actions, &action, json.into()).await?,
                 };
@@ -101,19 +103,19 @@ async fn on(
     host.leave(done).await
 }
 
-async fn add(settings: &Settings, key: SessionKey, file: &Path, provenance: Provenance) -> Result<()> {
+async fn add(settings: &Settings, key: SessionKey, file: &Path, provenance: Provenance, format: Format) -> Result<()> {
     let refused = |cause: String| Failure::Failed(format!("nothing was stored from {}: {cause}", file.display()));
     let source = input::decode(input::read_file(file, MAX_SOURCE_BYTES)?).map_err(refused)?;
     let write = async |actions: &Actions| {
-        report(&actions.write(&source, provenance).await.map_err(|error| refused(error.to_string()))?)
+        report(&actions.write(&source, provenance).await.map_err(|error| refused(error.to_string()))?, format)
     };
     on(settings, key, Need::Session, write).await
 }
 
-fn report(Written { name, revision, change, report, .. }: &Written) -> Result<()> {
+fn report(Written { name, revision, change, report, .. }: &Written, format: Format) -> Result<()> {
     report.diagnostics.iter().for_each(|warning| note(&warning.to_string()));
     let state = if *change == Change::Unchanged { "is unchanged" } else { "is stored" };
-    Ok(terminal::line(&format!("{name} {state}, at revision {revision}."))?)
+    format.print(&json!({"name": name, "revision": revision}), |_| format!("{name} {state}, at revision {revision}."))
 }
 
 /// The uses and failures in this session: of one revision of its own action, or of a promoted one's name.
@@ -128,7 +130,7 @@ async fn list(actions: &Actions, format: Format) -> Result<()> {
     all.iter().try_for_each(|action| {
         let (uses, failures) = counts(&tallies, action);
         let replaced = !action.promoted && all.iter().any(|other| other.promoted && other.name == action.name);
-        let mut row = json!(action);
+        let mut row = names::action(action);
         (row["uses"], row["failures"], row["replaced"]) = (uses.into(), failures.into(), replaced.into());
         let scope = match (action.promoted, replaced) {
             (true, _) => "promoted",
@@ -155,7 +157,10 @@ async fn show(actions: &Actions, name: &str, revision: Option<Seq>, format: Form
         let at = revision.map(|revision| format!(" at revision {revision}")).unwrap_or_default();
         return Err(Failure::Failed(format!("the session has no action {name:?}{at}")));
     }
-    format.print(&json!({"action": action, "history": history}), |_| {
+    let steps: Vec<_> = (history.iter())
+        .map(|step| json!({"revision": step.revision, "action": step.action.as_ref().map(names::action)}))
+        .collect();
+    format.print(&json!({"action": action.as_ref().map(names::action), "history": steps}), |_| {
         let steps = history.iter().map(|step| match &step.action {
             Some(old) => {
                 let ((uses, failures), why) = (counts(&tallies, old), brief(&old.provenance.rationale));
@@ -175,13 +180,16 @@ async fn show(actions: &Actions, name: &str, revision: Option<Seq>, format: Form
 /// Shows the review, and gives the revision that the person agrees to.
 async fn review(actions: &Actions, NamedAction { session, name }: &NamedAction, format: Format) -> Result<Seq> {
     let review = actions.review(name).await?;
-    format.print(&review, ToString::to_string)?;
+    let mut shown = json!(review);
+    shown["action"] = names::action(&review.action);
+    format.print(&shown, |_| review.to_string())?;
     if !review.obstacles.is_empty() {
         return Err(Failure::Failed(format!("{name} cannot be promoted: {}", review.obstacles.join("; "))));
     }
     let revision = review.action.revision;
     if !terminal::is_attended() {
-        let command = format!("buffaly actions promote {} {name} --revision {revision}", quoted(session.as_str()));
+        let command =
+            hint::command(&["actions", "promote", session.as_str(), name, "--if-revision", &revision.to_string()]);
         return Err(Failure::NeedsApproval(format!("Nothing is promoted yet. If you agree, run:\n  {command}")));
     }
     match prompt::Prompt::default().read("Promote it? [y]es or [n]o: ").await? {

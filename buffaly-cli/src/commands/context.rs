@@ -1,7 +1,7 @@
 //! Commands about what the model sees, and which model that is.
 
 use buffaly_core::{
-    Intervention, Session, SessionKey,
+    Intervention, Session, SessionKey, SessionState, Status, Timestamp,
     entry::{Body, Selection},
     model::{AssistantMessage, Block, ModelMessage},
 };
@@ -11,6 +11,7 @@ use crate::{
     activity,
     args::{Order, Show},
     failure::{Failure, Result},
+    hint,
     host::{self, Host, Purpose},
     progress,
     settings::Settings,
@@ -19,28 +20,42 @@ use crate::{
 };
 
 pub(super) async fn compact(settings: &Settings, Show { session: key, json }: Show) -> Result<()> {
-    host::existing(settings, key.clone()).await?;
+    let session = host::existing(settings, key.clone()).await?;
+    // A process that runs a session runs all that is due in it, so then the compaction is left to a worker.
+    if has_work(&session.status().await?) {
+        return await_compaction(&*session, json.into()).await;
+    }
     let host = Host::start(settings, Purpose::RunOne(&key)).await?;
-    let compacted = async {
-        let (session, mut signals) = (host.runtime.find(settings.session(key.clone())).await?, Signals::listen()?);
-        let snapshot = tokio::select! {
-            snapshot = progress::during(session.compact(), || "Compacting".to_owned()) => snapshot?,
-            _ = signals.next() => return Err(Failure::Interrupted),
-        };
-        match snapshot {
-            Some(snapshot) => Format::from(json).print(&snapshot, activity::compaction),
-            None => {
-                note(&format!(
-                    "Session {} is {}; it is compacted before its next step.",
-                    session.id(),
-                    session.status().await?.state
-                ));
-                Ok(())
-            }
-        }
-    };
+    let compacted =
+        async { await_compaction(&*host.runtime.find(settings.session(key.clone())).await?, json.into()).await };
     let compacted = compacted.await;
     host.leave(compacted).await
+}
+
+/// Whether running the session could start or continue a turn, of its own or of its team.
+fn has_work(status: &Status) -> bool {
+    let members = status.children.iter().map(|child| child.state).chain(status.companions.iter().map(|one| one.state));
+    !matches!(status.state, SessionState::Idle | SessionState::Stopped)
+        || status.schedules.iter().any(|schedule| schedule.next <= Timestamp::now())
+        || members.flatten().any(|state| matches!(state, SessionState::Pending | SessionState::Running))
+}
+
+async fn await_compaction(session: &dyn Session, format: Format) -> Result<()> {
+    let mut signals = Signals::listen()?;
+    let snapshot = tokio::select! {
+        snapshot = progress::during(session.compact(), || "Compacting".to_owned()) => snapshot?,
+        _ = signals.next() => return Err(Failure::Interrupted),
+    };
+    let Some(snapshot) = snapshot else {
+        let state = session.status().await?.state;
+        let advice = match state {
+            SessionState::Pending => format!(" If no worker runs, `{}` does both.", hint::work()),
+            _ => String::new(),
+        };
+        note(&format!("Session {} is {state}; it is compacted before its next step.{advice}", session.id()));
+        return format.print_if_json(&serde_json::json!({"compaction_due": true}));
+    };
+    format.print(&snapshot, activity::compaction)
 }
 
 pub(super) async fn epochs(session: &dyn Session, format: Format) -> Result<()> {

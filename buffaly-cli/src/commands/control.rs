@@ -2,13 +2,7 @@
 
 use buffaly_core::{Decision, Session, SessionState};
 
-use crate::{
-    args::Decide,
-    failure::Result,
-    host,
-    settings::Settings,
-    terminal::{note, quoted},
-};
+use crate::{args::Decide, failure::Result, hint, host, settings::Settings, terminal::note};
 
 pub(super) enum Control {
     Stop,
@@ -48,7 +42,10 @@ pub(super) async fn decide(
     }
     let others = waiting.iter().filter(|call| call.id != id).count();
     if others > 0 {
-        note(&format!("Calls that still wait: {others}. See `buffaly status {}`.", quoted(session.id().key.as_str())));
+        note(&format!(
+            "Calls that still wait: {others}. See `{}`.",
+            hint::command(&["status", session.id().key.as_str()])
+        ));
     }
     Ok(())
 }
@@ -57,11 +54,11 @@ pub(super) async fn say_what_follows(session: &dyn Session) -> Result<()> {
     let (state, id) = (session.status().await?.state, session.id());
     let advice = match state {
         SessionState::Pending => {
-            " A running worker takes it up; if there is none, run `buffaly work --until-idle`.".to_owned()
+            format!(" A running worker takes it up; if there is none, run `{}`.", hint::work())
         }
         SessionState::Stopping | SessionState::Stopped => " Send it a correction, or resume it.".to_owned(),
         SessionState::Halted | SessionState::Archived => {
-            format!(" To go on, run `buffaly resume {}`.", quoted(id.key.as_str()))
+            format!(" To go on, run `{}`.", hint::command(&["resume", id.key.as_str()]))
         }
         _ => String::new(),
     };

@@ -11,6 +11,7 @@ use buffaly_core::{Seq, SessionKey, TurnKey};
 use super::{context, inspect::Format};
 use crate::{
     failure::{Failure, Result},
+    hint,
     host::{self, Host, Purpose, companions},
     prompt,
     settings::Settings,
@@ -58,7 +59,7 @@ pub(super) async fn replay(settings: &Settings, key: SessionKey, name: &str, tur
 }
 
 fn queued(name: &str, turn: TurnKey) {
-    note(&format!("Turn {turn} is queued for {name}. `buffaly work --until-idle` reviews it."));
+    note(&format!("Turn {turn} is queued for {name}. `{}` reviews it.", hint::work()));
 }
 
 pub(super) async fn reset(

@@ -1,24 +1,21 @@
 //! Commands that move, copy and erase the user's data.
 
-use std::{
-    io::{IsTerminal, Seek},
-    path::Path,
-};
+use std::{io::IsTerminal, path::Path};
 
 use buffaly_core::{
-    ErrorKind, Seq, SessionId, SessionInfo, SessionKey, TurnKey, chat_log, entry::Redaction, store::MAX_ITEM_BYTES,
+    ErrorKind, Runtime, Seq, SessionId, SessionInfo, SessionKey, TurnKey, chat_log, entry::Redaction,
+    store::MAX_ITEM_BYTES,
 };
 use buffaly_tools::SessionLogs;
 use futures::StreamExt;
 use indicatif::HumanBytes;
-use tokio::io::{AsyncRead, BufReader};
 
 use crate::{
     args::Audit,
     failure::{Failure, Result},
-    host, input, progress, prompt,
+    host, input, paths, progress, prompt,
     settings::Settings,
-    terminal::{self, note},
+    terminal::{self, note, quoted},
 };
 
 fn cannot(verb: &str, path: &Path) -> impl Fn(std::io::Error) -> Failure {
@@ -28,6 +25,12 @@ fn cannot(verb: &str, path: &Path) -> impl Fn(std::io::Error) -> Failure {
 pub(super) async fn export(settings: &Settings, key: SessionKey, file: &Path) -> Result<()> {
     host::require_store(settings, &key)?;
     let (runtime, id) = (host::client(settings).await?, settings.session(key));
+    write_export(&runtime, id.clone(), file).await?;
+    name_what_is_left_out(&runtime, &id).await;
+    Ok(())
+}
+
+async fn write_export(runtime: &Runtime, id: SessionId, file: &Path) -> Result<()> {
     if input::is_standard(file) && std::io::stdout().is_terminal() {
         let mut lines = Vec::new();
         runtime.export(id, &mut lines).await?;
@@ -54,25 +57,27 @@ pub(super) async fn export(settings: &Settings, key: SessionKey, file: &Path) ->
     Ok(())
 }
 
-pub(super) async fn restore(settings: &Settings, file: &Path, key: Option<SessionKey>) -> Result<()> {
-    let opened =
-        (!input::is_standard(file)).then(|| std::fs::File::open(file)).transpose().map_err(cannot("read", file))?;
-    let input: Box<dyn AsyncRead + Unpin> = match &opened {
-        Some(opened) => Box::new(tokio::fs::File::from_std(opened.try_clone().map_err(cannot("read", file))?)),
-        None => Box::new(tokio::io::stdin()),
+/// An export is one session, which a person who moves or backs up a team needs to know.
+async fn name_what_is_left_out(runtime: &Runtime, id: &SessionId) {
+    const SHOWN: usize = 10;
+    let members = members(runtime, id).await;
+    if !members.is_empty() {
+        let keys: Vec<_> = members.iter().take(SHOWN).map(|member| quoted(member.key.as_str())).collect();
+        let rest = members.len() - keys.len();
+        let more = if rest > 0 { format!(" and {rest} more, which `sessions --all` lists") } else { String::new() };
+        note(&format!(
+            "The export leaves out its children and companions. To keep them, export each: {}{more}.",
+            keys.join(", ")
+        ));
+    }
+}
+
+/// A session's children and companions, at every depth.
+async fn members(runtime: &Runtime, id: &SessionId) -> Vec<SessionId> {
+    let below = |info: buffaly_core::Result<SessionInfo>| {
+        std::future::ready(info.ok().filter(|info| info.lineage.is_below(&id.key)).map(|info| info.session))
     };
-    // A clone shares its file's position.
-    let read = || {
-        let mut opened = opened.as_ref()?;
-        let (done, total) = (opened.stream_position().ok()?, opened.metadata().ok()?.len());
-        Some(format!(": {} of {} read", HumanBytes(done), HumanBytes(total)))
-    };
-    let rename = |exported: SessionId| settings.session(key.unwrap_or(exported.key));
-    let runtime = host::client(settings).await?;
-    let restore = runtime.restore(BufReader::new(input), rename);
-    let session = progress::during(restore, || format!("Restoring{}", read().unwrap_or_default())).await?;
-    note(&format!("Restored session {}, with {} entries.", session.id(), session.status().await?.head));
-    Ok(())
+    runtime.sessions(&id.tenant).filter_map(below).collect().await
 }
 
 pub(super) async fn import(settings: &Settings, key: SessionKey, file: &Path) -> Result<()> {
@@ -117,11 +122,9 @@ pub(super) async fn purge(settings: &Settings, key: SessionKey) -> Result<()> {
     if let Some(missing) = runtime.find(id.clone()).await.err().filter(|error| error.kind() == ErrorKind::NotFound) {
         return Err(missing.into());
     }
-    let below = |info: buffaly_core::Result<SessionInfo>| {
-        std::future::ready(info.ok().filter(|info| info.lineage.is_below(&id.key)).map(|info| info.session))
-    };
-    let members: Vec<_> = runtime.sessions(&id.tenant).filter_map(below).collect().await;
+    let members = members(&runtime, &id).await;
     progress::during(runtime.purge(id.clone()), || "Deleting".to_owned()).await?;
+    paths::prepare(&settings.logs());
     let logs = SessionLogs::open(settings.logs())?;
     for session in members.iter().chain([&id]) {
         logs.purge(session).await?;

@@ -5,7 +5,7 @@ use buffaly_companions::{
     level2::{Response, Trial},
 };
 
-use super::inspect::Format;
+use super::{inspect::Format, names};
 use crate::{
     failure::Result,
     host::evaluation,
@@ -37,5 +37,6 @@ pub(super) async fn action_critic(settings: &Settings, format: Format) -> Result
     let progress = |trial: &action::Trial, Progress { done, total, .. }| {
         note(&format!("{done}/{total} {trial}: {}", brief(&trial.review.note)));
     };
-    format.print(&critic.evaluate(equip, progress).await?, ToString::to_string)
+    let evaluation = critic.evaluate(equip, progress).await?;
+    format.print(&names::action_evaluation(&evaluation), |_| evaluation.to_string())
 }

@@ -1,10 +1,12 @@
 //! Commands that only read.
 
-use buffaly_core::{Session, entry::Body};
+use buffaly_core::{Seq, Session, entry::Body};
 use futures::TryStreamExt;
 
+use super::names;
 use crate::{
     activity::{self, team},
+    args::Show,
     failure::Result,
     follow,
     terminal::{self, brief},
@@ -26,10 +28,22 @@ impl Format {
     pub(super) fn print<T: serde::Serialize>(self, item: &T, in_words: impl FnOnce(&T) -> String) -> Result<()> {
         Ok(if self == Self::Json { terminal::json(item) } else { terminal::line(in_words(item).trim_end()) }?)
     }
+
+    /// For a result that a person has no need of, or has been told.
+    pub(super) fn print_if_json(self, item: &impl serde::Serialize) -> Result<()> {
+        if self == Self::Json { Ok(terminal::json(item)?) } else { Ok(()) }
+    }
+}
+
+impl Show {
+    pub(super) fn format(&self) -> Format {
+        self.json.into()
+    }
 }
 
 pub(super) async fn status(session: &dyn Session, format: Format) -> Result<()> {
-    format.print(&session.status().await?, |status| {
+    let status = session.status().await?;
+    format.print(&names::status(&status), |_| {
         let reason = status.halted.as_ref().map(|reason| format!(": {}", reason.message)).unwrap_or_default();
         let mut rows = vec![
             ("session", format!("{}, profile {}", status.session, status.profile)),
@@ -79,8 +93,13 @@ pub(super) async fn status(session: &dyn Session, format: Format) -> Result<()> 
     })
 }
 
+pub(super) async fn recover(session: &dyn Session, format: Format) -> Result<()> {
+    let recovery = session.recover().await?;
+    format.print(&names::recovery(&recovery, &session.status().await?), |_| recovery.to_string())
+}
+
 pub(super) async fn timeline(session: &dyn Session, from: u64, format: Format) -> Result<()> {
-    let (mut entries, mut today) = (session.timeline().stream(from..), String::new());
+    let (mut entries, mut today) = (session.timeline().stream(Seq(from)..), String::new());
     while let Some(entry) = entries.try_next().await? {
         format.print(&entry, |entry| {
             let at = entry.at.to_string();

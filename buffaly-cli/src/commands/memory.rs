@@ -2,45 +2,48 @@
 
 use buffaly_companions::memory::{Entity, Ontology};
 
-use super::inspect::Format;
+use super::{inspect::Format, names};
 use crate::{
-    args::{Memory, MemoryAction},
-    failure::{Failure, Result},
+    args::{MemoryCommand, Whose},
+    failure::Result,
     host,
     settings::Settings,
     terminal::{self, brief, note},
 };
 
-pub(super) async fn run(settings: &Settings, Memory { show, promoted, action }: Memory) -> Result<()> {
-    host::require_store(settings, &show.session)?;
-    let (runtime, format) = (host::client(settings).await?, Format::from(show.json));
-    let ontology = match promoted {
-        true => Ontology::promoted(&runtime, &settings.tenant)?,
-        false => Ontology::of(&runtime, &*runtime.find(settings.session(show.session)).await?)?,
-    };
-    match action.unwrap_or(MemoryAction::List) {
-        MemoryAction::Show { name: Some(name) } if name != Ontology::FILE => {
-            format.print(&ontology.get(&name).await?, ToString::to_string)
+pub(super) async fn run(settings: &Settings, command: MemoryCommand) -> Result<()> {
+    match command {
+        MemoryCommand::List { whose, json } => {
+            let entities = open(settings, whose).await?.list().await?;
+            entities.iter().try_for_each(|entity| Format::from(json).print(&names::entity(entity), |_| line(entity)))
         }
-        MemoryAction::Show { .. } if format == Format::Text => Ok(terminal::write(&ontology.render().await?)?),
-        MemoryAction::List | MemoryAction::Show { .. } => {
-            ontology.list().await?.iter().try_for_each(|entity| format.print(entity, line))
+        MemoryCommand::Show { whose, name: Some(name), json } if json || name != Ontology::FILE => {
+            let entity = open(settings, whose).await?.get(&name).await?;
+            Format::from(json).print(&names::entity(&entity), |_| entity.to_string())
         }
-        MemoryAction::Forget { name } => {
+        MemoryCommand::Show { whose, .. } => Ok(terminal::write(&open(settings, whose).await?.render().await?)?),
+        MemoryCommand::Forget { whose, name } => {
+            let ontology = open(settings, whose).await?;
             ontology.forget(&name).await?;
             let remains = ontology.get(&name).await.is_ok();
             note(&format!("Forgot {name}.{}", if remains { " The promoted one remains: see --promoted." } else { "" }));
             Ok(())
         }
-        MemoryAction::Promote { .. } if promoted => {
-            Err(Failure::usage("promote takes a session's entities; leave out --promoted"))
-        }
-        MemoryAction::Promote { names } => {
-            ontology.promote(&names).await?;
+        MemoryCommand::Promote { session, names } => {
+            open(settings, Whose { session, promoted: false }).await?.promote(&names).await?;
             note(&format!("All sessions of the tenant now find {}.", names.join(", ")));
             Ok(())
         }
     }
+}
+
+async fn open(settings: &Settings, Whose { session, promoted }: Whose) -> Result<Ontology> {
+    host::require_store(settings, &session)?;
+    let runtime = host::client(settings).await?;
+    Ok(match promoted {
+        true => Ontology::promoted(&runtime, &settings.tenant)?,
+        false => Ontology::of(&runtime, &*runtime.find(settings.session(session)).await?)?,
+    })
 }
 
 fn line(Entity { name, base, phrases, .. }: &Entity) -> String {

@@ -4,15 +4,20 @@ mod actions;
 mod chat;
 mod context;
 mod control;
+mod copy;
 mod critics;
 mod data;
 mod evaluate;
+mod files;
 mod inspect;
 mod layers;
 mod memory;
+mod names;
+mod restore;
 mod search;
 mod send;
 mod sessions;
+mod tasks;
 mod team;
 mod work;
 
@@ -21,7 +26,7 @@ use buffaly_core::{Decision, Seq};
 use crate::{
     args::{self, Args, Command},
     failure::Result,
-    host,
+    hint, host,
     settings::Settings,
 };
 
@@ -30,6 +35,7 @@ pub(crate) async fn run(Args { command, flags }: Args) -> Result<()> {
     if let Command::Completions { shell } = command {
         return args::completions(shell);
     }
+    hint::remember(&flags);
     let settings = &Settings::load(&flags)?;
     let existing = |key| host::existing(settings, key);
     match command {
@@ -52,19 +58,18 @@ pub(crate) async fn run(Args { command, flags }: Args) -> Result<()> {
         Command::Deny(decide) => control::decide(settings, decide, Decision::deny()).await,
         Command::Plan { layer, edit } => layers::plan(settings, layer, edit).await,
         Command::Scratch { layer, edit } => layers::scratch(settings, layer, edit).await,
-        Command::Tasks { layer, action } => layers::tasks(settings, layer, action).await,
-        Command::Files { layer, action } => layers::files(settings, layer, action).await,
-        Command::Artifacts { layer, action } => layers::artifacts(settings, layer, action).await,
-        Command::Companions { show, action } => team::companions(settings, show, action).await,
+        Command::Tasks(command) => tasks::run(settings, command).await,
+        Command::Files(command) => files::files(settings, command).await,
+        Command::Artifacts(command) => files::artifacts(settings, command).await,
+        Command::Companions(command) => team::companions(settings, command).await,
         Command::Actions(command) => actions::run(settings, command).await,
-        Command::Memory(wanted) => memory::run(settings, wanted).await,
-        Command::Schedules { show, action } => team::schedules(settings, show, action).await,
+        Command::Memory(command) => memory::run(settings, command).await,
+        Command::Schedules(command) => team::schedules(settings, command).await,
         Command::Budget { show, allowance, lift } => {
             team::budget(settings, show, (lift || allowance != Default::default()).then_some(allowance)).await
         }
         Command::Recover(show) => {
-            let recovery = host::equipped(settings, show.session).await?.recover().await?;
-            inspect::Format::from(show.json).print(&recovery, ToString::to_string)
+            inspect::recover(&*host::equipped(settings, show.session).await?, show.json.into()).await
         }
         Command::Intervene { session, order } => {
             context::intervene(&*host::equipped(settings, session).await?, order).await
@@ -84,7 +89,8 @@ pub(crate) async fn run(Args { command, flags }: Args) -> Result<()> {
         Command::Evaluate { json, .. } => evaluate::level_2(settings, json.into()).await,
         Command::Models { json } => context::models(settings, json.into()),
         Command::Export { session, file } => data::export(settings, session, &file).await,
-        Command::Restore { file, key } => data::restore(settings, &file, key).await,
+        Command::Restore { file, key } => restore::run(settings, &file, key).await,
+        Command::Copy { to, json } => copy::run(settings, &to, json.into()).await,
         Command::Import { session, file } => data::import(settings, session, &file).await,
         Command::Search(wanted) => search::search(settings, wanted).await,
         Command::Index { among, rebuild: true } => search::index(settings, among, search::Start::Afresh).await,

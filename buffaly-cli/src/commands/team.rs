@@ -8,10 +8,11 @@ use buffaly_core::{Budget, Cron, ErrorKind, Message, Session, SessionKey};
 use super::{
     critics,
     inspect::{Format, indent},
+    names,
 };
 use crate::{
     activity::team as words,
-    args::{CompanionAction, ScheduleAction, Show},
+    args::{CompanionCommand, NamedCompanion, ScheduleCommand, Show},
     failure::{Failure, Result},
     host::{self, companions},
     input,
@@ -23,41 +24,47 @@ async fn created(settings: &Settings, key: SessionKey) -> Result<Arc<dyn Session
     host::open(&host::client(settings).await?, settings, key).await
 }
 
-pub(super) async fn companions(settings: &Settings, show: Show, action: Option<CompanionAction>) -> Result<()> {
-    let (key, format) = (show.session, Format::from(show.json));
-    match action {
-        None => {
-            let listed = host::existing(settings, key).await?.status().await?.companions;
-            listed.iter().try_for_each(|one| format.print(one, |one| indent(&words::companion(one), 2)))?;
+pub(super) async fn companions(settings: &Settings, command: CompanionCommand) -> Result<()> {
+    match command {
+        CompanionCommand::List(show) => {
+            let listed = host::existing(settings, show.session.clone()).await?.status().await?.companions;
+            listed.iter().try_for_each(|one| show.format().print(one, |one| indent(&words::companion(one), 2)))
         }
-        Some(CompanionAction::Attach { name, on, turn }) => critics::attach(settings, key, &name, on, turn).await?,
-        Some(CompanionAction::Replay { name, turn }) => critics::replay(settings, key, &name, turn).await?,
-        Some(CompanionAction::Reset { name, archive, yes }) => {
-            let confirmation = if yes { critics::Confirmation::Given } else { critics::Confirmation::Ask };
-            critics::reset(settings, key, &name, &archive, confirmation).await?;
+        CompanionCommand::Attach { companion: NamedCompanion { session, name }, choice, turn } => {
+            critics::attach(settings, session, &name, choice, turn).await
         }
-        Some(CompanionAction::Ledger { name }) if name == ActionCritic::NAME => {
-            let reviews = critics::action_ledger(settings, key).await?.turns;
-            reviews.iter().try_for_each(|review| format.print(review, ToString::to_string))?;
-        }
-        Some(CompanionAction::Detach { name }) => {
-            let session = host::existing(settings, key).await?;
+        CompanionCommand::Detach(NamedCompanion { session, name }) => {
+            let session = host::existing(settings, session).await?;
             session.detach_companion(&name).await?;
             note(&format!("Session {} no longer has the companion {name}.", session.id()));
+            Ok(())
         }
-        Some(CompanionAction::Ledger { name }) => {
-            for record in session_of(settings, key, &name).await?.timeline().ledger().await? {
-                format.print(&record, |record| indent(&words::review(record), 2))?;
-            }
+        CompanionCommand::Ledger { companion, json } => ledger(settings, companion, json.into()).await,
+        CompanionCommand::Replay { companion: NamedCompanion { session, name }, turn } => {
+            critics::replay(settings, session, &name, turn).await
         }
-        Some(CompanionAction::Figures) => {
-            host::require_store(settings, &key)?;
+        CompanionCommand::Reset { companion: NamedCompanion { session, name }, archive, yes } => {
+            let confirmation = if yes { critics::Confirmation::Given } else { critics::Confirmation::Ask };
+            critics::reset(settings, session, &name, &archive, confirmation).await
+        }
+        CompanionCommand::Figures(Show { session, json }) => {
+            host::require_store(settings, &session)?;
             let runtime = host::client(settings).await?;
-            let source = runtime.find(settings.session(key)).await?;
-            format.print(&Level2::figures(&runtime, &*source).await?, ToString::to_string)?;
+            let source = runtime.find(settings.session(session)).await?;
+            Format::from(json).print(&Level2::figures(&runtime, &*source).await?, ToString::to_string)
         }
     }
-    Ok(())
+}
+
+async fn ledger(settings: &Settings, NamedCompanion { session, name }: NamedCompanion, format: Format) -> Result<()> {
+    if name == ActionCritic::NAME {
+        let reviews = critics::action_ledger(settings, session).await?.turns;
+        return reviews
+            .iter()
+            .try_for_each(|review| format.print(&names::action_review(review), |_| review.to_string()));
+    }
+    let records = session_of(settings, session, &name).await?.timeline().ledger().await?;
+    records.iter().try_for_each(|record| format.print(&names::review(record), |_| indent(&words::review(record), 2)))
 }
 
 /// A companion's own session, which outlasts a detachment.
@@ -77,13 +84,13 @@ async fn session_of(settings: &Settings, source: SessionKey, name: &str) -> Resu
     }
 }
 
-pub(super) async fn schedules(settings: &Settings, show: Show, action: Option<ScheduleAction>) -> Result<()> {
-    let (session, only) = match action {
-        None => (host::existing(settings, show.session).await?, None),
-        Some(ScheduleAction::Remove { name }) => {
-            return Ok(host::existing(settings, show.session).await?.unschedule(&name).await?);
+pub(super) async fn schedules(settings: &Settings, command: ScheduleCommand) -> Result<()> {
+    let (session, only, json) = match command {
+        ScheduleCommand::List(show) => (host::existing(settings, show.session).await?, None, show.json),
+        ScheduleCommand::Remove { session, name } => {
+            return Ok(host::existing(settings, session).await?.unschedule(&name).await?);
         }
-        Some(ScheduleAction::Set { name, cron, text, zone }) => {
+        ScheduleCommand::Set { show, name, cron, text, zone } => {
             let cron = Cron::new(&cron, &zone).map_err(Failure::usage)?;
             let message = Message::new(input::text_or_input(text)?);
             message.check().map_err(Failure::usage)?;
@@ -93,12 +100,12 @@ pub(super) async fn schedules(settings: &Settings, show: Show, action: Option<Sc
             let session = created(settings, show.session).await?;
             session.schedule(&name, cron, message).await?;
             note("It fires while a worker runs, such as `buffaly work`.");
-            (session, Some(name))
+            (session, Some(name), show.json)
         }
     };
     let all = session.status().await?.schedules;
     let mut wanted = all.iter().filter(|schedule| only.as_ref().is_none_or(|name| *name == schedule.name));
-    wanted.try_for_each(|schedule| Format::from(show.json).print(schedule, words::schedule))
+    wanted.try_for_each(|schedule| Format::from(json).print(schedule, words::schedule))
 }
 
 /// With an allowance, sets it first. An empty one lifts the budget.

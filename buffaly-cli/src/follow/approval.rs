@@ -9,10 +9,15 @@ use super::Follower;
 use crate::{
     activity::team,
     failure::{Failure, Result},
-    terminal::{note, quoted},
+    hint,
+    terminal::{literal, note},
 };
 
 const QUESTION: &str = "Allow? [y]es, [n]o, or no and why: ";
+/// The bytes of an argument that is taken in at a glance, and of a request that may not fit the screen.
+const SHORT: usize = 200;
+const SCREEN: usize = 1000;
+const SCREEN_LINES: usize = 20;
 
 impl Follower {
     /// Asks about the first waiting call.
@@ -75,17 +80,25 @@ pub(crate) fn request(call: &WaitingCall, shown_at: &SessionKey) -> String {
         Some(awaited) => format!("{}{whose} {}", call.tool, team::wait(awaited, call.deadline)),
         None => format!("{}{whose} waits: {}", call.tool, call.reason.as_deref().unwrap_or_default()),
     };
-    for (name, value) in call.arguments.as_object().into_iter().flatten() {
+    let arguments = call.arguments.as_object().into_iter().flatten().map(|(name, value)| {
         let value = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-        text.push_str(&format!("\n  {}: {}", name.escape_debug(), value.replace('\n', "\n  │ ")));
+        format!("{}: {}", name.escape_debug(), value.replace('\n', "\n  │ "))
+    });
+    // A short argument, such as a path, says what the long ones are for.
+    let (short, long): (Vec<_>, Vec<_>) = arguments.partition(|shown| shown.len() <= SHORT && !shown.contains('\n'));
+    short.iter().chain(&long).for_each(|shown| text.push_str(&format!("\n  {shown}")));
+    if !short.is_empty() && !long.is_empty() && (text.len() > SCREEN || text.lines().count() > SCREEN_LINES) {
+        text.push_str(&format!("\n  (That was {}, with {}.)", call.tool, short.join(", ")));
     }
-    text
+    literal(&text)
 }
 
 pub(super) fn how_to_decide(status: &Status) -> String {
-    let (key, word) = (&status.session.key, quoted(status.session.key.as_str()));
-    let calls =
-        status.approvals.iter().map(|call| format!("{}\n  buffaly approve {word} {}\n", request(call, key), call.id));
+    let key = &status.session.key;
+    let calls = status.approvals.iter().map(|call| {
+        format!("{}\n  {}\n", request(call, key), hint::command(&["approve", key.as_str(), &call.id.to_string()]))
+    });
     let queued = if status.queued > 0 { " The message stays queued until then." } else { "" };
-    format!("{}Approve or deny, then run `buffaly work --until-idle`.{queued}", calls.collect::<String>())
+    let (calls, work) = (calls.collect::<String>(), hint::work());
+    format!("{calls}Approve or deny, then run `{work}` with the settings of this command.{queued}")
 }

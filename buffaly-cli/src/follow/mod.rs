@@ -1,6 +1,7 @@
 //! Watching a session work: showing what it does, asking for approvals, and passing on Ctrl-C.
 
 mod approval;
+mod silence;
 mod team;
 
 use std::{sync::Arc, time::Duration};
@@ -63,6 +64,7 @@ pub(crate) struct Follower {
     held: Vec<String>,
     /// The part of the current reply that is on the screen.
     streamed: String,
+    silence: silence::Silence,
     full_since: Option<Instant>,
     /// Whether the latest message came from a child or a companion, so that its turn is no other person's.
     is_teams_turn: bool,
@@ -84,7 +86,7 @@ impl Follower {
         replies: Replies,
         signals: Signals,
     ) -> Self {
-        let (activity, members, held, streamed, prompt) = Default::default();
+        let (activity, members, held, streamed, silence, prompt) = Default::default();
         Self {
             runtime: runtime.clone(),
             session: Arc::clone(session),
@@ -96,6 +98,7 @@ impl Follower {
             asking: None,
             held,
             streamed,
+            silence,
             full_since: None,
             is_teams_turn: false,
             has_shown_parked: false,
@@ -162,6 +165,7 @@ impl Follower {
                     let needs_decision = !status.approvals.is_empty() && (rests || status.state == SessionState::Waiting);
                     let is_over = rests || until == Until::TeamIdle;
                     self.explain_earlier_waits(&status);
+                    self.notice_silence(&status);
                     if rests && interrupts > 0 && until == Until::TeamIdle {
                         return Err(left_unfinished());
                     } else if rests && (input.is_some() || interrupts > 0 || (until == Until::Rest && self.prompt.has_kept())) {
@@ -184,6 +188,7 @@ impl Follower {
                     rested.map_err(Failure::Stuck)?;
                     (team_wait, team_rests, look_at) = (None, true, Some(Instant::now()));
                 }
+                () = self.silence.due(), if self.streamed.is_empty() && self.asking.is_none() => self.silence.show(),
                 () = sleep_until(explain_at), if self.asking.is_none() => {
                     patience = (patience * 2).min(PATIENCE * 120);
                     explain_at = Instant::now() + patience;
@@ -220,6 +225,7 @@ impl Follower {
             }
             Ok(Event::Entry { entry, .. }) => {
                 (self.seen, self.full_since) = (entry.seq, None);
+                self.silence.end();
                 match &entry.body {
                     Body::Input(input) => {
                         self.is_teams_turn = matches!(input.origin, Origin::Child { .. } | Origin::Companion { .. })

@@ -112,7 +112,7 @@ pub(super) fn equip(profile: Profile, wanted: &ProfileSettings, kit: &Kit) -> Re
         .discoverable(unlisted.into_values())
         .inspector(workspace)
         .inspector(kit.logs.clone())
-        .policy(wanted.allow.iter().fold(Rules::new(), Rules::allow)))
+        .policy(wanted.allow.iter().fold(Rules::new(), Rules::approve)))
 }
 
 /// The tools that `discoverable` names, by themselves or by their MCP server.

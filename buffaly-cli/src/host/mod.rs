@@ -25,6 +25,7 @@ use tracing_subscriber::{
 
 use crate::{
     failure::{Failure, Result},
+    paths,
     settings::{ProfileSettings, Settings},
     signals::Signals,
     terminal::note,
@@ -160,6 +161,7 @@ impl Host {
         // One that is too short to scrub safely is still hidden from commands.
         servers.iter().flat_map(McpServer::secrets).for_each(|secret| _ = secrets.add(secret));
         let (store, store_files) = settings.store.open().await?;
+        paths::prepare(&settings.logs());
         let logs = SessionLogs::open(settings.logs())?.secrets(secrets.clone());
         trace(settings, &logs);
         // Going on without a server would change the tools of every session, so any failure is an error.

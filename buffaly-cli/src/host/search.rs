@@ -18,6 +18,7 @@ use indicatif::HumanBytes;
 use super::providers::{self, LOCAL, Providers};
 use crate::{
     failure::{Failure, Result},
+    paths,
     progress::Meter,
     settings::{SearchMode, Settings},
     store::Location,
@@ -29,7 +30,11 @@ pub(crate) fn builder(settings: &Settings, store: Arc<dyn Store>) -> Result<SemD
     let search = &settings.search;
     let index: Arc<dyn SearchIndex> = match &search.index {
         Some(Location::Postgres(address)) => Arc::new(PostgresIndex::new(address.expose()).map_err(Failure::usage)?),
-        _ => Arc::new(SqliteIndex::new(settings.index_file().unwrap_or_default())),
+        _ => {
+            let file = settings.index_file().unwrap_or_default();
+            paths::prepare(&file);
+            Arc::new(SqliteIndex::new(file))
+        }
     };
     let builder = SemDb::builder(store, index).only_tenant(settings.tenant.clone());
     let builder = search.grants.iter().fold(builder, |builder, (profile, prefix)| builder.grant(profile, prefix));

@@ -102,6 +102,7 @@ struct PerMillion {
     input: Dollars,
     output: Dollars,
     cached_input: Option<Dollars>,
+    cache_write: Option<Dollars>,
 }
 
 impl From<&Facts> for ModelInfo {
@@ -110,9 +111,10 @@ impl From<&Facts> for ModelInfo {
         (info.context_tokens, info.source) =
             (facts.context_tokens.map(Into::into), Some("the settings file".to_owned()));
         (info.tools, info.images, info.pdfs, info.reasoning) = (facts.tools, facts.images, facts.pdfs, facts.reasoning);
-        info.prices = facts.prices.map(|PerMillion { input, output, cached_input }| {
+        info.prices = facts.prices.map(|PerMillion { input, output, cached_input, cache_write }| {
             let mut prices = Prices::new(input.0, output.0);
             prices.cached_input = cached_input.map(|price| price.0);
+            prices.cache_write = cache_write.map(|price| price.0);
             prices
         });
         info
@@ -164,11 +166,7 @@ pub(super) fn read(path: &Path) -> Result<Option<Table>> {
         read => read.map_err(|error| unusable(error.to_string()))?,
     };
     let text = crate::input::decode(bytes).map_err(unusable)?;
-    // The parser's own report quotes the line, which may hold a key.
-    let table: Table = toml::from_str(&text).map_err(|error| {
-        let line = error.span().and_then(|span| text.get(..span.start)).map(|before| before.matches('\n').count() + 1);
-        unusable(format!("{}{}", line.map(|line| format!("line {line}: ")).unwrap_or_default(), error.message()))
-    })?;
+    let table: Table = toml::from_str(&text).map_err(|error| unusable(super::fault::describe(&error, &text)))?;
     for (name, profile) in &table.profiles {
         let misplaced = [
             ("store", profile.store.is_some()),

@@ -1,5 +1,6 @@
 //! Settings, from flags, variables and `buffaly.toml` in that order of precedence.
 
+mod fault;
 mod file;
 mod search;
 mod team;
@@ -25,6 +26,7 @@ use tracing_subscriber::filter::LevelFilter;
 use crate::{
     args::{Args, Flags},
     failure::{Failure, Result},
+    paths::{self, OWN_FOLDER},
     store::Location,
     terminal,
 };
@@ -100,13 +102,15 @@ pub(crate) struct ProfileSettings {
 impl Settings {
     pub(crate) fn load(flags: &Flags) -> Result<Self> {
         warn_of_misspelt_variables();
-        let path = flags.config.clone().unwrap_or_else(|| "buffaly.toml".into());
+        let here = Path::new("");
+        let path = paths::resolve(here, flags.config.as_deref().unwrap_or(Path::new("buffaly.toml")))?;
         let top = match file::read(&path)? {
             None if flags.config.is_some() => return Err(Failure::Usage(format!("{} does not exist", path.display()))),
             table => table.unwrap_or_default(),
         };
         // Paths in the file are relative to the file.
-        let folder = path.parent().unwrap_or(Path::new(""));
+        let folder = path.parent().unwrap_or(here);
+        top.secrets.iter().flat_map(|names| &names.0).for_each(|name| warn_if_unset(name));
         let mut tables = top.profiles.clone();
         tables.entry(DEFAULT_PROFILE.to_owned()).or_default();
         let profile = flags.profile.clone().or(top.profile.clone()).unwrap_or_else(|| DEFAULT_PROFILE.to_owned());
@@ -120,8 +124,9 @@ impl Settings {
             flags.tenant.as_ref().or(top.tenant.as_ref()).map(Tenant::new).transpose().map_err(Failure::usage)?;
         Ok(Self {
             store: match (&flags.store, &top.store) {
-                (Some(store), _) => Location::parse(store, Path::new(""))?,
-                (None, store) => Location::parse(store.as_deref().unwrap_or(".buffaly/buffaly.db"), folder)?,
+                (Some(store), _) => Location::parse(store, here)?,
+                (None, Some(store)) => Location::parse(store, folder)?,
+                (None, None) => Location::Sqlite(folder.join(OWN_FOLDER).join("buffaly.db")),
             },
             search: search::SearchSettings::merge(flags, &top, folder)?,
             pool: flags.pool.clone().or(top.pool.clone()),
@@ -133,7 +138,7 @@ impl Settings {
             profiles: tables
                 .into_iter()
                 .map(|(name, own)| ProfileSettings::merge(name, flags, own, top.clone(), folder))
-                .collect(),
+                .collect::<Result<_>>()?,
             context_tokens: flags.context_tokens,
             companion_model: flags.companion_model.clone().or(top.companion_model),
             companion_window: flags.context_tokens.or(top.context_tokens),
@@ -146,24 +151,23 @@ impl Settings {
             written: ModelSettings { model: top.model, base_url: top.base_url },
             servers: (top.providers.into_iter())
                 .map(|(name, server)| {
-                    (
-                        name,
-                        Server {
-                            root_certificates: server.root_certificates.as_ref().map(|file| folder.join(file)),
-                            ..server
-                        },
-                    )
+                    let root_certificates = either_path(None, server.root_certificates.as_deref(), folder)?;
+                    Ok((name, Server { root_certificates, ..server }))
                 })
-                .collect(),
+                .collect::<Result<_>>()?,
             catalogue: top
                 .models
                 .iter()
                 .fold(Catalogue::new(), |catalogue, (model, facts)| catalogue.with(model, facts.into())),
             mcp: top.mcp,
-            mcp_file: flags.mcp_config.clone().or(top.mcp_config.map(|file| folder.join(file))),
+            mcp_file: either_path(flags.mcp_config.as_deref(), top.mcp_config.as_deref(), folder)?,
             skills: match (&flags.skills, top.skills) {
-                (Some(given), _) => Names::new(given).0.into_iter().map(PathBuf::from).collect(),
-                (None, Some(written)) => written.0.iter().map(|path| folder.join(path)).collect(),
+                (Some(given), _) => {
+                    Names::new(given).0.iter().map(|path| paths::resolve(here, path)).collect::<Result<_>>()?
+                }
+                (None, Some(written)) => {
+                    written.0.iter().map(|path| paths::resolve(folder, path)).collect::<Result<_>>()?
+                }
                 (None, None) => [folder.join(".agents/skills")].into_iter().filter(|usual| usual.is_dir()).collect(),
             },
             secrets: top.secrets.map(|names| names.0).unwrap_or_default(),
@@ -188,7 +192,7 @@ impl Settings {
 
     /// The folder of the sessions' logs: beside a SQLite file, and otherwise beside the settings file.
     pub(crate) fn logs(&self) -> PathBuf {
-        let Location::Sqlite(file) = &self.store else { return self.file.with_file_name(".buffaly").join("logs") };
+        let Location::Sqlite(file) = &self.store else { return self.file.with_file_name(OWN_FOLDER).join("logs") };
         let mut name = file.clone().into_os_string();
         name.push("-logs");
         name.into()
@@ -200,7 +204,7 @@ impl Settings {
 }
 
 impl ProfileSettings {
-    fn merge(name: String, flags: &Flags, own: Table, top: Table, folder: &Path) -> Self {
+    fn merge(name: String, flags: &Flags, own: Table, top: Table, folder: &Path) -> Result<Self> {
         let model = flags.model.clone().or(own.model.clone()).or(top.model.clone());
         let limits = team::limits(&own, &top);
         let with = flags.with.as_deref().map(Names::new).or(own.with).or(top.with);
@@ -212,7 +216,7 @@ impl ProfileSettings {
         options.max_output_tokens = own.max_output_tokens.or(top.max_output_tokens);
         options.reasoning = own.reasoning.or(top.reasoning);
         options.extra = own.extra.or(top.extra).unwrap_or_default();
-        let in_file = own.workspace.or(top.workspace).map(|workspace| folder.join(workspace));
+        let workspace = either_path(flags.workspace.as_deref(), own.workspace.or(top.workspace).as_deref(), folder)?;
         // A window in the file is that of the model beside it.
         let window = |tokens: Option<u32>, beside: Option<&String>| {
             tokens.filter(|_| beside.is_none() || beside == model.as_ref())
@@ -220,7 +224,7 @@ impl ProfileSettings {
         let context_tokens = (flags.context_tokens)
             .or(window(own.context_tokens, own.model.as_ref().or(top.model.as_ref())))
             .or(window(top.context_tokens, top.model.as_ref()));
-        Self {
+        Ok(Self {
             name,
             model,
             summary_model: flags.summary_model.clone().or(own.summary_model).or(top.summary_model),
@@ -228,7 +232,7 @@ impl ProfileSettings {
             compaction: own.compaction.or(top.compaction).unwrap_or_default(),
             context_tokens,
             builtins: own.builtins.or(top.builtins).unwrap_or_else(|| Builtin::ALL.to_vec()),
-            workspace: flags.workspace.clone().or(in_file).unwrap_or_else(|| ".".into()),
+            workspace: workspace.unwrap_or_else(|| ".".into()),
             allow: flags
                 .allow
                 .as_deref()
@@ -245,13 +249,28 @@ impl ProfileSettings {
             budget: own.budget.or(top.budget).unwrap_or_default().into(),
             with: with.into_iter().flat_map(|names| names.0).collect(),
             specialists: specialists.unwrap_or_default(),
-        }
+        })
     }
+}
+
+/// The path of a flag or a variable, or else that of the settings file in `folder`.
+fn either_path(given: Option<&Path>, written: Option<&Path>, folder: &Path) -> Result<Option<PathBuf>> {
+    let chosen = given.map(|path| (Path::new(""), path)).or(written.map(|path| (folder, path)));
+    chosen.map(|(base, path)| paths::resolve(base, path)).transpose()
 }
 
 fn lease(seconds: f64) -> Result<Duration> {
     let duration = Duration::try_from_secs_f64(seconds).ok().filter(|_| (1.0..=86_400.0).contains(&seconds));
     duration.ok_or_else(|| Failure::Usage(format!("lease-seconds is {seconds}; it must be from 1 to 86400")))
+}
+
+/// A misspelt name would leave the real secret unscrubbed. What is no variable's name may be that secret itself.
+fn warn_if_unset(secret: &str) {
+    if std::env::var_os(secret).is_none_or(|value| value.is_empty()) {
+        let is_name = secret.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_');
+        let name = if is_name { secret } else { "a variable" };
+        terminal::note(&format!("warning: `secrets` names {name}, which is not set, so nothing is scrubbed for it."));
+    }
 }
 
 /// Other programs may share the prefix, so only a near miss of one of ours is worth a word.

@@ -42,7 +42,7 @@ fn learning() -> Desk {
 }
 
 fn verdicts(desk: &Desk) -> Vec<Value> {
-    desk.json(&["companions", "s", "ledger", NAME]).iter().map(|review| review["verdict"].clone()).collect()
+    desk.json(&["companions", "ledger", "s", NAME]).iter().map(|review| review["verdict"].clone()).collect()
 }
 
 #[test]
@@ -50,26 +50,27 @@ fn a_send_teaches_an_action_and_the_ledger_shows_among_the_artifacts() {
     let desk = learning();
     desk.run(&["send", "s", "Read my notes.", "--with", NAME, "--companion-model", "openai-chat:critic"]).ok();
     assert!(desk.run(&["actions", "list", "s"]).ok().contains("ToReadNotes"));
-    assert!(desk.run(&["artifacts", "s"]).ok().contains("online-action-critic/ActionLedger.md"));
+    assert!(desk.run(&["artifacts", "list", "s"]).ok().contains("online-action-critic/ActionLedger.md"));
+    assert_eq!(desk.json(&["companions", "ledger", "s", NAME])[0]["learned"]["change"], "created");
     let parts = ["# Action ledger", ": Created", "ToReadNotes, revision", "Daily.", "2 recorded calls", "alpha"];
-    assert_in_order(&desk.run(&["artifacts", "s", "show", LEDGER]).ok(), &parts);
+    assert_in_order(&desk.run(&["artifacts", "show", "s", LEDGER]).ok(), &parts);
 }
 
 #[test]
 fn a_critic_is_attached_on_its_own_model_for_a_past_turn_and_then_replayed_and_reset() {
     let desk = learning();
-    let companions = |arguments: &[&str]| desk.run(&[&["companions", "s"], arguments].concat());
+    let companions = |arguments: &[&str]| desk.run(&[&["companions", arguments[0], "s"], &arguments[1..]].concat());
     let work = || desk.run(&["work", "--until-idle"]).ok();
     desk.run(&["send", "s", "Read my notes."]).ok();
-    let turn = desk.status("s")["latest_turn"]["key"].to_string();
+    let turn = desk.status("s")["latest_turn"]["turn"].to_string();
     companions(&["replay", NAME]).fails(1, "has no companion");
-    companions(&["attach", NAME, "--on", "absent:one", "--turn", &turn]).fails(2, "there is no provider");
+    companions(&["attach", NAME, "absent:one", "--turn", &turn]).fails(2, "there is no provider");
     companions(&["attach", NAME, "--turn", "999"]).fails(1, "has no turn 999");
-    companions(&["attach", NAME, "--on", "openai-chat:critic", "--context-tokens", "50000", "--turn", &turn]).ok();
+    companions(&["attach", NAME, "openai-chat:critic", "--context-tokens", "50000", "--turn", &turn]).ok();
     work();
     companions(&["replay", NAME]).ok();
     work();
-    assert_eq!((verdicts(&desk), desk.requests().len()), (vec![json!("Created")], 10));
+    assert_eq!((verdicts(&desk), desk.requests().len()), (vec![json!("created")], 10));
 
     companions(&["reset", NAME, "old.jsonl"]).fails(2, "--yes");
     companions(&["reset", NAME, "a", "--yes"]).fails(1, "nothing was reset");
@@ -77,7 +78,7 @@ fn a_critic_is_attached_on_its_own_model_for_a_past_turn_and_then_replayed_and_r
     assert!(verdicts(&desk).is_empty() && desk.read("old.jsonl").contains("Recurs.") && desk.read("a") == "alpha");
     companions(&["replay", NAME, "--turn", &turn]).ok();
     work();
-    assert_eq!(verdicts(&desk), ["Created"]);
+    assert_eq!(verdicts(&desk), ["created"]);
     assert!(desk.requests()[2..].iter().all(|request| request["model"] == "critic"));
     assert_eq!(desk.run(&["timeline", "s"]).ok().matches("definition.written").count(), 1);
 }
@@ -87,4 +88,6 @@ fn a_model_that_gives_no_verdict_fails_every_review_of_the_evaluation() {
     let ran = Desk::new([]).run(&["evaluate", NAME]);
     assert_in_order(&ran.err, &["as the Online Action Critic", "1/36 ", "36/36 "]);
     assert_in_order(&ran.ok(), &["36 model-labelled turns", "0 of 12", "Failed reviews", "36 of 36"]);
+    let trials = Desk::new([]).json(&["evaluate", NAME]).remove(0)["trials"].take();
+    assert!(trials.as_array().unwrap().iter().any(|trial| trial["label"] == "no_change"), "{trials}");
 }

@@ -21,7 +21,7 @@ fn an_action_is_added_run_with_approval_counted_and_rolled_back() {
     desk.write("bad.pts", ACTION.replace("ToWriteFile", "ToWriteFiles"));
     desk.run(&["actions", "add", "s", "bad.pts"]).fails(1, "line 5, column 46");
     desk.write("a.pts", format!("\u{feff}{}", ACTION.replace('\n', "\r\n")));
-    assert!(desk.run(&["actions", "add", "s", "a.pts", "--reason", "It recurs."]).ok().contains("is stored"));
+    assert!(desk.run(&["actions", "add", "s", "a.pts", "--rationale", "It recurs."]).ok().contains("is stored"));
     assert!(desk.run(&["actions", "add", "s", "a.pts"]).ok().contains("is unchanged"));
 
     desk.run(&["send", "s", "go"]).fails(3, "content: milk");
@@ -35,7 +35,8 @@ fn an_action_is_added_run_with_approval_counted_and_rolled_back() {
 
     desk.write("a.pts", ACTION.replace("\"filed\"", "\"kept\""));
     desk.run(&["actions", "add", "s", "a.pts"]).ok();
-    desk.run(&["actions", "rollback", "s", "ToFileNote"]).ok();
+    let rolled_back = desk.json(&["actions", "rollback", "s", "ToFileNote"]).remove(0);
+    assert_eq!(rolled_back["revision"], desk.json(&["actions", "list", "s"])[0]["revision"]);
     assert!(desk.run(&["actions", "show", "s"]).ok().contains(ACTION));
     desk.run(&["actions", "remove", "s", "ToFileNote"]).ok();
     assert_in_order(&desk.run(&["actions", "show", "s", "ToFileNote"]).ok(), &["removed", "Rolled back", "It recurs."]);
@@ -54,9 +55,9 @@ fn promotion_shows_the_review_and_takes_only_the_reviewed_revision() {
         &["prototype ToFileNote", "scope", "duplicates", "write_file (has effects, needs approval)"],
     );
     let revision = desk.json(&["actions", "list", "s"])[0]["revision"].to_string();
-    review.fails(3, &format!("--revision {revision}"));
-    desk.run(&["actions", "promote", "s", "ToFileNote", "--revision", "99"]).fails(1, "Review it again");
-    desk.run(&["actions", "promote", "s", "ToFileNote", "--revision", &revision]).ok();
+    review.fails(3, &format!("--if-revision {revision}"));
+    desk.run(&["actions", "promote", "s", "ToFileNote", "--if-revision", "99"]).fails(1, "Review it again");
+    desk.run(&["actions", "promote", "s", "ToFileNote", "--if-revision", &revision]).ok();
 
     desk.run(&["send", "other", "go", "--allow", "write_file"]).fails(0, "→ write_file {\"content\":\"eggs\"");
     assert_eq!(desk.json(&["actions", "list", "other"])[0]["uses"], 1);

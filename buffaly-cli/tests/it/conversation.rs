@@ -108,3 +108,27 @@ fn only_a_worker_of_its_pool_runs_a_session() {
     desk.run(&["work", "--until-idle", "--pool", "lab"]).ok();
     assert_eq!(desk.requests().len(), 1);
 }
+
+#[test]
+fn an_idle_worker_says_which_turns_failed_and_which_sessions_wait_for_approval() {
+    let desk = Desk::scripted(|request| match request.to_string().contains("Refuse.") {
+        true => Reply::Refuse(401, "bad key"),
+        false => Reply::Call("run_command", json!({"command": "true"})),
+    });
+    desk.run(&["send", "earlier", "go"]).fails(3, "waits");
+    desk.run(&["send", "bad", "Refuse.", "--no-wait"]).ok();
+    let ran = desk.run(&["work", "--until-idle"]);
+    assert!(ran.err.contains("A turn of session bad failed"), "{}", ran.err);
+    ran.fails(0, "Session earlier still waits for approval; see `buffaly status earlier`");
+}
+
+#[test]
+fn compact_starts_no_turn_and_leaves_a_session_with_work_to_its_worker() {
+    let desk = Desk::new([]);
+    desk.run(&["send", "s", "one"]).ok();
+    desk.run(&["send", "s", "two", "--no-wait"]).ok();
+    assert_eq!(desk.json(&["compact", "s"]), [json!({"compaction_due": true})]);
+    assert_eq!((desk.requests().len(), &desk.status("s")["queued"]), (1, &json!(1)));
+    let worked = desk.run(&["work", "--until-idle"]);
+    crate::desk::assert_in_order(&worked.err, &["Compacted entries", "Turn answered."]);
+}

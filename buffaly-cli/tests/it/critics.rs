@@ -24,25 +24,25 @@ fn the_critic_learns_and_a_person_lists_promotes_and_forgets() {
         (false, [.., found]) => say(found),
         _ => say("Noted."),
     });
-    desk.run(&["memory", "s"]).fails(1, "does not exist");
+    desk.run(&["memory", "list", "s"]).fails(1, "does not exist");
     let with = ["--with", "online-memory-critic,code-review", "--companion-model", "openai-chat:critic"];
     desk.run(&[&["send", "s", "Dana Reyes owns billing."], &with[..]].concat()).ok();
-    assert_eq!(desk.run(&["memory", "s", "list"]).ok(), "Dana : Entity  Dana Reyes\n");
-    for show in [&["memory", "s", "show"][..], &["memory", "s", "show", "Dana"]] {
+    assert_eq!(desk.run(&["memory", "list", "s"]).ok(), "Dana : Entity  Dana Reyes\n");
+    for show in [&["memory", "show", "s"][..], &["memory", "show", "s", "Dana"]] {
         assert_in_order(&desk.run(show).ok(), &["from turn", "\"Dana Reyes owns billing\"", DANA]);
     }
-    assert!(desk.run(&["companions", "s", "ledger", "online-memory-critic"]).ok().contains("changed: A lasting"));
-    assert!(desk.run(&["companions", "s", "ledger", "code-review"]).ok().contains("declined"));
+    assert!(desk.run(&["companions", "ledger", "s", "online-memory-critic"]).ok().contains("changed: A lasting"));
+    assert!(desk.run(&["companions", "ledger", "s", "code-review"]).ok().contains("declined"));
 
     let finds = |session| desk.run(&["send", session, "Who owns billing?"]).ok().contains(DANA);
     assert!(finds("s") && !finds("other"));
-    desk.run(&["memory", "s", "promote", "Nobody"]).fails(1, "no entity \"Nobody\"");
-    desk.run(&["memory", "s", "promote", "Dana"]).ok();
-    desk.run(&["memory", "s", "forget", "Dana"]).fails(0, "promoted one remains");
-    desk.run(&["memory", "s", "forget", "Dana"]).fails(1, "is promoted");
-    assert!(finds("other") && desk.json(&["memory", "s"]).is_empty());
-    assert_eq!(desk.json(&["memory", "s", "--promoted"])[0]["promoted_from"], "s");
-    desk.run(&["memory", "s", "forget", "Dana", "--promoted"]).ok();
+    desk.run(&["memory", "promote", "s", "Nobody"]).fails(1, "no entity \"Nobody\"");
+    desk.run(&["memory", "promote", "s", "Dana"]).ok();
+    desk.run(&["memory", "forget", "s", "Dana"]).fails(0, "promoted one remains");
+    desk.run(&["memory", "forget", "s", "Dana"]).fails(1, "is promoted");
+    assert!(finds("other") && desk.json(&["memory", "list", "s"]).is_empty());
+    assert_eq!(desk.json(&["memory", "list", "s", "--promoted"])[0]["promoted_from"], "s");
+    desk.run(&["memory", "forget", "s", "Dana", "--promoted"]).ok();
     assert!(!finds("other"));
 }
 
@@ -91,7 +91,7 @@ fn the_reviewer_reads_the_commit_that_a_turn_made_in_git_and_no_other() {
     let patch = results(&reviews()[1])[0].to_owned();
     assert_in_order(&patch, &[&hash, "Add sum", "+a - b", "Protected files left out: 1"]);
     assert!(!patch.contains("uncommitted") && !patch.contains("companion-model"), "{patch}");
-    let ledger = desk.json(&["companions", "s", "ledger", "code-review"]);
+    let ledger = desk.json(&["companions", "ledger", "s", "code-review"]);
     let findings: Vec<_> = ledger.iter().map(|record| record["review"]["finding"].clone()).collect();
     assert_eq!(findings, [json!("declined"), json!({"verdict": "findings"}), json!("declined")]);
     assert_eq!(ledger[1]["review"]["details"]["commits"], json!([hash.trim()]));

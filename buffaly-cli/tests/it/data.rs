@@ -37,7 +37,7 @@ fn an_import_is_on_the_timeline_at_once_and_a_broken_one_creates_nothing() {
 fn a_fork_outlives_the_purge_of_its_source() {
     let desk = Desk::new([]);
     desk.run(&["send", "s", "first ask"]).ok();
-    let turn = desk.status("s")["latest_turn"]["key"].to_string();
+    let turn = desk.status("s")["latest_turn"]["turn"].to_string();
     desk.run(&["send", "s", "second ask"]).ok();
     desk.run(&["fork", "s", "copy", "--turn", &turn]).ok();
     desk.run(&["purge", "s"]).fails(2, "--yes");
@@ -83,4 +83,51 @@ fn keys_and_named_secrets_reach_neither_the_store_nor_the_model() {
     for text in [desk.last_request().to_string(), desk.run(&["export", "s"]).ok()] {
         assert!(text.contains("B=[secret]") && variables.iter().all(|(_, value)| !text.contains(value)), "{text}");
     }
+}
+
+#[test]
+fn an_export_names_the_members_that_it_leaves_out() {
+    let desk = crate::children::writers();
+    desk.run(&["send", "s", "go", "--allow", "write_file"]).ok();
+    let ran = desk.run(&["export", "s"]);
+    crate::desk::assert_in_order(&ran.err, &["leaves out its children and companions", "s/a-", "s/b-"]);
+    assert_eq!(desk.run(&["export", desk.json(&["sessions"])[1]["key"].as_str().unwrap()]).err, "");
+}
+
+#[test]
+fn restore_reads_utf_16_and_says_what_else_it_was_given() {
+    let desk = Desk::new([]);
+    for (content, cause) in [
+        (&b"{\"role\": \"user\", \"content\": \"hi\"}"[..], "`buffaly import SESSION FILE`"),
+        (b"\n", "it is empty"),
+        (b"SQLite format 3\0", "does not begin as a file from `buffaly export`"),
+        (b"\xff\xfe{\0\"", "cut short"),
+    ] {
+        desk.write("file", content);
+        desk.run(&["restore", "file"]).fails(1, cause);
+    }
+    assert!(!desk.path(".buffaly").exists());
+    desk.run(&["send", "s", "café"]).ok();
+    let export = format!("\u{feff}{}", desk.run(&["export", "s"]).ok().replace('\n', "\r\n"));
+    desk.write("wide", export.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
+    desk.run(&["restore", "wide", "--as", "t"]).ok();
+    assert_eq!(desk.json(&["timeline", "t"]), desk.json(&["timeline", "s"]));
+}
+
+#[test]
+fn copy_takes_every_tenant_and_names_a_session_that_it_leaves_behind() {
+    let desk = Desk::new([]);
+    desk.run(&["copy", "new.db"]).fails(1, "there is no store");
+    assert!(!desk.path("new.db").exists());
+    desk.run(&["send", "s", "remember 8417"]).ok();
+    desk.run(&["send", "s", "go", "--tenant", "acme"]).ok();
+    desk.run(&["copy", "./.buffaly/buffaly.db"]).fails(2, "the store in use");
+    assert_eq!(desk.json(&["copy", "new.db"]), [json!({"copied": 2, "unchanged": 0, "refused": []})]);
+    desk.run(&["send", "s", "again", "--store", "new.db"]).ok();
+    assert!(desk.last_request().to_string().contains("remember 8417"));
+
+    let again = desk.run(&["copy", "new.db", "--json"]);
+    let counts: serde_json::Value = serde_json::from_str(&again.out).unwrap();
+    assert_eq!((&counts["unchanged"], &counts["refused"][0]["key"]), (&json!(1), &json!("s")));
+    again.fails(1, "is left behind");
 }

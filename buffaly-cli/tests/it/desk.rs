@@ -19,6 +19,9 @@ pub(crate) enum Reply {
     /// Streams this text and then stays silent until the client leaves.
     Stall(&'static str),
     Refuse(u16, &'static str),
+    /// The answer of an MCP server.
+    #[cfg_attr(not(unix), allow(dead_code, reason = "only a test for Unix has one"))]
+    Json(Value),
 }
 
 pub(crate) fn say(text: &str) -> Reply {
@@ -42,7 +45,8 @@ pub(crate) fn assert_in_order(text: &str, parts: &[&str]) {
 pub(crate) struct Desk {
     folder: tempfile::TempDir,
     pub(crate) url: String,
-    requests: Arc<Mutex<Vec<Value>>>,
+    /// Each with its request line and headers.
+    requests: Arc<Mutex<Vec<(String, Value)>>>,
 }
 
 pub(crate) struct Ran {
@@ -76,13 +80,13 @@ impl Desk {
     pub(crate) fn scripted(mut script: impl FnMut(&Value) -> Reply + Send + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
-        let requests = Arc::<Mutex<Vec<Value>>>::default();
+        let requests = Arc::<Mutex<Vec<_>>>::default();
         let seen = Arc::clone(&requests);
         std::thread::spawn(move || {
             for stream in listener.incoming().flatten() {
-                let Some(request) = read_request(&stream) else { continue };
+                let Some((head, request)) = read_request(&stream) else { continue };
                 let reply = script(&request);
-                seen.lock().unwrap().push(request);
+                seen.lock().unwrap().push((head, request));
                 std::thread::spawn(move || answer(stream, reply));
             }
         });
@@ -102,7 +106,12 @@ impl Desk {
     }
 
     pub(crate) fn requests(&self) -> Vec<Value> {
-        self.requests.lock().unwrap().clone()
+        self.requests.lock().unwrap().iter().map(|(_, body)| body.clone()).collect()
+    }
+
+    #[cfg(unix)]
+    pub(crate) fn heads(&self) -> Vec<String> {
+        self.requests.lock().unwrap().iter().map(|(head, _)| head.clone()).collect()
     }
 
     pub(crate) fn last_request(&self) -> Value {
@@ -172,15 +181,15 @@ pub(crate) fn wait_for(what: &str, mut condition: impl FnMut() -> bool) {
     }
 }
 
-/// The body of a chat request. Anything else is answered with 404.
-fn read_request(mut stream: &TcpStream) -> Option<Value> {
+/// The head and the body of a chat request. Anything else is answered with 404.
+fn read_request(mut stream: &TcpStream) -> Option<(String, Value)> {
     let mut reader = BufReader::new(stream);
     let head: Vec<_> = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
     let length = head.iter().find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
     let mut body = vec![0; length.unwrap_or(0)];
     reader.read_exact(&mut body).ok()?;
     if head.first()?.contains("POST ") && !head.first()?.contains("/api/show") {
-        return serde_json::from_slice(&body).ok();
+        return Some((head.join("\n"), serde_json::from_slice(&body).ok()?));
     }
     write!(stream, "HTTP/1.1 404 Not Found\r\nconnection: close\r\ncontent-length: 0\r\n\r\n").ok().and(None)
 }
@@ -202,8 +211,10 @@ fn answer(mut stream: TcpStream, reply: Reply) -> std::io::Result<()> {
         }
         Reply::Stall(text) => (200, event(json!({"content": text}), Value::Null)),
         Reply::Refuse(status, message) => (*status, json!({"error": {"message": message}}).to_string()),
+        Reply::Json(body) => (200, body.to_string()),
     };
-    write!(stream, "HTTP/1.1 {status} X\r\ncontent-type: text/event-stream\r\nconnection: close\r\n\r\n{body}")?;
+    let kind = if matches!(reply, Reply::Json(_)) { "application/json" } else { "text/event-stream" };
+    write!(stream, "HTTP/1.1 {status} X\r\ncontent-type: {kind}\r\nconnection: close\r\n\r\n{body}")?;
     if matches!(reply, Reply::Stall(_)) {
         stream.read_to_end(&mut Vec::new())?;
     }

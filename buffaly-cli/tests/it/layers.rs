@@ -9,9 +9,9 @@ fn the_plan_is_edited_from_the_command_and_the_agent_is_told() {
     desk.run(&["send", "s", "go"]).ok();
     assert!(desk.last_request().to_string().contains("[todo] 1. Find it"));
     let seen = desk.json(&["plan", "s"])[0]["revision"].to_string();
-    let plan = desk.run(&["plan", "s", "--done", "1", "--revision", &seen]).ok();
+    let plan = desk.run(&["plan", "s", "--done", "1", "--if-revision", &seen]).ok();
     assert!(plan.contains("[done] 1. Find it") && plan.contains("Next: step 2"), "{plan}");
-    desk.run(&["plan", "s", "--remove", "2", "--revision", &seen]).fails(1, "has changed since it was read");
+    desk.run(&["plan", "s", "--remove", "2", "--if-revision", &seen]).fails(1, "has changed since it was read");
     desk.run(&["plan", "s", "--done", "9"]).fails(1, "no step 9");
     desk.run(&["send", "s", "go on"]).ok();
     assert!(desk.last_request().to_string().contains("[done] 1. Find it"));
@@ -31,19 +31,19 @@ fn scratch_holds_the_notes_of_the_agent_and_of_the_user() {
 #[test]
 fn a_task_closes_only_with_a_passed_check_evidence_and_a_waiver() {
     let desk = Desk::new([Reply::Call("run_command", json!({"command": "echo ok"}))]);
-    desk.run(&["tasks", "s", "open", "Ship", "--criterion", "Report", "--criterion", "Review", "--check", "echo ok"])
+    desk.run(&["tasks", "open", "s", "Ship", "--criterion", "Report", "--criterion", "Review", "--check", "echo ok"])
         .ok();
-    desk.run(&["tasks", "s", "close", "1"]).fails(1, "`echo ok` has not run");
+    desk.run(&["tasks", "close", "s", "1"]).fails(1, "`echo ok` has not run");
     desk.run(&["send", "s", "go", "--allow", "run_command"]).ok();
-    desk.run(&["tasks", "s", "cite", "1", "1", "artifact:report.bin"]).fails(1, "no artifact");
+    desk.run(&["tasks", "cite", "s", "1", "1", "artifact:report.bin"]).fails(1, "no artifact");
     desk.write("report.bin", [0xff, 0, 1]);
-    desk.run(&["artifacts", "s", "put", "report.bin"]).ok();
-    assert_eq!(desk.command(&["artifacts", "s", "show", "report.bin"]).output().unwrap().stdout, [0xff, 0, 1]);
-    desk.run(&["tasks", "s", "cite", "task-01", "1", "artifact:report.bin"]).ok();
-    desk.run(&["tasks", "s", "close", "1"]).fails(1, "criterion 2 cites no evidence");
-    desk.run(&["tasks", "s", "waive", "1", "2", "--reason", "nobody is in", "--by", "lead"]).ok();
-    assert!(desk.run(&["tasks", "s", "close", "1"]).ok().contains("waived by lead"));
-    assert_eq!(desk.json(&["tasks", "s"])[0]["status"], "closed");
+    desk.run(&["artifacts", "put", "s", "report.bin"]).ok();
+    assert_eq!(desk.command(&["artifacts", "show", "s", "report.bin"]).output().unwrap().stdout, [0xff, 0, 1]);
+    desk.run(&["tasks", "cite", "s", "task-01", "1", "artifact:report.bin"]).ok();
+    desk.run(&["tasks", "close", "s", "1"]).fails(1, "criterion 2 cites no evidence");
+    desk.run(&["tasks", "waive", "s", "1", "2", "--reason", "nobody is in", "--by", "lead"]).ok();
+    assert!(desk.run(&["tasks", "close", "s", "1"]).ok().contains("waived by lead"));
+    assert_eq!(desk.json(&["tasks", "list", "s"])[0]["status"], "closed");
 }
 
 #[test]
@@ -51,9 +51,9 @@ fn a_pinned_file_comes_back_after_a_compaction_and_an_unpinned_one_is_only_named
     let desk = Desk::new([say("one"), say("We greeted each other.")]);
     desk.write("rules.md", "Never deploy on Friday.\r\n");
     desk.write("spec.md", "The port is 8417.");
-    desk.run(&["files", "s", "put", "rules.md", "--pin"]).ok();
-    desk.run(&["files", "s", "put", "spec.md"]).ok();
-    assert_eq!(desk.run(&["files", "s", "show", "rules.md"]).ok(), "Never deploy on Friday.\r\n");
+    desk.run(&["files", "put", "s", "rules.md", "--pin"]).ok();
+    desk.run(&["files", "put", "s", "spec.md"]).ok();
+    assert_eq!(desk.run(&["files", "show", "s", "rules.md"]).ok(), "Never deploy on Friday.\r\n");
     desk.run(&["send", "s", "hello there"]).ok();
     assert!(desk.run(&["compact", "s", "--summary-model", "openai-chat:small"]).ok().contains("by handoff"));
     assert_eq!(desk.last_request()["model"], "small");
@@ -77,6 +77,10 @@ fn recover_shows_the_target_its_files_and_the_logs() {
     let text = |title: &str| sections.iter().find(|section| section["title"] == title).unwrap()["text"].to_string();
     assert!(text("Target files").contains("index.html"), "{recovery}");
     assert!(text("Logs").contains("read_file"), "{recovery}");
+    let names: Vec<_> = sections.iter().map(|section| section["name"].as_str().unwrap()).collect();
+    let promised = "session plan scratch tasks target_files artifacts timeline logs git unfinished_calls next_step";
+    assert_eq!(names.join(" "), promised);
+    assert_eq!((&recovery["state"], &recovery["next_step"]["id"]), (&json!("idle"), &json!(1)));
     assert!(text("Next step").contains("Fix the title"));
 }
 

@@ -12,6 +12,7 @@ mod critics;
 mod data;
 mod desk;
 mod evaluate;
+mod grammar;
 mod json;
 mod layers;
 mod models;

@@ -11,7 +11,7 @@ fn a_swapped_model_is_checked_stored_and_used_until_it_is_reset() {
     // Nothing is detected for a session that has a model of its own.
     run(&mut desk.bare(&["send", "s", "two"])).ok();
     assert_eq!(
-        (&desk.last_request()["model"], &desk.status("s")["context"]["window"]),
+        (&desk.last_request()["model"], &desk.status("s")["context"]["context_tokens"]),
         (&"other".into(), &50_000.into())
     );
     desk.run(&["model", "s", "--reset"]).ok();

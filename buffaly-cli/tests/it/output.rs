@@ -24,7 +24,7 @@ pub(crate) fn unruly() -> Desk {
     let ran = desk.run(&["send", "s", "go", "--log", "debug"]);
     assert!(!has_control(&ran.err), "{}", ran.err);
     assert_eq!(ran.ok(), format!("{UNRULY}\n"));
-    for edit in [["files", "s", "put", "a.txt"], ["artifacts", "s", "put", "a.txt"]] {
+    for edit in [["files", "put", "s", "a.txt"], ["artifacts", "put", "s", "a.txt"]] {
         desk.run(&edit).ok();
     }
     desk.run(&["send", "s", "again"]).fails(3, "hidden \\u001b[2J");
@@ -42,9 +42,8 @@ fn a_report_spells_out_control_characters_even_in_a_pipe_and_content_stays_whole
     }
     assert_eq!(desk.json(&["scratch", "s"])[0]["value"].as_str().unwrap().trim_end(), UNRULY);
     for layer in ["files", "artifacts"] {
-        assert_eq!(desk.run(&[layer, "s", "show", "a.txt"]).ok(), UNRULY);
+        assert_eq!(desk.run(&[layer, "show", "s", "a.txt"]).ok(), UNRULY);
     }
-    desk.run(&["artifacts", "s", "show", "a.txt", "--json"]).fails(2, "leave out --json");
 }
 
 #[test]
@@ -59,8 +58,8 @@ fn every_command_has_help_without_the_settings_and_still_takes_them() {
             commands.extend((name != "help").then(|| [&command[..], &[name.to_owned()]].concat()));
         }
     }
-    for place in [0, 2, 5] {
-        let mut arguments = vec!["tasks", "s", "open", "Ship", "--criterion=Sent"];
+    for place in [0, 1, 2, 5] {
+        let mut arguments = vec!["tasks", "open", "s", "Ship", "--criterion=Sent"];
         let store = format!("--store={place}.db");
         arguments.insert(place, &store);
         desk.run(&arguments).ok();
@@ -113,4 +112,14 @@ fn the_timeline_names_each_day_once_and_sets_turns_apart() {
     let shown = desk.run(&["timeline", "s"]).ok();
     let last = shown.rsplit("\n\n").next().unwrap();
     assert_eq!(last.matches("turn.started").count(), 1, "{shown}");
+}
+
+#[test]
+fn an_approval_shows_the_path_around_a_long_content_and_spells_out_what_has_no_width() {
+    let content = format!("a\u{200b}b\u{200d}c\u{200f}d\u{e0041}e\u{fe0f}\n{}", "line\n".repeat(30));
+    let desk = Desk::new([Reply::Call("write_file", json!({"path": "a.txt", "content": content}))]);
+    let spelt = r"content: a\u200bb\u200dc\u200fd\udb40\udc41e\ufe0f";
+    let ran = desk.run(&["send", "s", "go"]);
+    assert_in_order(&ran.err, &["path: a.txt", spelt, "│ line", "(That was write_file, with path: a.txt.)"]);
+    assert_eq!(desk.status("s")["approvals"][0]["arguments"]["content"], content);
 }

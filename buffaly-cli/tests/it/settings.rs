@@ -75,7 +75,7 @@ fn with_no_model_and_nothing_to_detect_it_says_what_to_do() {
 fn a_wrong_setting_is_named() {
     let desk = Desk::new([]);
     for (file, cause) in [
-        ("modle = 'x'", "unknown field `modle`"),
+        ("modle = 'x'", "there is no key `modle`; did you mean `model`?"),
         ("context-tokens = 'many'", "line 1"),
         ("allow = ['run_comand']", "run_comand"),
         ("temperature = -1.0", "temperature"),
@@ -91,8 +91,8 @@ fn a_wrong_setting_is_named() {
             "only tools that its parent has",
         ),
         ("budget = { dollars = -1 }", "from 0 up"),
-        ("budget = { token = 5 }", "unknown field `token`"),
-        ("answer-timeout-seconds = 0", "nonzero"),
+        ("budget = { token = 5 }", "there is no key `token`"),
+        ("answer-timeout-seconds = 0", "from 1 up"),
         ("[profiles.ops]\ncompanion-model = 'openai-chat:m'", "top level"),
         ("lease-seconds = 0", "lease-seconds"),
         ("profile = 'ops'", "[profiles.ops]"),
@@ -107,4 +107,67 @@ fn a_wrong_setting_is_named() {
     desk.write("buffaly.toml", "");
     desk.run(&["send", "s", "go", "--model", "qwen3"]).fails(2, "provider:name");
     assert!(run(desk.command(&["sessions"]).env("BUFFALY_MODLE", "x")).err.contains("did you mean BUFFALY_MODEL"));
+}
+
+#[test]
+fn a_wrong_value_is_explained_in_the_words_of_the_file_and_never_quoted() {
+    let desk = Desk::new([]);
+    for (file, cause) in [
+        ("\ncontext-tokens = '8000'", "line 2: `context-tokens` must be a whole number from 0 up, without quotes"),
+        ("max-rounds = -1", "`max-rounds` must be a whole number from 0 up\n"),
+        ("max-rounds = 99_999_999_999", "too large"),
+        ("temperature = true", "`temperature` must be a number"),
+        ("workspace = 5", "`workspace` must be text in quotes"),
+        ("budget = 5", "`budget` must be a table"),
+        ("builtins = 'plan'", "`builtins` must be a list"),
+        ("allow = 5", "`allow` must be a list of names"),
+        ("search = 'sk-secret'", "`search` must be one of: hybrid, keyword"),
+        ("search = true", "`search` must be text in quotes"),
+        ("[models.m]\nimages = 'no'", "`images` must be true or false, without quotes"),
+        ("[models.m]\nprices = { input = 1 }", "`prices` needs the key `output`"),
+        ("[providers.p]\nheaders = 'Bearer sk-secret'", "`headers` must be a table"),
+    ] {
+        desk.write("buffaly.toml", file);
+        let ran = desk.run(&["sessions"]);
+        assert!(!ran.err.contains("sk-secret"), "{}", ran.err);
+        ran.fails(2, cause);
+    }
+}
+
+#[test]
+fn a_secret_whose_variable_is_not_set_gets_a_warning() {
+    let desk = Desk::new([]);
+    desk.write("buffaly.toml", "secrets = ['DB_PASSWORD', 'DB_PASWORD', 'hunter2!']");
+    let ran = run(desk.command(&["send", "s", "go"]).env("DB_PASSWORD", "long enough to scrub"));
+    assert!(ran.err.matches("warning").count() == 2 && !ran.err.contains("hunter2"), "{}", ran.err);
+    ran.fails(0, "`secrets` names DB_PASWORD, which is not set");
+}
+
+#[test]
+fn a_path_that_begins_with_a_tilde_is_in_the_home_folder() {
+    let desk = Desk::new([Reply::Call("write_file", serde_json::json!({"path": "a.txt", "content": "x"}))]);
+    std::fs::create_dir_all(desk.path("home/work")).unwrap();
+    desk.write("home/mcp.json", r#"{"mcpServers": {}}"#);
+    desk.write(
+        "home/b.toml",
+        "store = '~/db/s.db'\nworkspace = '~/work'\nskills = '~/work'\nmcp-config = '~/mcp.json'",
+    );
+    for line in [&["send", "s", "go", "--allow=write_file"][..], &["index"]] {
+        let mut command = desk.command(line);
+        command.envs(["HOME", "USERPROFILE"].map(|name| (name, desk.path("home"))));
+        run(command.env("BUFFALY_CONFIG", "~/b.toml").arg("--index=~/index.db")).ok();
+    }
+    assert!(["home/db/s.db", "home/work/a.txt", "home/index.db"].iter().all(|file| desk.path(file).exists()));
+    assert!(!desk.path("~").exists() && !desk.path("home/~").exists());
+}
+
+#[test]
+fn the_default_folder_is_hidden_from_git_unless_the_user_undoes_that() {
+    let desk = Desk::new([]);
+    desk.run(&["send", "s", "go", "--store", "data/s.db"]).ok();
+    desk.run(&["send", "s", "go"]).ok();
+    assert_eq!((desk.read(".buffaly/.gitignore").as_str(), desk.path("data/.gitignore").exists()), ("*\n", false));
+    std::fs::remove_file(desk.path(".buffaly/.gitignore")).unwrap();
+    desk.run(&["send", "s", "go"]).ok();
+    assert!(!desk.path(".buffaly/.gitignore").exists());
 }

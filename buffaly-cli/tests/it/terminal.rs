@@ -136,9 +136,19 @@ fn a_question_gives_way_to_a_decision_from_another_process() {
 #[test]
 fn a_terminal_gets_no_control_characters_from_content_or_an_export() {
     let desk = crate::output::unruly();
-    for command in ["files s show a.txt", "artifacts s show a.txt", "export s"] {
+    for command in ["files show s a.txt", "artifacts show s a.txt", "export s"] {
         let shown = attended(&desk, &command.split(' ').collect::<Vec<_>>()).exp_eof().unwrap();
         // The terminal's reader takes each byte for a character, so only the spelling can be looked for.
         assert!(shown.contains("\\u009b2J") && shown.contains("\\u202e") && !shown.contains('\u{1b}'), "{command}");
     }
+}
+
+#[test]
+fn a_slow_model_is_waited_for_visibly() {
+    let desk = Desk::new([Reply::Stall("")]);
+    let mut chat = chat(&desk);
+    answer(&mut chat, "> ", "go");
+    chat.exp_string("Waiting for a reply (").unwrap();
+    chat.send_control('c').unwrap();
+    chat.exp_string("Turn stopped.").unwrap();
 }

@@ -30,17 +30,17 @@ fn a_sleeping_turn_says_until_when_and_send_waits_for_it() {
 #[test]
 fn schedules_are_set_listed_and_removed() {
     let desk = Desk::new([]);
-    desk.run(&["schedules", "s", "set", "a", "every day", "Report."]).fails(2, "not a cron expression");
-    desk.run(&["schedules", "s", "set", "a", "@daily", "Report.", "--zone", "Mars"]).fails(2, "not a time zone");
+    desk.run(&["schedules", "set", "s", "a", "every day", "Report."]).fails(2, "not a cron expression");
+    desk.run(&["schedules", "set", "s", "a", "@daily", "Report.", "--zone", "Mars"]).fails(2, "not a time zone");
     assert!(!desk.path(".buffaly").exists());
 
-    desk.run(&["schedules", "s", "set", "a", "@daily", "Report."]).ok();
-    let set = desk.run(&["schedules", "s", "set", "b", "30 9 * * *", "Check.", "--zone", "Asia/Tokyo"]).ok();
+    desk.run(&["schedules", "set", "s", "a", "@daily", "Report."]).ok();
+    let set = desk.run(&["schedules", "set", "s", "b", "30 9 * * *", "Check.", "--zone", "Asia/Tokyo"]).ok();
     assert_in_order(&set, &["b  30 9 * * * (Asia/Tokyo), next at ", "T00:30:00"]);
     assert!(desk.run(&["status", "s"]).ok().contains("schedule  a  @daily (UTC)"));
-    desk.run(&["schedules", "s", "remove", "a"]).ok();
-    desk.run(&["schedules", "s", "remove", "a"]).fails(1, "no schedule");
-    assert_eq!(desk.json(&["schedules", "s"]).iter().map(|one| &one["name"]).collect::<Vec<_>>(), ["b"]);
+    desk.run(&["schedules", "remove", "s", "a"]).ok();
+    desk.run(&["schedules", "remove", "s", "a"]).fails(1, "no schedule");
+    assert_eq!(desk.json(&["schedules", "list", "s"]).iter().map(|one| &one["name"]).collect::<Vec<_>>(), ["b"]);
     assert_in_order(
         &desk.run(&["timeline", "s"]).ok(),
         &["schedule.set", "a: @daily (UTC)", "Report.", "schedule.removed"],
@@ -51,7 +51,7 @@ fn schedules_are_set_listed_and_removed() {
 #[ignore = "needs up to a minute of real time"]
 fn a_worker_fires_a_schedule() {
     let desk = Desk::new([]);
-    desk.run(&["schedules", "s", "set", "tick", "* * * * *", "Report."]).ok();
+    desk.run(&["schedules", "set", "s", "tick", "* * * * *", "Report."]).ok();
     std::thread::sleep(std::time::Duration::from_secs(5));
     wait_for("the schedule", || desk.run(&["work", "--until-idle"]).err.contains("[s] [schedule tick] Report."));
     assert_in_order(&desk.run(&["timeline", "s"]).ok(), &["schedule.fired", "tick, due at", "[schedule tick] Report."]);

@@ -12,6 +12,7 @@ mod critics;
 mod data;
 mod desk;
 mod evaluate;
+mod format_1;
 mod grammar;
 mod json;
 mod layers;

@@ -18,12 +18,20 @@ impl Tool for Lean {
         spec
     }
 
-    async fn call(&self, mut call: ToolCall) -> Result<ToolOutput, ToolError> {
-        if let Value::Object(fields) = Arc::make_mut(&mut call.arguments) {
-            fields.retain(|_, field| !field.is_null());
-        }
-        self.0.call(call).await
+    async fn call(&self, call: ToolCall) -> Result<ToolOutput, ToolError> {
+        self.0.call(without_nulls(call)).await
     }
+
+    async fn check(&self, call: &ToolCall) -> Result<(), ToolError> {
+        self.0.check(&without_nulls(call.clone())).await
+    }
+}
+
+fn without_nulls(mut call: ToolCall) -> ToolCall {
+    if let Value::Object(fields) = Arc::make_mut(&mut call.arguments) {
+        fields.retain(|_, field| !field.is_null());
+    }
+    call
 }
 
 fn shorten(schema: &mut Value) {

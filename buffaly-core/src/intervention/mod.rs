@@ -10,7 +10,7 @@ pub enum Intervention {
     /// No other tool runs until the agent has written something to Scratch or the Plan.
     PlanFirst,
     /// The agent finds the cause before it fixes anything. Each call with effects waits for
-    /// approval, whatever policy allows, until a person approves one. Those that the model made
+    /// approval, whatever policy says, until a person approves one. Those that the model made
     /// before it read the order are refused.
     DiagnoseFirst,
     /// The agent reports the actual state, from tools.

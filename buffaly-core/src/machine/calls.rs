@@ -23,7 +23,7 @@ pub(super) const DIAGNOSIS_FIRST: &str =
 /// What was found out about a call before its start.
 pub(crate) enum Checked {
     Ruled(Ruling),
-    /// It would wait for a person, and its tool refuses the arguments.
+    /// It would wait for a person, and its tool refuses it.
     Invalid(ToolError),
 }
 

@@ -275,6 +275,11 @@ impl Turn {
 }
 
 impl Slot {
+    /// Whether it has never started, and no person has decided it.
+    pub(crate) fn is_untouched(&self) -> bool {
+        self.decision.is_none() && self.effect.is_none()
+    }
+
     fn new(id: CallId, call: &CallBlock) -> Self {
         let (tool, arguments) = (call.name.clone(), Arc::new(call.arguments.clone()));
         Self {

@@ -1,6 +1,6 @@
 //! Copying sessions without a file between: an export that is restored as it is written.
 
-use std::sync::Arc;
+use std::{io, sync::Arc};
 
 use futures::TryStreamExt;
 
@@ -29,11 +29,12 @@ pub struct Copied {
 /// Copies every session of one store into another: all tenants', with children, companions and their
 /// ledgers, pending messages, timers and promoted definitions. `progress` hears of each before its turn.
 ///
-/// Shut down every worker of both stores first, and use only the new one afterwards, or both will do
+/// Let the old store's workers [come to rest](crate::Runtime::until_idle), shut down those of both, and use only the new one afterwards, or both will do
 /// the unfinished work. The old store is not changed.
 ///
 /// Each session is copied whole or not at all, so after an error or a crash it can be run again. A session
-/// is [refused](Copied::refused) if it is damaged, a worker holds it, or the new store has a different one of its name.
+/// is [refused](Copied::refused) if it is damaged, a worker holds it, it has messages on their way to its team, or
+/// the new store has a different one of its name.
 ///
 /// ```
 /// # async fn demo(old: impl buffaly_core::store::Store, new: impl buffaly_core::store::Store) -> buffaly_core::Result<()> {
@@ -78,21 +79,18 @@ async fn copy_session(from: &Arc<Shared>, to: &Arc<Shared>, row: &SessionRow) ->
         let message = format!("a worker holds session {id}; shut it down, or wait for its lease to end");
         return Err(Error::new(ErrorKind::Conflict, message));
     }
-    match to.store.list(List::one(id.clone())).await?.pop().filter(|there| there.pool != RESTORING) {
-        None => {
-            pipe(&Link::new(from, id), None, to, id.clone(), Purpose::Move(row.incarnation)).await?;
-            Ok(Outcome::Copied)
-        }
-        Some(there)
-            if there.incarnation == row.incarnation && latest(from, row).await? == latest(to, &there).await? =>
-        {
-            Ok(Outcome::Unchanged)
-        }
-        Some(_) => Err(Error::new(
-            ErrorKind::Conflict,
-            format!("the new store has a different session {id}; purge it there to copy this one"),
-        )),
-    }
+    let Some(there) = to.store.list(List::one(id.clone())).await?.pop().filter(|there| there.pool != RESTORING) else {
+        pipe(&Link::new(from, id), None, to, id.clone(), Purpose::Move(row.incarnation)).await?;
+        return Ok(Outcome::Copied);
+    };
+    let fault = if there.incarnation != row.incarnation {
+        "the new store has another session of that name; purge the one that you do not want"
+    } else if latest(from, row).await? != latest(to, &there).await? {
+        "it was copied before, and has changed since in one store or both; compare them before you purge either"
+    } else {
+        return Ok(Outcome::Unchanged);
+    };
+    Err(Error::new(ErrorKind::Conflict, format!("cannot copy session {id}: {fault}")))
 }
 
 /// What changes whenever a session does: its last record, and the keys of its mail.
@@ -113,8 +111,13 @@ pub(super) async fn pipe(
     let (writer, reader) = tokio::io::duplex(1 << 16);
     let restoring = restore::restore(to, tokio::io::BufReader::new(reader), |_| copy, purpose);
     match tokio::join!(transfer::export(source, until, writer), restoring) {
-        // Each side fails when the other does, and only a broken pipe is of kind `Other`.
-        (Err(error), _) if error.kind() != ErrorKind::Other => Err(error),
+        // Each side fails when the other does.
+        (Err(error), _) if !is_broken_pipe(&error) => Err(error),
         (_, copy) => copy,
     }
+}
+
+fn is_broken_pipe(error: &Error) -> bool {
+    let cause = std::error::Error::source(error).and_then(|cause| cause.downcast_ref::<io::Error>());
+    error.kind() == ErrorKind::Other && cause.is_some_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
 }

@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use serde_json::error::Category;
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt};
 
 use super::{
@@ -44,8 +45,10 @@ impl<R: AsyncBufRead + Unpin> Lines<R> {
             }
             let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii();
             if !text.is_empty() {
-                let line = serde_json::from_slice(text)
-                    .map_err(|cause| self.fault(&format!("is not a line of a UTF-8 export ({cause})")))?;
+                let line = serde_json::from_slice(text).map_err(|cause| match cause.classify() {
+                    Category::Eof if !bytes.ends_with(b"\n") => self.fault("is incomplete: the export is cut short"),
+                    _ => self.fault(&format!("is not a line of a UTF-8 export ({cause})")),
+                })?;
                 if !matches!(line, Line::End { .. }) {
                     self.checksum.add(&line);
                 }
@@ -211,6 +214,18 @@ async fn publish(link: &Link, mut commit: Commit, purpose: Purpose, is_renamed: 
             return Err(Error::invalid("the export does not say how its session was created; nothing was restored"));
         }
     }
+    let is_move = matches!(purpose, Purpose::Move(_));
+    // Only the old store knows which of its letters have arrived.
+    if is_move && !state.outbox.is_empty() {
+        return Err(Error::new(
+            ErrorKind::Conflict,
+            format!(
+                "session {} has messages on their way to its team, which would arrive twice; \
+                 run a worker on the old store until it is idle, and copy to an empty one",
+                link.id()
+            ),
+        ));
+    }
     let additions = match purpose {
         Purpose::Fork(forked) => vec![Body::SessionForked(forked)],
         _ if is_renamed => leave_team(&state)?,
@@ -224,7 +239,7 @@ async fn publish(link: &Link, mut commit: Commit, purpose: Purpose, is_renamed: 
     // A message that waited when a fork was made never arrived in it, so its key stays free.
     commit.consume.extend(state.queue.iter().map(|input| Request::input_key(&input.id)));
     commit.values.extend(load::snapshot(&state));
-    commit.summary = Summary::from_state(&state, now).map(|summary| summary.to_json());
+    commit.summary = Summary::from_state(&state, now).filter(|_| !is_move).map(|summary| summary.to_json());
     let is_at_rest = state.activity() == SessionState::Idle && state.outbox.is_empty() && state.schedules.is_empty();
     commit.then = if is_at_rest { Then::Release } else { Then::WakeAfter(Duration::ZERO) };
     shared.store.commit(commit).await?;

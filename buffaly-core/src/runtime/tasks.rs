@@ -105,7 +105,8 @@ impl Tasks {
                 );
             }
             Action::Check(id) => self.call(id, state, scope).into_iter().for_each(|(call, tool)| {
-                self.running.spawn(check(Arc::clone(&reach), tool, call).instrument(span.clone()));
+                let is_new = state.slot(id).is_some_and(|slot| slot.is_untouched());
+                self.running.spawn(check(Arc::clone(&reach), is_new.then_some(tool), call).instrument(span.clone()));
             }),
             Action::Run(id) => self.call(id, state, scope).into_iter().for_each(|(call, tool)| {
                 self.running.spawn(run(Arc::clone(&reach), tool, call).instrument(span.clone()));
@@ -299,7 +300,8 @@ impl Tasks {
     }
 }
 
-async fn check(reach: Arc<Reach>, tool: Arc<dyn Tool>, call: ToolCall) -> Report {
+/// Asks the policies. Before a person is asked, so is the tool, if it is given.
+async fn check(reach: Arc<Reach>, tool: Option<Arc<dyn Tool>>, call: ToolCall) -> Report {
     let mut strictest = Ruling::Allow;
     for policy in &reach.profile.policies {
         strictest =
@@ -310,8 +312,9 @@ async fn check(reach: Arc<Reach>, tool: Arc<dyn Tool>, call: ToolCall) -> Report
             });
     }
     let would_ask = matches!(strictest, Ruling::Ask(_)) || strictest == Ruling::Allow && call.spec.needs_approval;
-    // A check that panics says nothing about the arguments.
-    if would_ask && let Ok(Err(fault)) = catch_panic(async { tool.check(&call) }).await {
+    if let Some(tool) = tool.filter(|_| would_ask)
+        && let Ok(Ok(Err(fault))) = timeout(POLICY_TIMEOUT, catch_panic(async { tool.check(&call).await })).await
+    {
         return Report::Checked(call.id, Checked::Invalid(fault));
     }
     Report::Checked(call.id, Checked::Ruled(strictest))

@@ -133,7 +133,7 @@ impl Tool for FnTool {
         (self.run)(call).await
     }
 
-    fn check(&self, call: &ToolCall) -> Result<(), ToolError> {
+    async fn check(&self, call: &ToolCall) -> Result<(), ToolError> {
         (self.check)(call)
     }
 }

@@ -49,9 +49,11 @@ pub trait Tool: Send + Sync + 'static {
     /// Runs one call.
     async fn call(&self, call: ToolCall) -> Result<ToolOutput, ToolError>;
 
-    /// Refuses arguments that cannot work, so that no person is asked to approve them. It must be quick,
-    /// and change nothing. A call that needs no approval runs without it, so `call` checks them too.
-    fn check(&self, _call: &ToolCall) -> Result<(), ToolError> {
+    /// Refuses a call that cannot work, such as one with bad arguments, so that no person is asked to approve it.
+    ///
+    /// It changes nothing. It runs only when the tool or a policy is about to ask, so `call` checks again.
+    /// If it panics or takes over a minute, the person is asked.
+    async fn check(&self, _call: &ToolCall) -> Result<(), ToolError> {
         Ok(())
     }
 }
@@ -68,8 +70,8 @@ macro_rules! forward {
                 (**self).call(call).await
             }
 
-            fn check(&self, call: &ToolCall) -> Result<(), ToolError> {
-                (**self).check(call)
+            async fn check(&self, call: &ToolCall) -> Result<(), ToolError> {
+                (**self).check(call).await
             }
         }
     };

@@ -10,7 +10,7 @@
 //! # async fn example() -> buffaly_core::Result<()> {
 //! let demo = McpServer::stdio("demo", "npx").args(["-y", "@modelcontextprotocol/server-everything"]).connect().await?;
 //!
-//! // Each call waits for approval unless a policy allows it.
+//! // Each call waits for approval unless a policy approves it.
 //! let profile = Profile::new("ops").tools(demo.tools()).policy(Rules::new().approve("demo__echo"));
 //!
 //! demo.close().await;

@@ -118,9 +118,9 @@ fn an_export_that_is_cut_altered_or_newer_restores_nothing_and_one_with_other_li
         let (target, lines) = (reader(world, store.clone()).await, exported.lines().collect::<Vec<_>>());
         let mut broken = vec![
             (exported.replace("First answer", "Other answer"), ErrorKind::Invalid, "was changed"),
-            (exported[..exported.len() - 10].into(), ErrorKind::Invalid, "is not a line"),
+            (exported[..exported.len() - 10].into(), ErrorKind::Invalid, "is incomplete: the export is cut short"),
             (exported.repeat(2), ErrorKind::Invalid, "comes after its end"),
-            ("{\"role\": \"user\"}".into(), ErrorKind::Invalid, "line 1 of the export"),
+            ("{\"role\": \"user\"}".into(), ErrorKind::Invalid, "line 1 of the export is not a line"),
             (exported.replacen("\"version\":1", "\"version\":2", 1), ErrorKind::Incompatible, "newer release"),
             (
                 exported.replacen("reader_version\":1", "reader_version\":9", 1),

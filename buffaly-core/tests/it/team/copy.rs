@@ -28,7 +28,7 @@ async fn contents(store: &impl Store) -> Vec<(SessionId, String, u64, Vec<Record
     let mut all = Vec::new();
     for row in store.list(List::new(100)).await.unwrap() {
         let records = store.read(Read::new(row.session.clone(), Default::default(), 1000)).await.unwrap();
-        all.push((row.session, format!("{} {}", row.pool, row.incarnation), row.mail, records));
+        all.push((row.session, format!("{} {} {}", row.pool, row.incarnation, row.summary), row.mail, records));
     }
     all
 }
@@ -41,6 +41,7 @@ async fn copy(world: &World, to: impl Store) -> Result<Copied> {
 fn a_copied_store_has_every_tenant_and_team_and_the_work_goes_on_there() {
     simulate(async |world| {
         fill(world).await;
+        tokio::time::sleep(MINUTE).await;
         let (before, new, mut named) = (contents(&world.store).await, MemoryStore::new(), Vec::new());
 
         let copied = store::copy(world.store.clone(), new.clone(), |id| named.push(id.clone())).await.unwrap();
@@ -87,17 +88,52 @@ fn a_copy_names_the_sessions_that_are_held_taken_or_changed_and_copies_the_rest(
         there.session(("north", "desk"), "other").await.unwrap();
         let first = copy(world, new.clone()).await.unwrap();
         assert_eq!((first.sessions, first.refused.len()), (3, 1));
-        assert_fails(Err::<(), _>(first.refused[0].1.clone()), ErrorKind::Conflict, "a different session \"desk\"");
+        assert_fails(Err::<(), _>(first.refused[0].1.clone()), ErrorKind::Conflict, "another session of that name");
         there.purge(("north", "desk")).await.unwrap();
 
         let Process { session, .. } = world.client().await;
         submit(&session, "Late.").await;
         let second = copy(world, new.clone()).await.unwrap();
         assert_eq!((second.sessions, second.unchanged, &second.refused[0].0), (1, 2, session.id()));
+        assert_has(&second.refused[0].1.to_string(), "has changed since");
 
         let Process { session, .. } = world.start(watched(world)).await;
         session.deny(session.next_approval().await.unwrap().id, "no").await.unwrap();
         let third = copy(world, MemoryStore::new()).await.unwrap();
         assert_fails(Err::<(), _>(third.refused[0].1.clone()), ErrorKind::Conflict, "a worker holds");
     });
+}
+
+#[test]
+fn a_copy_after_a_crash_at_any_write_repeats_no_event_or_else_is_refused() {
+    let refusals = Arc::new(std::sync::atomic::AtomicU32::new(0));
+    for write in 1..=14 {
+        let refusals = Arc::clone(&refusals);
+        simulate(async move |world| {
+            let doomed = FaultyStore::new(world.store.clone());
+            doomed.inject(write, Fault::CrashAfter);
+            let first = world.builder(doomed.clone()).profile(watched(world)).start().await.unwrap();
+            tokio::select! {
+                () = doomed.crashed() => {}
+                _ = async {
+                    first.session(KEY, "agent").await.unwrap().send("One.").await.unwrap();
+                    tokio::time::sleep(MINUTE).await;
+                } => {}
+            }
+            tokio::time::sleep(MINUTE).await;
+
+            let new = MemoryStore::new();
+            if let Some((_, reason)) = copy(world, new.clone()).await.unwrap().refused.first() {
+                assert_has(&reason.to_string(), "would arrive twice");
+                refusals.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
+                return;
+            }
+            let runtime = world.builder(new).profile(watched(world)).start().await.unwrap();
+            runtime.until_idle().await.unwrap();
+            if runtime.find(KEY).await.unwrap().status().await.unwrap().turns > 0 {
+                assert_eq!(findings(&runtime).await.len(), 1, "after write {write}");
+            }
+        });
+    }
+    assert!((1..14).contains(&refusals.load(std::sync::atomic::Ordering::Relaxed)));
 }

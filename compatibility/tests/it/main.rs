@@ -1,0 +1,11 @@
+//! What the first release stored, and code that was written against it.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a test fails by panicking")]
+
+mod host;
+mod methods;
+mod postgres;
+mod sample;
+mod spellings;
+mod stored;
+mod writer;

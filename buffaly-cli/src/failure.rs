@@ -2,7 +2,7 @@
 
 use std::{io, process::ExitCode};
 
-use crate::terminal;
+use crate::{hint, terminal};
 
 pub(crate) type Result<T, E = Failure> = std::result::Result<T, E>;
 
@@ -30,9 +30,9 @@ impl Failure {
     pub(crate) fn report(self) -> ExitCode {
         let (status, message) = match self {
             Self::Failed(message) => (1, format!("error: {message}")),
-            Self::Interrupted => (1, "Interrupted. `buffaly work` continues any unfinished turn.".to_owned()),
+            Self::Interrupted => (1, format!("Interrupted. `{}` continues any unfinished turn.", hint::own_work())),
             Self::Stuck(error) => {
-                (1, format!("error: {error}\nAccepted messages are stored; `buffaly work` continues them."))
+                (1, format!("error: {error}\nAccepted messages are stored; `{}` continues them.", hint::own_work()))
             }
             Self::Usage(message) => (2, format!("error: {message}")),
             Self::NeedsApproval(message) => (3, message),

@@ -1,6 +1,7 @@
 //! Where the sessions are kept.
 
 use std::{
+    fmt,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -23,9 +24,24 @@ pub(crate) enum Location {
     SqlServer(Secret),
 }
 
+/// Also a mistyped one, such as `postgres//host/db` or `me:secret@host/db`.
 fn is_connection_string(text: &str) -> bool {
-    let starts = ["server=", "postgres:", "postgresql:", "sqlserver:"];
-    text.contains("password=") || starts.iter().any(|start| text.starts_with(start))
+    let starts = ["server=", "postgres//", "postgresql//", "sqlserver//"];
+    let first = text.split(['/', '\\']).next().unwrap_or_default();
+    let is_drive = cfg!(windows) && first.len() == 2;
+    text.contains("password=")
+        || starts.iter().any(|start| text.starts_with(start))
+        || (first.contains(':') && !is_drive)
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Sqlite(file) => write!(f, "the SQLite file {}", file.display()),
+            Self::Postgres(_) => f.write_str("the PostgreSQL store"),
+            Self::SqlServer(_) => f.write_str("the SQL Server store"),
+        }
+    }
 }
 
 impl Location {
@@ -37,10 +53,11 @@ impl Location {
             Some("sqlserver") => Ok(Self::SqlServer(store.trim().into())),
             Some(scheme) => Err(Failure::Usage(format!("there is no store for {scheme}:// addresses; {FORMS}"))),
             None if store.trim().is_empty() => Err(Failure::Usage(format!("the store is empty; {FORMS}"))),
+            None if store.trim() == "-" => Err(Failure::Usage(format!("a store cannot be piped; {FORMS}"))),
             // Taken for a path, a connection string would put its password in a file's name.
-            None if is_connection_string(&store.trim().to_lowercase()) => {
-                Err(Failure::Usage(format!("the store looks like a connection string; {FORMS}")))
-            }
+            None if is_connection_string(&store.trim().to_lowercase()) => Err(Failure::Usage(format!(
+                "the store looks like a connection string; {FORMS}. Put ./ before a file's name that has a colon"
+            ))),
             None => Ok(Self::Sqlite(paths::resolve(folder, store)?)),
         }
     }

@@ -211,6 +211,7 @@ pub(crate) enum Command {
     /// Copies every tenant's sessions into another store. Shut all workers down first
     Copy {
         /// The new store: a SQLite file, or a postgres:// or sqlserver:// address
+        #[arg(long, value_name = "STORE")]
         to: String,
         /// Prints one JSON object
         #[arg(long)]

@@ -6,7 +6,7 @@ use buffaly_actions::{Action, Actions, Change, Provenance, Tally, Written};
 use buffaly_core::{Seq, SessionKey};
 use serde_json::json;
 
-use super::{inspect::Format, names};
+use super::inspect::Format;
 use crate::{
     args::{ActionCommand, NamedAction},
     failure::{Failure, Result},
@@ -130,7 +130,7 @@ async fn list(actions: &Actions, format: Format) -> Result<()> {
     all.iter().try_for_each(|action| {
         let (uses, failures) = counts(&tallies, action);
         let replaced = !action.promoted && all.iter().any(|other| other.promoted && other.name == action.name);
-        let mut row = names::action(action);
+        let mut row = json!(action);
         (row["uses"], row["failures"], row["replaced"]) = (uses.into(), failures.into(), replaced.into());
         let scope = match (action.promoted, replaced) {
             (true, _) => "promoted",
@@ -157,10 +157,9 @@ async fn show(actions: &Actions, name: &str, revision: Option<Seq>, format: Form
         let at = revision.map(|revision| format!(" at revision {revision}")).unwrap_or_default();
         return Err(Failure::Failed(format!("the session has no action {name:?}{at}")));
     }
-    let steps: Vec<_> = (history.iter())
-        .map(|step| json!({"revision": step.revision, "action": step.action.as_ref().map(names::action)}))
-        .collect();
-    format.print(&json!({"action": action.as_ref().map(names::action), "history": steps}), |_| {
+    let steps: Vec<_> =
+        (history.iter()).map(|step| json!({"revision": step.revision, "action": step.action})).collect();
+    format.print(&json!({"action": action, "history": steps}), |_| {
         let steps = history.iter().map(|step| match &step.action {
             Some(old) => {
                 let ((uses, failures), why) = (counts(&tallies, old), brief(&old.provenance.rationale));
@@ -180,16 +179,13 @@ async fn show(actions: &Actions, name: &str, revision: Option<Seq>, format: Form
 /// Shows the review, and gives the revision that the person agrees to.
 async fn review(actions: &Actions, NamedAction { session, name }: &NamedAction, format: Format) -> Result<Seq> {
     let review = actions.review(name).await?;
-    let mut shown = json!(review);
-    shown["action"] = names::action(&review.action);
-    format.print(&shown, |_| review.to_string())?;
+    format.print(&review, |_| review.to_string())?;
     if !review.obstacles.is_empty() {
         return Err(Failure::Failed(format!("{name} cannot be promoted: {}", review.obstacles.join("; "))));
     }
     let revision = review.action.revision;
     if !terminal::is_attended() {
-        let command =
-            hint::command(&["actions", "promote", session.as_str(), name, "--if-revision", &revision.to_string()]);
+        let command = hint::command(&format!("actions promote --if-revision {revision}"), &[session.as_str(), name]);
         return Err(Failure::NeedsApproval(format!("Nothing is promoted yet. If you agree, run:\n  {command}")));
     }
     match prompt::Prompt::default().read("Promote it? [y]es or [n]o: ").await? {

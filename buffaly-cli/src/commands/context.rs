@@ -47,9 +47,9 @@ async fn await_compaction(session: &dyn Session, format: Format) -> Result<()> {
         _ = signals.next() => return Err(Failure::Interrupted),
     };
     let Some(snapshot) = snapshot else {
-        let state = session.status().await?.state;
+        let Status { state, pool, .. } = session.status().await?;
         let advice = match state {
-            SessionState::Pending => format!(" If no worker runs, `{}` does both.", hint::work()),
+            SessionState::Pending => format!(" If no worker runs, `{}` does both.", hint::work(pool.as_deref())),
             _ => String::new(),
         };
         note(&format!("Session {} is {state}; it is compacted before its next step.{advice}", session.id()));

@@ -1,6 +1,6 @@
 //! Commands that steer a session from outside, whichever process runs it.
 
-use buffaly_core::{Decision, Session, SessionState};
+use buffaly_core::{Decision, Session, SessionState, Status};
 
 use crate::{args::Decide, failure::Result, hint, host, settings::Settings, terminal::note};
 
@@ -44,21 +44,21 @@ pub(super) async fn decide(
     if others > 0 {
         note(&format!(
             "Calls that still wait: {others}. See `{}`.",
-            hint::command(&["status", session.id().key.as_str()])
+            hint::command("status", &[session.id().key.as_str()])
         ));
     }
     Ok(())
 }
 
 pub(super) async fn say_what_follows(session: &dyn Session) -> Result<()> {
-    let (state, id) = (session.status().await?.state, session.id());
+    let (Status { state, pool, .. }, id) = (session.status().await?, session.id());
     let advice = match state {
         SessionState::Pending => {
-            format!(" A running worker takes it up; if there is none, run `{}`.", hint::work())
+            format!(" A running worker takes it up; if there is none, run `{}`.", hint::work(pool.as_deref()))
         }
         SessionState::Stopping | SessionState::Stopped => " Send it a correction, or resume it.".to_owned(),
         SessionState::Halted | SessionState::Archived => {
-            format!(" To go on, run `{}`.", hint::command(&["resume", id.key.as_str()]))
+            format!(" To go on, run `{}`.", hint::command("resume", &[id.key.as_str()]))
         }
         _ => String::new(),
     };

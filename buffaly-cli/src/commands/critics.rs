@@ -6,7 +6,7 @@ use buffaly_companions::{
     action::Ledger,
     lifecycle::{self, Attach},
 };
-use buffaly_core::{Seq, SessionKey, TurnKey};
+use buffaly_core::{Seq, Session, SessionKey, TurnKey};
 
 use super::{context, inspect::Format};
 use crate::{
@@ -44,7 +44,9 @@ pub(super) async fn attach(
     lifecycle::attach(&runtime, &*session, &spec, turn.into_iter().fold(options, Attach::replay)).await?;
     let on = model.map(|model| format!(", on {model}")).unwrap_or_default();
     note(&format!("Session {} has the companion {name}{on}.", session.id()));
-    turn.into_iter().for_each(|turn| queued(name, turn));
+    if let Some(turn) = turn {
+        say_queued(&*session, name, turn).await?;
+    }
     Ok(())
 }
 
@@ -54,12 +56,13 @@ pub(super) async fn replay(settings: &Settings, key: SessionKey, name: &str, tur
     let turn = turn.map(|turn| TurnKey(Seq(turn))).or(latest);
     let turn = turn.ok_or_else(|| Failure::Failed(format!("session {} has no turn yet", session.id())))?;
     session.replay_to_companion(name, turn).await?;
-    queued(name, turn);
-    Ok(())
+    say_queued(&*session, name, turn).await
 }
 
-fn queued(name: &str, turn: TurnKey) {
-    note(&format!("Turn {turn} is queued for {name}. `{}` reviews it.", hint::work()));
+async fn say_queued(session: &dyn Session, name: &str, turn: TurnKey) -> Result<()> {
+    let work = hint::work(session.status().await?.pool.as_deref());
+    note(&format!("Turn {turn} is queued for {name}. `{work}` reviews it."));
+    Ok(())
 }
 
 pub(super) async fn reset(

@@ -2,7 +2,7 @@
 
 use buffaly_companions::memory::{Entity, Ontology};
 
-use super::{inspect::Format, names};
+use super::inspect::Format;
 use crate::{
     args::{MemoryCommand, Whose},
     failure::Result,
@@ -15,11 +15,11 @@ pub(super) async fn run(settings: &Settings, command: MemoryCommand) -> Result<(
     match command {
         MemoryCommand::List { whose, json } => {
             let entities = open(settings, whose).await?.list().await?;
-            entities.iter().try_for_each(|entity| Format::from(json).print(&names::entity(entity), |_| line(entity)))
+            entities.iter().try_for_each(|entity| Format::from(json).print(entity, |_| line(entity)))
         }
         MemoryCommand::Show { whose, name: Some(name), json } if json || name != Ontology::FILE => {
             let entity = open(settings, whose).await?.get(&name).await?;
-            Format::from(json).print(&names::entity(&entity), |_| entity.to_string())
+            Format::from(json).print(&entity, |_| entity.to_string())
         }
         MemoryCommand::Show { whose, .. } => Ok(terminal::write(&open(settings, whose).await?.render().await?)?),
         MemoryCommand::Forget { whose, name } => {

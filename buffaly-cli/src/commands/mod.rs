@@ -25,7 +25,7 @@ use buffaly_core::{Decision, Seq};
 
 use crate::{
     args::{self, Args, Command},
-    failure::Result,
+    failure::{Failure, Result},
     hint, host,
     settings::Settings,
 };
@@ -90,6 +90,10 @@ pub(crate) async fn run(Args { command, flags }: Args) -> Result<()> {
         Command::Models { json } => context::models(settings, json.into()),
         Command::Export { session, file } => data::export(settings, session, &file).await,
         Command::Restore { file, key } => restore::run(settings, &file, key).await,
+        // Whoever names a tenant means to copy only that one.
+        Command::Copy { .. } if flags.tenant.is_some() => Err(Failure::usage(
+            "copy takes every tenant's sessions; leave out --tenant and BUFFALY_TENANT, or `export` single sessions",
+        )),
         Command::Copy { to, json } => copy::run(settings, &to, json.into()).await,
         Command::Import { session, file } => data::import(settings, session, &file).await,
         Command::Search(wanted) => search::search(settings, wanted).await,

@@ -1,16 +1,19 @@
 //! One name for each thing in `--json`, where the library's types have several. Entries are shown as they are stored.
 
-use buffaly_actions::Action;
-use buffaly_companions::{
-    action::{Evaluation, TurnReview},
-    memory::Entity,
+use buffaly_companions::action::{Evaluation, TurnReview};
+use buffaly_core::{
+    Recovery, Status,
+    entry::{Outcome, ReviewRecorded},
 };
-use buffaly_core::{Recovery, Status, entry::ReviewRecorded};
 use serde_json::{Value, json};
 
 pub(super) fn status(status: &Status) -> Value {
     let mut shown = json!(status);
     rename(&mut shown["latest_turn"], "key", "turn");
+    // A script can compare `outcome` with a word, whichever it is.
+    if let Some(Outcome::Failed(failure)) = status.latest_turn.as_ref().and_then(|turn| turn.outcome.as_ref()) {
+        (shown["latest_turn"]["outcome"], shown["latest_turn"]["failure"]) = (json!("failed"), json!(failure));
+    }
     rename(&mut shown["context"], "window", "context_tokens");
     shown
 }
@@ -22,18 +25,6 @@ pub(super) fn recovery(recovery: &Recovery, status: &Status) -> Value {
         .collect();
     let Status { state, queued, target, next_step, .. } = status;
     json!({"state": state, "queued": queued, "target": target, "next_step": next_step, "sections": sections})
-}
-
-pub(super) fn action(action: &Action) -> Value {
-    let mut shown = json!(action);
-    rename(&mut shown, "author", "by");
-    shown
-}
-
-pub(super) fn entity(entity: &Entity) -> Value {
-    let mut shown = json!(entity);
-    rename(&mut shown, "author", "by");
-    shown
 }
 
 pub(super) fn review(record: &ReviewRecorded) -> Value {

@@ -14,6 +14,7 @@ use crate::{
     activity::team as words,
     args::{CompanionCommand, NamedCompanion, ScheduleCommand, Show},
     failure::{Failure, Result},
+    hint,
     host::{self, companions},
     input,
     settings::{Allowance, Settings},
@@ -99,7 +100,8 @@ pub(super) async fn schedules(settings: &Settings, command: ScheduleCommand) -> 
             }
             let session = created(settings, show.session).await?;
             session.schedule(&name, cron, message).await?;
-            note("It fires while a worker runs, such as `buffaly work`.");
+            let worker = hint::worker(session.status().await?.pool.as_deref());
+            note(&format!("It fires while a worker runs, such as `{worker}`."));
             (session, Some(name), show.json)
         }
     };

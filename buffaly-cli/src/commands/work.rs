@@ -53,7 +53,7 @@ async fn report(runtime: &Runtime, settings: &Settings, until: Until) -> Result<
                         Body::Reply(reply) if !reply.text().trim().is_empty() => Some(brief(&reply.text())),
                         Body::TurnCompleted(completed) => Some(format!("Turn {}.", activity::outcome(&completed.outcome).trim_end_matches('.'))),
                         Body::ApprovalRequested(request) => {
-                            Some(format!("{} waits for approval; see `{}`.", request.tool, hint::command(&["status", session.key.as_str()])))
+                            Some(format!("{} waits for approval; see `{}`.", request.tool, hint::command("status", &[session.key.as_str()])))
                         }
                         _ => None,
                     };
@@ -76,7 +76,7 @@ async fn report(runtime: &Runtime, settings: &Settings, until: Until) -> Result<
 /// Idle is not the same as done. The exit status is the worker's own, so only these lines tell the two apart.
 async fn say_what_is_left(runtime: &Runtime, settings: &Settings, failed: &BTreeSet<SessionKey>) {
     for key in failed.iter().take(SHOWN) {
-        note(&format!("A turn of session {key} failed; see `{}`.", hint::command(&["timeline", key.as_str()])));
+        note(&format!("A turn of session {key} failed; see `{}`.", hint::command("timeline", &[key.as_str()])));
     }
     if failed.len() > SHOWN {
         note(&format!("Turns of {} more sessions failed.", failed.len() - SHOWN));
@@ -92,10 +92,10 @@ async fn say_what_is_left(runtime: &Runtime, settings: &Settings, failed: &BTree
             && status.approvals.iter().any(|call| call.session == info.session.key)
         {
             if shown == SHOWN {
-                return note(&format!("More sessions wait; see `{}`.", hint::command(&["sessions", "--all"])));
+                return note(&format!("More sessions wait; see `{}`.", hint::command("sessions --all", &[])));
             }
             let key = info.session.key.as_str();
-            note(&format!("Session {key} still waits for approval; see `{}`.", hint::command(&["status", key])));
+            note(&format!("Session {key} still waits for approval; see `{}`.", hint::command("status", &[key])));
             shown += 1;
         }
     }

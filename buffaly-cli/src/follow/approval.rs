@@ -96,9 +96,9 @@ pub(crate) fn request(call: &WaitingCall, shown_at: &SessionKey) -> String {
 pub(super) fn how_to_decide(status: &Status) -> String {
     let key = &status.session.key;
     let calls = status.approvals.iter().map(|call| {
-        format!("{}\n  {}\n", request(call, key), hint::command(&["approve", key.as_str(), &call.id.to_string()]))
+        format!("{}\n  {}\n", request(call, key), hint::command("approve", &[key.as_str(), &call.id.to_string()]))
     });
     let queued = if status.queued > 0 { " The message stays queued until then." } else { "" };
-    let (calls, work) = (calls.collect::<String>(), hint::work());
+    let (calls, work) = (calls.collect::<String>(), hint::work(status.pool.as_deref()));
     format!("{calls}Approve or deny, then run `{work}` with the settings of this command.{queued}")
 }

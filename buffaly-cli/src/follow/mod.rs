@@ -19,6 +19,7 @@ use tokio::time::{Instant, sleep_until};
 use crate::{
     activity::{self, Activity},
     failure::{Failure, Result},
+    hint,
     prompt::Prompt,
     signals::{Signal, Signals},
     terminal::{self, note},
@@ -179,7 +180,7 @@ impl Follower {
                         return Err(Failure::NeedsApproval(approval::how_to_decide(&status)));
                     } else if is_over {
                         if let Some(members) = team::outstanding(&status).filter(|_| until == Until::TeamIdle) {
-                            note(&format!("Left to `buffaly work`: {members}."));
+                            note(&format!("Left to `{}`: {members}.", hint::worker(status.pool.as_deref())));
                         }
                         return Ok(());
                     }

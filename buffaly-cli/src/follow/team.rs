@@ -13,6 +13,7 @@ use crate::{
         team::{state, wait},
     },
     failure::{Failure, Result},
+    hint,
     terminal::note,
 };
 
@@ -45,7 +46,7 @@ impl Follower {
 }
 
 pub(super) fn left_unfinished() -> Failure {
-    Failure::Failed("interrupted; `buffaly work` finishes the work of children and companions".into())
+    Failure::Failed(format!("interrupted; `{}` finishes the work of children and companions", hint::own_work()))
 }
 
 /// What this process does for them, in words.

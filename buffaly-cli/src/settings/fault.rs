@@ -4,7 +4,20 @@ pub(super) fn describe(error: &toml::de::Error, text: &str) -> String {
     let before = error.span().and_then(|span| text.get(..span.start));
     let line = before.map(|before| format!("line {}: ", before.matches('\n').count() + 1)).unwrap_or_default();
     let subject = before.and_then(key_before).map_or_else(|| "the value".to_owned(), |key| format!("`{key}`"));
+    if text.parse::<toml::Table>().is_err() {
+        return format!("{line}{}", syntax(error.message(), &subject));
+    }
     format!("{line}{}", reword(error.message(), &subject).unwrap_or_else(|| error.message().to_owned()))
+}
+
+fn syntax(message: &str, subject: &str) -> String {
+    if message.starts_with("string values must be quoted") {
+        format!("{subject} is not a number, true, false or text in quotes")
+    } else if message.contains("unicode") || message.contains("escape") {
+        format!("{message}. Put text that has backslashes in 'single quotes'")
+    } else {
+        message.to_owned()
+    }
 }
 
 /// The key whose value begins where this text ends.

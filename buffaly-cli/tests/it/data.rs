@@ -117,17 +117,56 @@ fn restore_reads_utf_16_and_says_what_else_it_was_given() {
 #[test]
 fn copy_takes_every_tenant_and_names_a_session_that_it_leaves_behind() {
     let desk = Desk::new([]);
-    desk.run(&["copy", "new.db"]).fails(1, "there is no store");
+    desk.run(&["copy", "--to", "new.db"]).fails(1, "there is no store");
     assert!(!desk.path("new.db").exists());
     desk.run(&["send", "s", "remember 8417"]).ok();
     desk.run(&["send", "s", "go", "--tenant", "acme"]).ok();
-    desk.run(&["copy", "./.buffaly/buffaly.db"]).fails(2, "the store in use");
-    assert_eq!(desk.json(&["copy", "new.db"]), [json!({"copied": 2, "unchanged": 0, "refused": []})]);
+    desk.run(&["copy", "--to", "./.buffaly/buffaly.db"]).fails(2, "the store in use");
+    desk.run(&["copy", "--to", "new.db", "--tenant", "acme"]).fails(2, "every tenant");
+    assert!(!desk.path("new.db").exists());
+    let first = desk.run(&["copy", "--to", "other.db"]);
+    assert!(first.err.contains("all 2 tenants are now also in the SQLite file other.db. Set `store`"), "{}", first.err);
+    assert_eq!(desk.json(&["copy", "--to", "new.db"]), [json!({"copied": 2, "unchanged": 0, "refused": []})]);
     desk.run(&["send", "s", "again", "--store", "new.db"]).ok();
     assert!(desk.last_request().to_string().contains("remember 8417"));
 
-    let again = desk.run(&["copy", "new.db", "--json"]);
+    let again = desk.run(&["copy", "--to", "new.db", "--json"]);
     let counts: serde_json::Value = serde_json::from_str(&again.out).unwrap();
     assert_eq!((&counts["unchanged"], &counts["refused"][0]["key"]), (&json!(1), &json!("s")));
+    assert_eq!(counts["refused"][0]["kind"], "conflict");
     again.fails(1, "is left behind");
+}
+
+#[test]
+fn a_copy_of_nothing_is_no_success() {
+    let desk = Desk::new([]);
+    desk.run(&["send", "s", "go"]).ok();
+    desk.run(&["purge", "s", "--yes"]).ok();
+    desk.run(&["copy", "--to", "new.db"]).fails(1, "has no sessions");
+    assert!(!desk.path("new.db").exists());
+}
+
+#[test]
+fn a_mistyped_address_never_becomes_a_file() {
+    let desk = Desk::new([]);
+    desk.run(&["send", "s", "go"]).ok();
+    let files = || std::fs::read_dir(desk.path("")).unwrap().count();
+    let before = files();
+    for to in [
+        "postgres//me:hunter2@db.invalid/b",
+        "me:hunter2@db.invalid/b",
+        "db.invalid:5432/b",
+        "file:a.db",
+        ":memory:",
+        "-",
+    ] {
+        let ran = desk.run(&["copy", "--to", to]);
+        assert!(!ran.err.contains("hunter2"), "{}", ran.err);
+        ran.fails(2, "give the path of a SQLite file");
+    }
+    assert_eq!(files(), before);
+    if cfg!(unix) {
+        desk.run(&["copy", "--to", "./10:30.db"]).ok();
+        assert!(desk.path("10:30.db").exists());
+    }
 }

@@ -90,3 +90,18 @@ fn a_suggested_command_reaches_the_same_store_and_tenant() {
     desk.run(&work.split(' ').collect::<Vec<_>>()).ok();
     assert_eq!(desk.read("a.txt"), "x");
 }
+
+#[test]
+fn suggested_commands_work_as_typed_for_a_pooled_session_whose_key_looks_like_a_flag() {
+    let desk = Desk::new([Reply::Call("write_file", json!({"path": "a.txt", "content": "done"}))]);
+    let follow = |said: &str, start: &str| {
+        let line = said
+            .split(['\n', '`'])
+            .find_map(|part| part.trim().strip_prefix("buffaly ").filter(|rest| rest.starts_with(start)));
+        desk.run(&line.expect(said).split(' ').collect::<Vec<_>>())
+    };
+    let sent = desk.run(&["send", "--pool", "lab", "--store", "own.db", "--", "-x", "go"]);
+    let approved = follow(&sent.err, "approve");
+    follow(&approved.err, "work").ok();
+    assert_eq!(desk.read("a.txt"), "done");
+}

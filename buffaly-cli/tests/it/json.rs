@@ -39,12 +39,12 @@ const KEYS: &[(&str, &str)] = &[
     ("companions ledger s online-action-critic", "turn verdict note learned failures notified"),
     ("companions figures s", "reviewed declined failed interventions/count interventions/of followed_by_tool_work"),
     ("companions figures s", "stale escalated usage"),
-    ("actions list s", "name revision source by promoted uses failures replaced provenance/by"),
+    ("actions list s", "name revision source author promoted uses failures replaced provenance/by"),
     ("actions list s", "provenance/rationale provenance/turn provenance/validation provenance/limits"),
-    ("actions show s ToGreet", "action/name action/by history/0/revision history/0/action/by"),
-    ("actions promote s ToGreet", "action/by tenant phrases gives_instructions duplicates tools actions warnings"),
+    ("actions show s ToGreet", "action/name action/author history/0/revision history/0/action/author"),
+    ("actions promote s ToGreet", "action/author tenant phrases gives_instructions duplicates tools actions warnings"),
     ("actions promote s ToGreet", "obstacles uses failures"),
-    ("memory list s", "name base phrases source revision by evidence promoted_from"),
+    ("memory list s", "name base phrases source revision author evidence promoted_from"),
     ("schedules list s", "name cron next"),
     ("budget s", "budget/limit/turns budget/spent spent/tokens spent/microdollars spent/turns"),
     ("recover s", "state queued target next_step/id sections/0/name sections/0/title sections/0/text"),
@@ -54,7 +54,7 @@ const KEYS: &[(&str, &str)] = &[
     ("files put s a.pts", "name revision"),
     ("artifacts put s a.pts", "name revision"),
     ("actions add s a.pts", "name revision"),
-    ("copy new.db", "copied unchanged refused"),
+    ("copy --to new.db", "copied unchanged refused"),
     ("compact s", "trigger from to summary tokens_before tokens_after"),
 ];
 
@@ -95,4 +95,15 @@ fn every_command_keeps_its_keys() {
         missing.extend(keys.split_whitespace().filter(is_absent).map(|key| format!("{command}: {key}")));
     }
     assert!(missing.is_empty(), "{missing:#?}");
+}
+
+#[test]
+fn the_outcome_of_a_turn_is_always_a_word() {
+    let desk = Desk::new([say("Hello."), Reply::Refuse(400, "no such thing")]);
+    desk.run(&["send", "s", "one"]).ok();
+    assert_eq!(desk.status("s")["latest_turn"]["outcome"], "answered");
+    desk.run(&["send", "s", "two"]).fails(1, "no such thing");
+    let turn = &desk.status("s")["latest_turn"];
+    assert_eq!((&turn["outcome"], &turn["failure"]["kind"]), (&json!("failed"), &json!("invalid")));
+    assert!(turn["failure"]["message"].as_str().unwrap().contains("no such thing"));
 }

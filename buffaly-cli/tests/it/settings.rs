@@ -126,6 +126,12 @@ fn a_wrong_value_is_explained_in_the_words_of_the_file_and_never_quoted() {
         ("[models.m]\nimages = 'no'", "`images` must be true or false, without quotes"),
         ("[models.m]\nprices = { input = 1 }", "`prices` needs the key `output`"),
         ("[providers.p]\nheaders = 'Bearer sk-secret'", "`headers` must be a table"),
+        ("model = sk-secret", "line 1: `model` is not a number, true, false or text in quotes"),
+        ("context-tokens = 32k", "`context-tokens` is not a number"),
+        ("workspace = \"C:\\Users\\me\"", "backslashes in 'single quotes'"),
+        ("workspace = \"C:\\work\"", "backslashes in 'single quotes'"),
+        ("\ntemperature = 0,2", "line 2: unexpected key or value"),
+        ("tenant: acme", "line 1: key with no value, expected `=`"),
     ] {
         desk.write("buffaly.toml", file);
         let ran = desk.run(&["sessions"]);

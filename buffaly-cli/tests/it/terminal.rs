@@ -119,7 +119,7 @@ fn ctrl_c_in_send_stops_a_turn_that_guidance_began() {
     send.exp_string("[Level 2] Check it.").unwrap();
     send.send_control('c').unwrap();
     send.exp_string("Turn stopped.").unwrap();
-    send.exp_string("interrupted; `buffaly work`").unwrap();
+    send.exp_string("interrupted; `buffaly work --until-idle`").unwrap();
     assert_eq!(desk.status("s")["state"], "stopped");
 }
 

@@ -1,6 +1,6 @@
 //! Real processes on one file. Each test runs itself again to be its own children.
 
-use std::{process, thread};
+use std::process;
 
 use buffaly_core::{
     Seq,
@@ -135,7 +135,7 @@ async fn a_dropped_store_leaves_no_thread_and_no_open_file() {
         // The system lists a thread for a moment after it has been joined.
         let deadline = std::time::Instant::now() + std::time::Duration::from_secs(20);
         while count() != before && std::time::Instant::now() < deadline {
-            thread::yield_now();
+            std::thread::yield_now();
         }
         return say(count() == before);
     }

@@ -28,7 +28,6 @@ const MAY_HAVE_RUN: &str = "It may have taken effect, in whole or in part: check
 #[schemars(transform = crate::schema::compact)]
 pub(crate) struct Arguments {
     command: String,
-    /// Default 120, at most 3600.
     timeout_seconds: Option<u64>,
 }
 
@@ -102,8 +101,10 @@ async fn supervise(mut tree: Tree, limit: Duration, stdout: &mut Capture, stderr
 impl Ending {
     fn describe(&self, seconds: u64) -> String {
         let mut line = match self.status.map(|status| (status, status.code())) {
-            Some((_, Some(code))) => format!("Exit status {code}."),
-            Some((status, None)) => format!("Ended by {status}."),
+            Some((_, Some(0))) => "Exit status 0.".into(),
+            // A small model reads past a bare number.
+            Some((_, Some(code))) => format!("The command FAILED. Exit status {code}."),
+            Some((status, None)) => format!("The command FAILED. Ended by {status}."),
             None => format!(
                 "Timed out after {seconds} s and was killed. {MAY_HAVE_RUN} If it needs longer, raise timeout_seconds."
             ),

@@ -59,25 +59,29 @@ impl Scope {
 
     /// Where a path leads, if that is inside the workspace and not protected. It need not exist.
     pub(crate) fn locate(&self, path: &str) -> Result<Place, ToolError> {
+        self.locate_inside(path)?.ok_or_else(|| outside(path).into())
+    }
+
+    /// Like [`locate`](Self::locate), but a path that leads outside the workspace gives `None`.
+    pub(crate) fn locate_inside(&self, path: &str) -> Result<Option<Place>, ToolError> {
         if path.len() > LONGEST_PATH || path.contains('\0') {
             return Err(format!("a path has at most {LONGEST_PATH} bytes and no NUL character. Correct it.").into());
         }
-        let outside = || format!("`{path}` leads outside the workspace. Use a path inside `{}`.", self.root.display());
         let joined = self.root.join(dunce::simplified(Path::new(path)));
         // On Windows, merely looking at a path on a share would contact its server.
         if matches!(joined.components().next(), Some(Component::Prefix(_)))
             && joined.components().next() != self.root.components().next()
         {
-            return Err(outside().into());
+            return Ok(None);
         }
         let resolved = resolve::resolve(&joined).map_err(|error| format!("cannot follow `{path}`: {error}."))?;
-        let place = Place::new(resolved.path.strip_prefix(&self.root).map_err(|_| outside())?);
+        let Ok(place) = resolved.path.strip_prefix(&self.root).map(Place::new) else { return Ok(None) };
         let links = resolved.links.iter().filter_map(|link| link.strip_prefix(&self.root).ok());
         let through_protected = links.map(Place::new).any(|link| self.is_protected(&link, None));
         if through_protected || self.is_protected(&place, self.metadata(&place).ok().as_ref()) {
             return Err(format!("`{path}` is protected: file tools cannot read or change it. Work without it.").into());
         }
-        Ok(place)
+        Ok(Some(place))
     }
 
     pub(crate) fn is_protected(&self, place: &Place, metadata: Option<&Metadata>) -> bool {
@@ -125,6 +129,10 @@ impl Scope {
         check(file.metadata()?)?;
         Ok(file)
     }
+}
+
+pub(crate) fn outside(path: &str) -> String {
+    format!("`{path}` leads outside the workspace. Paths are relative to the workspace.")
 }
 
 pub(crate) fn require_regular(metadata: &Metadata) -> io::Result<()> {

@@ -6,12 +6,14 @@ use std::{
 };
 
 use buffaly_core::tool::ToolError;
-use memchr::{memchr, memchr_iter, memmem, memrchr};
+use memchr::{memchr, memmem, memrchr};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
     atomic::Writer,
+    paths::{self, Purpose},
+    quote,
     text::{self, Encoding},
 };
 use crate::confine::{Place, Scope};
@@ -28,18 +30,28 @@ pub(crate) struct Arguments {
     replace_all: Option<bool>,
 }
 
-pub(crate) fn edit(scope: &Scope, arguments: Arguments) -> Result<String, ToolError> {
-    if arguments.old_text.is_empty() {
-        return Err("old_text is empty. Give the text to replace, or use write_file for a whole file.".into());
-    }
-    if arguments.old_text == arguments.new_text {
-        return Err("old_text and new_text are the same. Give the changed text as new_text.".into());
-    }
-    let place = scope.locate(&arguments.path)?;
-    apply(scope, &place, &arguments).map_err(|error| place.failure("edit", &error))
+/// Why an edit was not made.
+enum Refusal {
+    File(io::Error),
+    /// `old_text` does not name one place. The message ends in the file's own text, so nothing may follow it.
+    Match(String),
 }
 
-fn apply(scope: &Scope, place: &Place, arguments: &Arguments) -> io::Result<String> {
+impl From<io::Error> for Refusal {
+    fn from(error: io::Error) -> Self {
+        Self::File(error)
+    }
+}
+
+pub(crate) fn edit(scope: &Scope, arguments: Arguments) -> Result<String, ToolError> {
+    let place = paths::locate(scope, &arguments.path, Purpose::Edit)?;
+    apply(scope, &place, &arguments).map_err(|refusal| match refusal {
+        Refusal::File(error) => paths::failure(scope, &place, Purpose::Edit, &error),
+        Refusal::Match(reason) => format!("cannot edit `{place}`: {reason}").into(),
+    })
+}
+
+fn apply(scope: &Scope, place: &Place, arguments: &Arguments) -> Result<String, Refusal> {
     let writer = Writer::lock(scope, place);
     let mut bytes = Vec::new();
     scope.open_file(place)?.take(LARGEST_FILE as u64 + 1).read_to_end(&mut bytes)?;
@@ -48,13 +60,17 @@ fn apply(scope: &Scope, place: &Place, arguments: &Arguments) -> io::Result<Stri
     let text = encoding.decode(&bytes)?;
     text::require_text(&text)?;
 
-    let matches = find(&text, arguments)?;
+    let matches = find(&text, arguments).map_err(Refusal::Match)?;
     if str::from_utf8(&text).is_err() {
         require_safe_in_unknown_encoding(&text, &matches, &arguments.new_text)?;
     }
-    writer.replace(&encoding.encode(&splice(&text, &matches, arguments)?))?;
+    let edited = splice(&text, &matches, arguments)?;
+    writer.replace(&encoding.encode(&edited))?;
     Ok(match matches.as_slice() {
-        [only] => format!("Edited `{place}` at line {}.", line_at(&text, only.start)),
+        [only] => {
+            let changed = quote::changed(&edited, only.start, &arguments.new_text);
+            format!("Edited `{place}` at line {}.{changed}", quote::line_at(&text, only.start))
+        }
         _ => format!("Edited `{place}` in {} places.", matches.len()),
     })
 }
@@ -67,7 +83,18 @@ impl Arguments {
 }
 
 /// The ranges to replace: at least one, in order, and not overlapping.
-fn find(text: &[u8], arguments: &Arguments) -> io::Result<Vec<Range<usize>>> {
+fn find(text: &[u8], arguments: &Arguments) -> Result<Vec<Range<usize>>, String> {
+    let Arguments { old_text, new_text, .. } = arguments;
+    if old_text.is_empty() {
+        let source = quote::source(text, new_text);
+        return Err(format!(
+            "old_text is empty. To replace the whole file, use write_file. To change a part: {source}"
+        ));
+    }
+    if old_text == new_text {
+        let source = quote::source(text, old_text);
+        return Err(format!("old_text and new_text are the same, so nothing changed. {source}"));
+    }
     // The search runs on a copy with LF for each CRLF. `shortened` holds those LFs' offsets in the copy.
     let (mut copy, mut shortened) = (Vec::with_capacity(text.len()), Vec::new());
     for line in text.split_inclusive(|&byte| byte == b'\n') {
@@ -80,16 +107,16 @@ fn find(text: &[u8], arguments: &Arguments) -> io::Result<Vec<Range<usize>>> {
             None => copy.extend_from_slice(line),
         }
     }
-    let old = arguments.old_text.as_bytes();
+    let old = old_text.as_bytes();
     let mut starts: Vec<_> = memmem::find_iter(&copy, old).collect();
-    let Some(&first) = starts.first() else { return Err(missing(text, &arguments.old_text)) };
+    let Some(&first) = starts.first() else { return Err(quote::missing(text, old_text)) };
     if arguments.replace_all != Some(true) {
         if starts.len() == 1 {
             // A second occurrence may overlap the first.
             starts.extend(memmem::find(&copy[first + 1..], old).map(|at| first + 1 + at));
         }
         if starts.len() > 1 {
-            return Err(ambiguous(&copy, &starts));
+            return Err(quote::ambiguous(&copy, &starts));
         }
     }
     let original = |offset: usize| offset + shortened.partition_point(|&at| at < offset);
@@ -138,35 +165,4 @@ fn require_safe_in_unknown_encoding(text: &[u8], matches: &[Range<usize>], new_t
         ));
     }
     Ok(())
-}
-
-fn missing(text: &[u8], old_text: &str) -> io::Error {
-    let opening = old_text.lines().map(str::trim).find(|line| !line.is_empty());
-    let hint = match opening.and_then(|line| memmem::find(text, line.as_bytes())) {
-        _ if old_text.contains(r"\x") && str::from_utf8(text).is_err() => {
-            r"Bytes shown as \xNN cannot be matched, so leave them out of old_text".into()
-        }
-        _ if text.is_empty() => "The file is empty: use write_file".into(),
-        _ if old_text.contains('\n') && text.contains(&b'\r') && !text.contains(&b'\n') => {
-            r"The file's lines end in a lone CR, so write \r between them".into()
-        }
-        Some(at) => format!("Its first line is at line {}: read from there and copy the text", line_at(text, at)),
-        None => "Read the file and copy the text".into(),
-    };
-    io::Error::other(format!("old_text was not found. It must match exactly, whitespace included. {hint}"))
-}
-
-fn ambiguous(text: &[u8], starts: &[usize]) -> io::Error {
-    const SHOWN: usize = 10;
-    let mut lines: Vec<_> = starts.iter().take(SHOWN).map(|&at| line_at(text, at).to_string()).collect();
-    lines.extend((starts.len() > SHOWN).then(|| "...".into()));
-    io::Error::other(format!(
-        "old_text occurs {} times (lines {}). Include more of the text around it, or set replace_all",
-        starts.len(),
-        lines.join(", ")
-    ))
-}
-
-fn line_at(text: &[u8], offset: usize) -> usize {
-    memchr_iter(b'\n', &text[..offset]).count() + 1
 }

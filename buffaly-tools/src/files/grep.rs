@@ -9,8 +9,10 @@ use serde::Deserialize;
 
 use super::{
     PAGE, note,
+    paths::{self, Purpose},
     text::{self, LONGEST_LINE, Lines},
     walk::Walk,
+    widen,
 };
 use crate::confine::{Place, Scope};
 
@@ -21,20 +23,17 @@ const LONGEST_EXCERPT: usize = 300;
 #[serde(deny_unknown_fields)]
 #[schemars(transform = crate::schema::compact)]
 pub(crate) struct Arguments {
-    /// A regular expression. Prefix (?i) to ignore case.
+    /// A regular expression.
     pattern: String,
-    /// A file or folder. Default: the workspace.
     path: Option<String>,
-    /// Such as *.rs
     glob: Option<String>,
 }
 
 pub(crate) fn grep(scope: &Scope, Arguments { pattern, path, glob }: Arguments) -> Result<String, ToolError> {
-    let regex = Regex::new(&pattern).map_err(|error| {
-        format!("the pattern is invalid: {error}\nCorrect it. A backslash makes a character such as ( literal.")
-    })?;
-    let start = scope.locate(&path.unwrap_or_default())?;
-    let mut search = Search { scope, regex, output: String::new(), matches: 0, cut_lines: 0 };
+    let regex = Regex::new(&pattern).map_err(|error| invalid(&pattern, &error))?;
+    let start = paths::locate(scope, &path.unwrap_or_default(), Purpose::Search)?;
+    let glob = glob.filter(|glob| !glob.is_empty());
+    let mut search = Search { scope, regex, output: String::new(), files: 0, matches: 0, cut_lines: 0 };
     let mut walk = Walk::new(scope, &start, glob.as_deref())?;
     let (mut skipped, mut failure) = (0, None);
     walk.run(|place, kind| {
@@ -48,11 +47,15 @@ pub(crate) fn grep(scope: &Scope, Arguments { pattern, path, glob }: Arguments) 
         })
     })
     .and_then(|()| failure.map_or(Ok(()), Err))
-    .map_err(|error| start.failure("search", &error))?;
+    .map_err(|error| paths::failure(scope, &start, Purpose::Search, &error))?;
 
-    let Search { mut output, matches, cut_lines, .. } = search;
+    let Search { regex, mut output, files, matches, cut_lines, .. } = search;
     if matches == 0 {
         note(&mut output, "No matches.");
+        let place = if start == Place::default() { "the workspace".into() } else { format!("`{start}`") };
+        let filter = glob.as_ref().map(|glob| format!(" with the glob `{glob}`")).unwrap_or_default();
+        let advice = widen::pattern(scope, &regex).unwrap_or_else(|| "Try a shorter or different pattern.".into());
+        note(&mut output, format!("Files searched in {place}{filter}: {files}. {advice}"));
     }
     if skipped > 0 {
         note(&mut output, format!("Links and binary or unreadable files not searched: {skipped}."));
@@ -64,10 +67,23 @@ pub(crate) fn grep(scope: &Scope, Arguments { pattern, path, glob }: Arguments) 
     Ok(output)
 }
 
+fn invalid(pattern: &str, error: &regex::Error) -> String {
+    // The lines above the last draw the pattern and point into it.
+    let error = error.to_string();
+    let reason = error.lines().last().unwrap_or_default().trim_start_matches("error: ").trim_end_matches('.');
+    let advice = if pattern.starts_with('*') {
+        "Write .* for any text. To find files by name, use list_files with glob.".into()
+    } else {
+        format!("A backslash makes a character literal: to find this very text, use `{}`.", regex::escape(pattern))
+    };
+    format!("pattern is not a valid regular expression: {reason}. {advice}")
+}
+
 struct Search<'a> {
     scope: &'a Scope,
     regex: Regex,
     output: String,
+    files: usize,
     matches: usize,
     cut_lines: usize,
 }
@@ -76,10 +92,10 @@ impl Search<'_> {
     /// Adds a file's matches, and breaks at the first one that does not fit.
     fn file(&mut self, place: &Place) -> io::Result<ControlFlow<()>> {
         let mut lines = Lines::open(self.scope, place)?;
+        self.files += 1;
         while let Some(line) = lines.next()? {
             self.cut_lines += usize::from(line.cut > 0);
-            let content = line.bytes.strip_suffix(b"\n").unwrap_or(line.bytes);
-            let content = content.strip_suffix(b"\r").unwrap_or(content);
+            let content = line.content();
             let Some(found) = self.regex.find(content) else { continue };
             let hit = format!("{place}:{}:{}\n", line.number, excerpt(content, found.start()));
             if self.matches == MOST_MATCHES || self.output.len() + hit.len() > PAGE {

@@ -6,8 +6,13 @@ use buffaly_core::tool::ToolError;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{PAGE, note, walk::Walk};
-use crate::confine::Scope;
+use super::{
+    PAGE, nearby, note,
+    paths::{self, Purpose},
+    walk::Walk,
+    widen,
+};
+use crate::confine::{Place, Scope};
 
 const MOST_ENTRIES: usize = 500;
 
@@ -15,14 +20,14 @@ const MOST_ENTRIES: usize = 500;
 #[serde(deny_unknown_fields)]
 #[schemars(transform = crate::schema::compact)]
 pub(crate) struct Arguments {
-    /// Default: the workspace.
     path: Option<String>,
-    /// Such as *.rs or src/**/*.ts
+    /// Such as *.md
     glob: Option<String>,
 }
 
 pub(crate) fn list(scope: &Scope, Arguments { path, glob }: Arguments) -> Result<String, ToolError> {
-    let start = scope.locate(&path.unwrap_or_default())?;
+    let start = paths::locate(scope, &path.unwrap_or_default(), Purpose::List)?;
+    let glob = glob.filter(|glob| !glob.is_empty());
     let mut walk = Walk::new(scope, &start, glob.as_deref())?;
     let (mut entries, mut size, mut first_omitted) = (Vec::new(), 0, None);
     walk.run(|place, kind| {
@@ -39,7 +44,7 @@ pub(crate) fn list(scope: &Scope, Arguments { path, glob }: Arguments) -> Result
         entries.push((place, line));
         ControlFlow::Continue(())
     })
-    .map_err(|error| start.failure("list", &error))?;
+    .map_err(|error| paths::failure(scope, &start, Purpose::List, &error))?;
 
     entries.sort();
     let mut output: String = entries.iter().map(|(_, line)| line.as_str()).collect();
@@ -48,7 +53,15 @@ pub(crate) fn list(scope: &Scope, Arguments { path, glob }: Arguments) -> Result
         note(&mut output, format!("Stopped at {} entries: {omitted}. Narrow path or glob.", entries.len()));
     } else if entries.is_empty() {
         note(&mut output, "No files found.");
+        note(&mut output, why_none(scope, &start, glob.as_deref()));
     }
     walk.report(&mut output);
     Ok(output)
+}
+
+fn why_none(scope: &Scope, start: &Place, glob: Option<&str>) -> String {
+    let Some(glob) = glob else { return nearby::contents(scope, start) };
+    let elsewhere = (*start != Place::default()).then(|| widen::glob(scope, glob)).flatten();
+    let advice = elsewhere.unwrap_or_else(|| format!("{} Leave out glob to list all.", nearby::contents(scope, start)));
+    format!("Nothing in `{start}` matches the glob `{glob}`. {advice}")
 }

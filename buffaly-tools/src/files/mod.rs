@@ -5,10 +5,14 @@ mod edit;
 mod grep;
 mod list;
 mod media;
+mod nearby;
 mod newest;
+mod paths;
+mod quote;
 mod read;
 mod text;
 mod walk;
+mod widen;
 mod write;
 
 pub(crate) use edit::edit;

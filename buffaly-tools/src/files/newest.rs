@@ -21,7 +21,7 @@ const LONGEST_WALK: Duration = Duration::from_secs(5);
 const LONGEST_NAME: usize = 200;
 
 pub(crate) fn newest(scope: &Scope, start: &Place) -> Result<String, ToolError> {
-    let mut walk = Walk::new(scope, start, None)?;
+    let mut walk = Walk::all(scope, start);
     let (mut files, mut stopped, began) = (Vec::new(), false, Instant::now());
     let walked = walk.run(|place, kind| {
         if !kind.is_dir()

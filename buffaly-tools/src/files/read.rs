@@ -8,21 +8,22 @@ use serde::Deserialize;
 
 use super::{
     PAGE, media, note,
+    paths::{self, Purpose},
     text::{self, Lines},
 };
 use crate::confine::{Place, Scope};
 
 /// The most bytes given for a range whose end the call names.
 const LARGEST_RANGE: usize = 4 << 20;
+const EMPTY: &str = "The file is empty.";
+const ESCAPED: &str = r"Bytes that are not UTF-8 are shown as \xNN.";
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(transform = crate::schema::compact)]
 pub(crate) struct Arguments {
     path: String,
-    /// From 1.
     start_line: Option<u64>,
-    /// Inclusive.
     end_line: Option<u64>,
 }
 
@@ -33,12 +34,21 @@ pub(crate) fn read(scope: &Scope, arguments: Arguments) -> Result<ToolOutput, To
     if last.is_some_and(|last| last < first) {
         return Err("end_line is before start_line. Correct the range.".into());
     }
-    let place = scope.locate(&arguments.path)?;
-    let failure = |error| place.failure("read", &error);
+    let place = paths::locate(scope, &arguments.path, Purpose::Read)?;
+    let failure = |error| paths::failure(scope, &place, Purpose::Read, &error);
     match media::attach(scope, &place).map_err(failure)? {
         Some(attachment) => Ok(ToolOutput::text(format!("Attached: {attachment}.")).attach(attachment)),
         None => read_range(scope, &place, first, last).map(ToolOutput::text).map_err(failure),
     }
+}
+
+/// Whether a line is one of the remarks that [`read`] adds to a file's text.
+pub(super) fn is_remark(line: &str) -> bool {
+    let Some(remark) = line.strip_prefix('[').and_then(|line| line.strip_suffix(']')) else { return false };
+    let wording = remark.replace(|c: char| c.is_ascii_digit(), "");
+    let cuts =
+        ["Lines - of a file of  bytes. Continue with start_line .", "Line  has  more bytes, which are left out."];
+    [EMPTY, ESCAPED].contains(&remark) || cuts.contains(&wording.as_str())
 }
 
 fn read_range(scope: &Scope, place: &Place, first: u64, last: Option<u64>) -> io::Result<String> {
@@ -67,11 +77,11 @@ fn read_range(scope: &Scope, place: &Place, first: u64, last: Option<u64>) -> io
         }
     }
     match lines.count() {
-        0 => note(&mut output, "The file is empty."),
+        0 => note(&mut output, EMPTY),
         count if count < first => {
             return Err(io::Error::other(format!("it ends at line {count}. Use a smaller start_line")));
         }
-        _ if escaped => note(&mut output, r"Bytes that are not UTF-8 are shown as \xNN."),
+        _ if escaped => note(&mut output, ESCAPED),
         _ => {}
     }
     Ok(output)

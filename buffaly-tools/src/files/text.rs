@@ -110,6 +110,14 @@ pub(super) struct Line<'a> {
     pub(super) cut: usize,
 }
 
+impl Line<'_> {
+    /// The line without its ending.
+    pub(super) fn content(&self) -> &[u8] {
+        let content = self.bytes.strip_suffix(b"\n").unwrap_or(self.bytes);
+        content.strip_suffix(b"\r").unwrap_or(content)
+    }
+}
+
 impl<'a> Lines<'a> {
     pub(super) fn open(scope: &'a Scope, place: &Place) -> io::Result<Self> {
         let file = scope.open_file(place)?;

@@ -2,7 +2,15 @@
 //!
 //! The `ignore` crate's own walker opens paths outside cap-std, so only its matcher is used.
 
-use std::{collections::VecDeque, ffi::OsString, io, ops::ControlFlow, path::Path, sync::Arc};
+use std::{
+    collections::VecDeque,
+    ffi::OsString,
+    io,
+    ops::ControlFlow,
+    path::Path,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use buffaly_core::tool::ToolError;
 use cap_std::fs::{Dir, FileType};
@@ -17,12 +25,25 @@ use crate::confine::{Place, Scope};
 
 const LARGEST_FOLDER: usize = 100_000;
 const LARGEST_IGNORE_FILE: u64 = 1 << 20;
+const LONGEST_GLANCE: Duration = Duration::from_secs(1);
+const LARGEST_GLANCE: usize = 20_000;
+
+/// How far a walk goes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Reach {
+    Everything,
+    /// As much as is cheap, for a hint.
+    Glance,
+    /// A glance at the start's own entries.
+    OneLevel,
+}
 
 /// One walk, and the count of what it passed over. It follows no links.
 pub(super) struct Walk<'a> {
     scope: &'a Scope,
     start: &'a Place,
     glob: Option<GlobMatcher>,
+    reach: Reach,
     ignored: usize,
     unreadable: usize,
     oversized: usize,
@@ -34,7 +55,19 @@ impl<'a> Walk<'a> {
         let glob = glob.filter(|glob| !glob.is_empty()).map(compile).transpose();
         let glob = glob.map_err(|error| format!("{error}. Write a glob such as *.rs or src/**/*.{{c,h}}."))?;
         let glob = glob.map(|glob| glob.compile_matcher());
-        Ok(Self { scope, start, glob, ignored: 0, unreadable: 0, oversized: 0 })
+        Ok(Self { glob, ..Self::all(scope, start) })
+    }
+
+    pub(super) fn all(scope: &'a Scope, start: &'a Place) -> Self {
+        Self { scope, start, glob: None, reach: Reach::Everything, ignored: 0, unreadable: 0, oversized: 0 }
+    }
+
+    pub(super) fn reach(self, reach: Reach) -> Self {
+        Self { reach, ..self }
+    }
+
+    pub(super) fn ignored(&self) -> usize {
+        self.ignored
     }
 
     /// Visits all that matches the glob. A start that is not a folder is visited alone, even if ignored.
@@ -45,6 +78,7 @@ impl<'a> Walk<'a> {
             return Ok(());
         }
         let mut queue = VecDeque::from([(self.start.clone(), Rules::above(self.scope, self.start))]);
+        let (began, mut seen) = (Instant::now(), 0);
         while let Some((folder, rules)) = queue.pop_front() {
             let (dir, names) = match self.read_folder(&folder) {
                 Ok(found) => found,
@@ -57,6 +91,10 @@ impl<'a> Walk<'a> {
             let rules = rules.with_file(self.scope, &folder, ".gitignore");
             for name in names.iter().filter(|name| *name != ".git") {
                 self.scope.check_cancelled()?;
+                seen += 1;
+                if self.reach != Reach::Everything && (seen > LARGEST_GLANCE || began.elapsed() > LONGEST_GLANCE) {
+                    return Ok(());
+                }
                 let place = folder.child(name);
                 let Ok(metadata) = dir.symlink_metadata(name) else {
                     self.unreadable += 1;
@@ -69,7 +107,7 @@ impl<'a> Walk<'a> {
                     self.ignored += 1;
                     continue;
                 }
-                if metadata.is_dir() {
+                if metadata.is_dir() && self.reach != Reach::OneLevel {
                     queue.push_back((place.clone(), rules.clone()));
                 }
                 if self.matches(&place) && visit(place, metadata.file_type()).is_break() {

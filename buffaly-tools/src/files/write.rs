@@ -8,6 +8,8 @@ use serde::Deserialize;
 
 use super::{
     atomic::Writer,
+    paths::{self, Purpose},
+    read,
     text::{Encoding, SAMPLE},
 };
 use crate::confine::Scope;
@@ -21,9 +23,17 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn write(scope: &Scope, Arguments { path, content }: Arguments) -> Result<String, ToolError> {
-    let place = scope.locate(&path)?;
+    let place = paths::locate(scope, &path, Purpose::Write)?;
     if path.ends_with(std::path::is_separator) {
         return Err(format!("`{path}` names a folder. Add the file's name: its folders are made as needed.").into());
+    }
+    // Such a line means that the model is writing back less than, or other than, what the file held.
+    if let Some(remark) = content.lines().find(|line| read::is_remark(line)) {
+        return Err(format!(
+            "nothing was written: the line `{remark}` is a remark of read_file, not text of the file. \
+             Leave it out, or use edit_file to change only a part."
+        )
+        .into());
     }
     let writer = Writer::lock(scope, &place);
     let mut old = Vec::new();
@@ -35,7 +45,7 @@ pub(crate) fn write(scope: &Scope, Arguments { path, content }: Arguments) -> Re
         _ => content.strip_prefix('\u{FEFF}').unwrap_or(&content).as_bytes(),
     };
     let bytes = encoding.encode(bytes);
-    writer.replace(&bytes).map_err(|error| place.failure("write", &error))?;
+    writer.replace(&bytes).map_err(|error| paths::failure(scope, &place, Purpose::Write, &error))?;
 
     let mut report = format!("{} `{place}` ({} bytes).", if existed { "Replaced" } else { "Created" }, bytes.len());
     let had_crlf = encoding.decode(&old).is_ok_and(|old| old.windows(2).any(|pair| pair == b"\r\n"));

@@ -46,7 +46,7 @@ async fn a_command_runs_in_the_workspace_with_no_input() {
 async fn a_failure_carries_its_status_and_both_streams() {
     let fixture = Fixture::new();
     let failure = run(&fixture, "echo out; echo err >&2; exit 3").await.unwrap_err();
-    assert_eq!(failure, "Exit status 3.\nout\n[stderr]\nerr\n");
+    assert_eq!(failure, "The command FAILED. Exit status 3.\nout\n[stderr]\nerr\n");
     fails(run(&fixture, "kill -9 $$").await, "SIGKILL");
 }
 

@@ -18,7 +18,7 @@ async fn refused(content: impl AsRef<[u8]>, old: &str, new: &str, reason: &str) 
 #[tokio::test]
 async fn an_edit_says_where_it_was_made() {
     let fixture = Fixture::new().with("a", "one\ntwo\nthree");
-    assert_eq!(fixture.edit("a", "two", "2").await.unwrap(), "Edited `a` at line 2.");
+    assert_eq!(fixture.edit("a", "two", "2").await.unwrap(), "Edited `a` at line 2. That part now reads:\n2\n");
     assert_eq!(fixture.bytes("a"), b"one\n2\nthree");
 }
 

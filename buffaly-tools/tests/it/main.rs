@@ -9,6 +9,7 @@ mod edit;
 mod fixture;
 #[cfg(unix)]
 mod git;
+mod hints;
 mod inspect;
 #[cfg(feature = "logs")]
 mod logs;

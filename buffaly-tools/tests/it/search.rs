@@ -44,7 +44,9 @@ async fn a_glob_matches_a_name_or_a_path() {
         assert_eq!(listed.unwrap(), "src/deep/a.rs\n");
     }
     assert_eq!(fixture.call("grep", json!({"pattern": "x", "glob": "*.md"})).await.unwrap(), "src/deep/b.md:1:x\n");
-    assert_eq!(fixture.call("list_files", json!({"glob": "*.py"})).await.unwrap(), "[No files found.]\n");
+    let expected = "[No files found.]\n\
+        [Nothing in `.` matches the glob `*.py`. The workspace holds `src/`. Leave out glob to list all.]\n";
+    assert_eq!(fixture.call("list_files", json!({"glob": "*.py"})).await.unwrap(), expected);
 }
 
 #[tokio::test]
@@ -81,7 +83,8 @@ async fn grep_reads_every_text_encoding_and_counts_binaries() {
 #[tokio::test]
 async fn bad_searches_say_what_to_correct() {
     let fixture = Fixture::new().with("a", "hay");
-    assert_eq!(fixture.grep("needle", ".").await.unwrap(), "[No matches.]\n");
+    let expected = "[No matches.]\n[Files searched in the workspace: 1. Try a shorter or different pattern.]\n";
+    assert_eq!(fixture.grep("needle", ".").await.unwrap(), expected);
     fails(fixture.grep("main(", ".").await, "backslash");
     fails(fixture.grep("x", "missing").await, "does not exist");
     fails(fixture.list("missing").await, "does not exist");

@@ -29,7 +29,7 @@ fn tools_that_change_things_ask_first_and_never_run_twice() {
 fn the_definitions_stay_small() {
     let definitions: Vec<_> = Fixture::new().workspace.tools().iter().map(|tool| tool.spec().definition).collect();
     let json = serde_json::to_string(&definitions).unwrap();
-    assert!(json.len() < 2400, "{} bytes: {json}", json.len());
+    assert!(json.len() < 1700, "{} bytes: {json}", json.len());
 }
 
 #[tokio::test]

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use serde_json::{Value, json};
 
 use super::messages::{self, mark};
-use crate::body::{Body, calls_of, fields, object};
+use crate::body::{Body, Template, calls_of, fields, object};
 use crate::catalogue::{self, Entry};
 use crate::schema;
 use crate::server::Server;
@@ -35,8 +35,11 @@ pub(super) fn encode(request: &ModelRequest, server: &Server) -> Result<Bytes> {
     let mut body = Body::new(options)?;
     body.list("tools", tools)?;
     body.list("system", system)?;
-    body.conversation("messages", (request, server), messages::opening(request), |conversation, part| {
-        messages::encode(request, conversation, part)
+    let template = Template::of(&request.model);
+    // A conversation that is fitted to a template has its opening already.
+    let opening = messages::opening(request).filter(|_| template == Template::Lenient);
+    body.conversation("messages", (request, server), template, opening, |body, conversation, part| {
+        body.items(messages::encode(request, conversation, part))
     })?;
     body.finish(fields([
         ("model", Some(request.model.as_str().into())),

@@ -1,5 +1,6 @@
 //! The JSON body of a request, and the pieces of it that protocols share.
 
+mod template;
 mod writer;
 
 use std::borrow::Cow;
@@ -8,6 +9,7 @@ use buffaly_core::model::{Block, CallBlock, Finish, ModelReply, ModelRequest, To
 use buffaly_core::{Attachment, Result};
 use serde::Serialize;
 use serde_json::{Map, Value};
+pub(crate) use template::{NO_REPLY, Template};
 pub(crate) use writer::{Body, Part};
 
 use crate::schema;

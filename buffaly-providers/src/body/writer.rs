@@ -12,6 +12,7 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::items_of;
+use super::template::{Fitted, Template};
 use crate::server::Server;
 
 /// Room for what a body usually has after the messages that were encoded before.
@@ -52,19 +53,21 @@ impl<'a> Body<'a> {
 
     /// As [`Self::list`], for some opening items and then a request's messages.
     ///
-    /// `encode` is given the messages in parts, each of which but the first begins with a reply. The
-    /// last part has the latest two replies, and is the only one that may be encoded otherwise next time.
-    pub(crate) fn conversation<I: IntoIterator<Item: Serialize>>(
+    /// `write` is given the messages, fitted to the template, in parts. Each but the first begins with a reply.
+    /// The last part has the latest two replies, and is the only one that may be encoded otherwise next time.
+    pub(crate) fn conversation(
         &mut self,
         field: &str,
         (request, server): (&'a ModelRequest, &Server),
+        template: Template,
         opening: impl IntoIterator<Item: Serialize>,
-        encode: impl Fn(&'a [ModelMessage], Part) -> I,
+        write: impl Fn(&mut Self, &[ModelMessage], Part) -> Result<()>,
     ) -> Result<()> {
         let messages = &request.messages;
         let is_reply = |index: usize| matches!(messages[index], ModelMessage::Assistant(_));
         let cut =
             (1..messages.len()).rev().filter(|index| is_reply(*index) && !is_reply(index - 1)).nth(1).unwrap_or(0);
+        let fitted = Fitted::new(messages, template);
         self.array(field, |body| {
             body.items(opening)?;
             let (start, mut done) = (body.bytes.len(), 0);
@@ -75,9 +78,9 @@ impl<'a> Body<'a> {
                 body.bytes.extend_from_slice(&earlier[settled.place.clone()]);
                 done = settled.messages;
             }
-            body.items(encode(&messages[done..cut], Part::Settled))?;
+            write(body, &fitted.part(done..cut), Part::Settled)?;
             let (model, place) = (request.model.clone(), start..body.bytes.len());
-            body.items(encode(&messages[cut..], Part::Last))?;
+            write(body, &fitted.part(cut..messages.len()), Part::Last)?;
             // Only the last item of all loses its comma.
             body.settled = (body.bytes.len() > place.end)
                 .then_some((messages, Settled { server: server.id, model, messages: cut, place }));
@@ -119,7 +122,8 @@ impl<'a> Body<'a> {
         Ok(())
     }
 
-    fn items(&mut self, items: impl IntoIterator<Item: Serialize>) -> Result<()> {
+    /// Adds to the array that is being written.
+    pub(crate) fn items(&mut self, items: impl IntoIterator<Item: Serialize>) -> Result<()> {
         items.into_iter().try_for_each(|item| self.write(&item).map(|()| self.bytes.push(b',')))
     }
 

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use serde_json::{Value, json};
 
 use super::{VENDOR, bare, contents, is_early, tools};
-use crate::body::{Body, fields, may_call, object};
+use crate::body::{Body, Template, fields, may_call, object};
 use crate::catalogue::{self, Entry};
 use crate::schema;
 use crate::server::Server;
@@ -29,9 +29,13 @@ pub(super) fn encode(request: &ModelRequest, server: &Server) -> Result<Bytes> {
 
     let mut body = Body::new(options)?;
     body.list("tools", (!tools.is_empty()).then(|| json!({"functionDeclarations": tools})))?;
-    body.conversation("contents", (request, server), contents::opening(request), |part, _| {
-        contents::encode(part, &request.model)
-    })?;
+    body.conversation(
+        "contents",
+        (request, server),
+        Template::Lenient,
+        contents::opening(request),
+        |body, part, _| body.items(contents::encode(part, &request.model)),
+    )?;
     body.finish(fields([
         ("systemInstruction", system),
         ("toolConfig", server.tool_choice(request)?.map(|choice| json!({"functionCallingConfig": calling(choice)}))),

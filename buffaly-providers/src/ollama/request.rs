@@ -6,7 +6,7 @@ use bytes::Bytes;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use crate::body::{Body, FunctionTool, calls_of, fields, may_call, object, text_of};
+use crate::body::{Body, FunctionTool, Template, calls_of, fields, may_call, object, text_of};
 use crate::schema;
 use crate::server::Server;
 
@@ -32,7 +32,10 @@ pub(super) fn encode(request: &ModelRequest, window: u32, server: &Server) -> Re
     let mut body = Body::new(&request.options)?;
     body.list("tools", tools.iter().map(FunctionTool::from))?;
     let system = (!request.instructions.is_empty()).then(|| Message::System { content: &request.instructions });
-    body.conversation("messages", (request, server), system, |part, _| part.iter().map(Message::from))?;
+    let template = Template::of(&request.model).max(Template::Alternating);
+    body.conversation("messages", (request, server), template, system, |body, part, _| {
+        body.items(part.iter().map(Message::from))
+    })?;
     body.finish(settings(request, window))
 }
 

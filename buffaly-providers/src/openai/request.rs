@@ -6,7 +6,7 @@ use bytes::Bytes;
 use serde_json::{Value, json};
 
 use super::{OpenAi, input};
-use crate::body::{Body, Part, fields};
+use crate::body::{Body, Part, Template, fields};
 use crate::{catalogue, schema};
 
 /// An ordinary request, perhaps with one more item at the end of its input.
@@ -16,9 +16,14 @@ pub(super) fn encode(request: &ModelRequest, provider: &OpenAi, last: Option<Val
         |schema| json!({"format": {"type": "json_schema", "name": "answer", "strict": true, "schema": schema}});
     let mut body = Body::new(options)?;
     body.list("tools", request.tools.iter().map(tool))?;
-    body.conversation("input", (request, &provider.server), input::compacted(request), |messages, part| {
-        input::items(messages).chain(last.clone().filter(|_| part == Part::Last))
-    })?;
+    let template = Template::of(&request.model);
+    body.conversation(
+        "input",
+        (request, &provider.server),
+        template,
+        input::compacted(request),
+        |body, messages, part| body.items(input::items(messages).chain(last.clone().filter(|_| part == Part::Last))),
+    )?;
     body.finish(fields([
         ("model", Some(request.model.as_str().into())),
         ("instructions", instructions(request)),

@@ -1,5 +1,6 @@
 //! Where services that speak Chat Completions differ.
 
+use crate::body::Template;
 use crate::server::Server;
 
 /// How one service wants its requests.
@@ -14,8 +15,8 @@ pub(super) struct Dialect {
     pub(super) effort: EffortField,
     pub(super) schemas: Schemas,
     pub(super) accepts_id: fn(&str) -> bool,
-    /// Whether it refuses a user message directly after results.
-    pub(super) answers_results: bool,
+    /// The least that its models demand. Where a service runs any model under any name, that is alternation.
+    pub(super) template: Template,
     pub(super) foreign_calls: ForeignCalls,
     pub(super) documents: Documents,
     /// How the names begin of the models whose prompts it caches only when asked.
@@ -69,15 +70,25 @@ pub(super) const PLAIN: Dialect = Dialect {
     effort: EffortField::Flat,
     schemas: Schemas::Never,
     accepts_id: |_| true,
-    answers_results: false,
+    template: Template::Alternating,
     foreign_calls: ForeignCalls::Nothing,
     documents: Documents::File,
     caches_when_asked: &[],
 };
-const OPENAI: Dialect =
-    Dialect { output_cap: "max_completion_tokens", schemas: Schemas::Listed, accepts_id: |id| id.len() <= 40, ..PLAIN };
-const GEMINI: Dialect =
-    Dialect { vendor: "gemini", schemas: Schemas::WithoutTools, foreign_calls: ForeignCalls::Signature, ..PLAIN };
+const OPENAI: Dialect = Dialect {
+    output_cap: "max_completion_tokens",
+    schemas: Schemas::Listed,
+    accepts_id: |id| id.len() <= 40,
+    template: Template::Lenient,
+    ..PLAIN
+};
+const GEMINI: Dialect = Dialect {
+    vendor: "gemini",
+    schemas: Schemas::WithoutTools,
+    foreign_calls: ForeignCalls::Signature,
+    template: Template::Lenient,
+    ..PLAIN
+};
 pub(super) const DEEPSEEK: Dialect =
     Dialect { vendor: "deepseek", effort: EffortField::Switched, foreign_calls: ForeignCalls::Reasoning, ..PLAIN };
 pub(super) const GROQ: Dialect = Dialect { vendor: "groq", ..PLAIN };
@@ -87,8 +98,7 @@ pub(super) const MISTRAL: Dialect = Dialect {
     effort: EffortField::Binary,
     documents: Documents::Url,
     schemas: Schemas::WithoutTools,
-    accepts_id: |id| id.len() == 9 && id.bytes().all(|byte| byte.is_ascii_alphanumeric()),
-    answers_results: true,
+    template: Template::Mistral,
     ..PLAIN
 };
 pub(super) const OPENROUTER: Dialect = Dialect {

@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 
 use super::dialect::{Dialect, Documents, ForeignCalls};
 use super::reasoning;
-use crate::body::{UNSIGNED, call_id, calls_of, data_url, file_name, kept, text_of};
+use crate::body::{NO_REPLY, Template, UNSIGNED, call_id, calls_of, data_url, file_name, kept, text_of};
 
 #[derive(Serialize)]
 #[serde(tag = "role", rename_all = "lowercase")]
@@ -52,14 +52,8 @@ pub(super) fn system(request: &ModelRequest) -> Option<Message<'_>> {
     (!request.instructions.is_empty()).then(|| Message::System { content: &request.instructions })
 }
 
-pub(super) fn encode<'a>(conversation: &'a [ModelMessage], dialect: &Dialect) -> Vec<Message<'a>> {
+pub(super) fn encode<'a>(conversation: &'a [ModelMessage], dialect: &Dialect, template: Template) -> Vec<Message<'a>> {
     let mut messages = Vec::new();
-    let user = |messages: &mut Vec<_>, content| {
-        if dialect.answers_results && matches!(messages.last(), Some(Message::Tool { .. })) {
-            messages.push(assistant(&[], dialect));
-        }
-        messages.push(Message::User { content });
-    };
     let is_result = |message: &ModelMessage| matches!(message, ModelMessage::Result(_));
     for run in conversation.chunk_by(|one, next| is_result(one) && is_result(next)) {
         // A result is text alone, and nothing may come between results, so their attachments follow them.
@@ -67,10 +61,10 @@ pub(super) fn encode<'a>(conversation: &'a [ModelMessage], dialect: &Dialect) ->
         for message in run {
             match message {
                 ModelMessage::User(input) if input.attachments.is_empty() => {
-                    user(&mut messages, input.text.as_str().into())
+                    messages.push(Message::User { content: input.text.as_str().into() })
                 }
                 ModelMessage::User(input) => {
-                    user(&mut messages, parts(&input.text, &input.attachments, dialect).into())
+                    messages.push(Message::User { content: parts(&input.text, &input.attachments, dialect).into() })
                 }
                 ModelMessage::Assistant(AssistantMessage { blocks, .. }) => messages.push(assistant(blocks, dialect)),
                 ModelMessage::Result(result) => {
@@ -85,7 +79,8 @@ pub(super) fn encode<'a>(conversation: &'a [ModelMessage], dialect: &Dialect) ->
             }
         }
         if !shown.is_empty() {
-            user(&mut messages, shown.into());
+            messages.extend((template != Template::Lenient).then(|| assistant(&[], dialect)));
+            messages.push(Message::User { content: shown.into() });
         }
     }
     messages
@@ -105,9 +100,9 @@ fn parts(text: &str, attachments: &[Attachment], dialect: &Dialect) -> Vec<Value
     text.into_iter().chain(attachments.iter().map(part)).collect()
 }
 
-/// An earlier reply, or for no blocks a bare acknowledgement.
+/// An earlier reply, or for no blocks the stand-in for one.
 fn assistant<'a>(blocks: &'a [Block], dialect: &Dialect) -> Message<'a> {
-    let text = if blocks.is_empty() { "OK.".to_owned() } else { text_of(blocks) };
+    let text = if blocks.is_empty() { NO_REPLY.to_owned() } else { text_of(blocks) };
     // Beside calls, some servers refuse an empty text and others a missing field.
     let content = if text.is_empty() { Value::Null } else { text.into() };
     let mut fields = Map::from_iter([("content".to_owned(), content)]);

@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::dialect::{Dialect, EffortField, Schemas};
 use super::messages;
-use crate::body::{Body, FunctionTool, fields, may_call};
+use crate::body::{Body, FunctionTool, Template, fields, may_call};
 use crate::catalogue::{self, Entry};
 use crate::schema;
 use crate::server::Server;
@@ -16,8 +16,9 @@ pub(super) fn encode(request: &ModelRequest, server: &Server, dialect: &Dialect)
     server.refuse_compacted(request)?;
     let mut body = Body::new(&request.options)?;
     body.list("tools", request.tools.iter().map(FunctionTool::from))?;
-    body.conversation("messages", (request, server), messages::system(request), |part, _| {
-        messages::encode(part, dialect)
+    let template = Template::of(&request.model).max(dialect.template);
+    body.conversation("messages", (request, server), template, messages::system(request), |body, part, _| {
+        body.items(messages::encode(part, dialect, template))
     })?;
     body.finish(settings(request, server, dialect)?)
 }

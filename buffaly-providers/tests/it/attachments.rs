@@ -34,10 +34,10 @@ async fn chat_completions_shows_the_attachments_of_results_after_the_last_result
         json!({"type": "image_url", "image_url": {"url": format!("data:image/png;base64,{IMAGE}")}}),
         json!({"type": "file", "file": {"filename": "a.pdf", "file_data": format!("data:application/pdf;base64,{PDF}")}}),
     ];
-    assert_eq!(sent(Chat, in_message(vec![image(), pdf()])).await[1]["content"].as_array().unwrap()[1..], parts);
+    assert_eq!(sent(Chat, in_message(vec![image(), pdf()])).await[2]["content"].as_array().unwrap()[1..], parts);
     let messages = sent(Chat, in_result(vec![image(), pdf()])).await;
-    assert_eq!([2, 3, 4].map(|at| &messages[at]["role"]), ["tool", "tool", "user"]);
-    assert_eq!(messages[4]["content"].as_array().unwrap()[1..], parts);
+    assert_eq!([2, 3, 4, 5].map(|at| &messages[at]["role"]), ["tool", "tool", "assistant", "user"]);
+    assert_eq!(messages[5]["content"].as_array().unwrap()[1..], parts);
 }
 
 #[tokio::test]
@@ -76,7 +76,7 @@ async fn gemini_puts_attachments_in_a_result_or_for_older_models_after_it() {
 
 #[tokio::test]
 async fn ollama_carries_images_and_refuses_documents_by_name() {
-    assert_eq!(sent(Ollama, in_message(vec![image()])).await[1]["images"], json!([IMAGE]));
+    assert_eq!(sent(Ollama, in_message(vec![image()])).await[2]["images"], json!([IMAGE]));
     assert_eq!(sent(Ollama, in_result(vec![image()])).await[2]["images"], json!([IMAGE]));
     for request in [in_message(vec![pdf()]), in_result(vec![pdf()])] {
         let error = Ollama.encode(request).await.unwrap_err();

@@ -28,4 +28,5 @@ mod sessions;
 mod streams;
 mod strict;
 mod support;
+mod templates;
 mod transport;

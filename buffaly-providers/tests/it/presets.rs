@@ -59,7 +59,7 @@ async fn mistral_gets_a_pdf_as_a_document_url() {
         user.attachments.push(pdf());
     }
     let part = json!({"type": "document_url", "document_url": "data:application/pdf;base64,JVBERi0=", "document_name": "a.pdf"});
-    assert_eq!(sent_to("mistral", continued(request(), [message])).await["messages"][1]["content"], json!([part]));
+    assert_eq!(sent_to("mistral", continued(request(), [message])).await["messages"][2]["content"], json!([part]));
 }
 
 #[tokio::test]

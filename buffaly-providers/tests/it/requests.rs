@@ -5,7 +5,7 @@ use buffaly_core::model::{Block, Deltas, ModelMessage, ModelRequest, RequestOpti
 use serde_json::json;
 
 use crate::mock::{Mock, Reply};
-use crate::support::Protocol::{Chat, Messages, Ollama};
+use crate::support::Protocol::{self, Chat, Messages, Ollama};
 use crate::support::{PROTOCOLS, call, delta, request, request_with_tool};
 
 fn conversation() -> ModelRequest {
@@ -84,6 +84,25 @@ async fn a_tool_choice_is_sent_in_the_form_that_the_protocol_has() {
         assert_eq!(Chat.encode(choosing(request_with_tool(), choice)).await.unwrap()["tool_choice"], wire);
     }
     assert_eq!(Ollama.encode(choosing(request_with_tool(), ToolChoice::None)).await.unwrap().get("tools"), None);
+}
+
+#[tokio::test]
+async fn every_protocol_demands_a_call_or_refuses_before_it_sends() {
+    for protocol in PROTOCOLS {
+        let mock = Mock::always(Reply::ok(protocol.end("length"))).await;
+        let request = choosing(request_with_tool(), ToolChoice::Required);
+        let outcome = protocol.at(&mock.url).respond(request, Deltas::default()).await;
+        let (place, word) = match protocol {
+            Protocol::Chat | Protocol::Responses => ("/tool_choice", "required"),
+            Protocol::Messages => ("/tool_choice/type", "any"),
+            Protocol::Gemini => ("/toolConfig/functionCallingConfig/mode", "ANY"),
+            Protocol::Ollama => {
+                assert!(outcome.unwrap_err().kind() == ErrorKind::Invalid && mock.requests().is_empty());
+                continue;
+            }
+        };
+        assert_eq!(mock.last().body.pointer(place), Some(&json!(word)), "{protocol:?}");
+    }
 }
 
 #[tokio::test]

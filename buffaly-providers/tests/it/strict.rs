@@ -110,5 +110,20 @@ pub(crate) fn check(protocol: Protocol, history: &[Value]) -> Result<(), &'stati
         }
         open.extend(calls);
     }
-    ensure(open.is_empty(), "a call has no result")
+    ensure(open.is_empty(), "a call has no result")?;
+    if matches!(protocol, Chat | Ollama) { check_alternation(history) } else { Ok(()) }
+}
+
+/// The rule of Mistral's templates, which count neither calls nor results, and that of its own validator.
+pub(crate) fn check_alternation(history: &[Value]) -> Result<(), &'static str> {
+    let counts = |message: &&Value| {
+        message["role"] == "user" || message["role"] == "assistant" && message.get("tool_calls").is_none()
+    };
+    if history.iter().filter(counts).enumerate().any(|(at, message)| message["role"] != ["user", "assistant"][at % 2]) {
+        return Err("roles must alternate");
+    }
+    if history.windows(2).any(|pair| pair[0]["role"] == "tool" && pair[1]["role"] == "user") {
+        return Err("a user message follows a result");
+    }
+    Ok(())
 }

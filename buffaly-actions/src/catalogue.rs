@@ -78,6 +78,10 @@ impl Hit {
         }
     }
 
+    pub(crate) fn about(&self) -> String {
+        if self.description.is_empty() { self.phrases.join("; ") } else { self.description.clone() }
+    }
+
     pub(crate) fn texts(&self) -> Vec<String> {
         [spaced(&self.name), self.description.clone()].into_iter().chain(self.phrases.iter().cloned()).collect()
     }

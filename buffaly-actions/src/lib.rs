@@ -15,6 +15,7 @@ mod actions;
 mod catalogue;
 mod discovery;
 mod matcher;
+mod offers;
 mod promotion;
 mod replay;
 mod skill;

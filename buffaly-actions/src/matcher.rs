@@ -20,7 +20,8 @@ const MAX_CHARS: usize = 1024;
 const KEYWORD_WEIGHT: f32 = 0.3;
 const FILLERS: &[&str] = &[
     "a", "an", "and", "are", "as", "at", "be", "by", "do", "for", "from", "how", "i", "in", "is", "it", "its", "me",
-    "my", "of", "on", "or", "our", "s", "that", "the", "this", "to", "we", "what", "with",
+    "my", "of", "on", "or", "our", "s", "that", "the", "this", "to", "we", "what", "with", "who", "which", "where",
+    "when", "was", "you", "can", "please",
 ];
 
 type Vector = Arc<[f32]>;
@@ -87,6 +88,25 @@ impl Matcher {
         let mut matches: Vec<_> = all.filter(|found| found.score() > 0.0).collect();
         matches.sort_by(|a, b| b.score().total_cmp(&a.score()));
         matches
+    }
+
+    /// The positions of the candidates that a message speaks of, best first. Unlike a ranking, it is often empty.
+    ///
+    /// The message must have all the words of one of a candidate's texts, or at least two that make up half of that
+    /// text or of the message, or be a short question with a word in common.
+    pub fn mentioned_in(message: &str, candidates: &[Vec<String>]) -> Vec<usize> {
+        let said = if candidates.is_empty() { BTreeSet::new() } else { words(message) };
+        let is_short_question = said.len() <= 2 && message.trim_end().ends_with('?');
+        let fit = |text: &String| {
+            let own = words(head(text));
+            let shared = own.intersection(&said).count();
+            let is_enough = shared >= 2 && 2 * shared >= own.len().min(said.len());
+            if is_enough || shared == own.len() || is_short_question { shared } else { 0 }
+        };
+        let fits = candidates.iter().map(|texts| texts.iter().map(fit).max().unwrap_or(0));
+        let mut mentioned: Vec<_> = fits.enumerate().filter(|(_, shared)| *shared > 0).collect();
+        mentioned.sort_by_key(|(_, shared)| std::cmp::Reverse(*shared));
+        mentioned.into_iter().map(|(index, _)| index).collect()
     }
 
     async fn meanings(&self, embedder: &dyn Embedder, query: &str, candidates: &[Vec<String>]) -> Result<Vec<f32>> {

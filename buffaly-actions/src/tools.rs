@@ -35,7 +35,7 @@ struct Query {
 #[async_trait]
 impl Tool for Find {
     fn spec(&self) -> ToolSpec {
-        let description = "Finds more tools, skills and learned actions by a phrase such as \"to deploy a site\".";
+        let description = "Finds more tools, skills and learned actions by a phrase.";
         spec(FIND_ACTIONS, description, json!({"query": {"type": "string"}}), "query")
     }
 
@@ -50,8 +50,7 @@ impl Tool for Find {
 }
 
 fn describe(found: &Hit) -> String {
-    let about = if found.description.is_empty() { found.phrases.join("; ") } else { found.description.clone() };
-    let line = format!("{} ({}): {}", found.name, found.kind, head(&about));
+    let line = format!("{} ({}): {}", found.name, found.kind, head(&found.about()));
     if found.kind == Kind::Skill { line } else { format!("{line}\narguments: {}", found.parameters) }
 }
 
@@ -72,7 +71,7 @@ impl Tool for Run {
         let arguments = json!({"type": "object", "additionalProperties": true});
         spec(
             RUN_ACTION,
-            "Runs what find_actions found.",
+            "Runs an action by its name.",
             json!({"name": {"type": "string"}, "arguments": arguments}),
             "name",
         )

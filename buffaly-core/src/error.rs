@@ -53,6 +53,12 @@ pub enum ErrorKind {
     Halted,
     /// The model kept repeating calls that had been refused.
     RepeatedCalls,
+    /// The model kept giving replies with nothing in them.
+    EmptyReply,
+    /// The model's replies kept falling into a loop of the same text.
+    RepeatedText,
+    /// The model kept promising a call, or writing one as text, instead of making it.
+    CallNotMade,
     /// The turn reached its limit of model replies.
     TooManyRounds,
     /// The turn reached its limit of tool results shown to the model.

@@ -30,6 +30,7 @@
 //! | Tools | [`tool::Tool`] | [`tool::FnTool`], `buffaly-tools` |
 //! | Summaries | [`compaction::Compactor`] | [`compaction::Handoff`], [`compaction::Digest`] |
 //! | Search | [`search::SearchIndex`], [`search::Embedder`] | `buffaly-semdb` |
+//! | What comes with a message | [`context::ContextSource`] | `buffaly-semdb`, `buffaly-tools`, `buffaly-actions`, `buffaly-companions` |
 //! | Supervision | [`companion::Companion`], [`companion::Critic`] | `buffaly-companions` |
 //! | Evidence for recovery | [`Inspector`] | `buffaly-tools` |
 //! | Commits to review | [`repository::Repository`] | `buffaly-tools` |
@@ -46,6 +47,7 @@ mod builtin;
 pub mod chat_log;
 pub mod compaction;
 pub mod companion;
+pub mod context;
 mod credentials;
 mod cron;
 pub mod entry;
@@ -64,6 +66,7 @@ pub mod model;
 mod policy;
 mod profile;
 mod recovery;
+mod replies;
 pub mod repository;
 mod runtime;
 mod scope;

@@ -26,6 +26,13 @@ pub struct Limits {
     pub nested_calls: usize,
     /// Replies in a row that repeat a refused call before the turn fails; 3 by default.
     pub refusals: u32,
+    /// How often in a row the model is asked again after a reply that is no answer; 3 by default. The turn then fails.
+    pub corrections: u32,
+    /// Bytes of one piece of text, repeated at least 16 times, at which a reply is cut off as a loop; 2,500 by default.
+    /// `usize::MAX` lets every reply run.
+    pub repeated_bytes: usize,
+    /// How long a message waits for each [context source](crate::context::ContextSource); 5 seconds by default.
+    pub context_timeout: Duration,
     /// How long a call may run if its tool does not say; 10 minutes by default.
     pub tool_timeout: Duration,
     /// Retries of a model request that failed in a way that may pass; 4 by default.
@@ -94,6 +101,7 @@ impl Limits {
             ("result_bytes", self.result_bytes < 1024, "1024"),
             ("calls_per_reply", self.calls_per_reply == 0, "1"),
             ("refusals", self.refusals == 0, "1"),
+            ("repeated_bytes", self.repeated_bytes < 256, "256"),
             ("tool_timeout", self.tool_timeout.is_zero(), "a millisecond"),
             ("answer_timeout", self.answer_timeout.is_zero(), "a millisecond"),
             ("crashes", self.crashes == 0, "1"),
@@ -116,6 +124,9 @@ impl Default for Limits {
             calls_per_reply: 32,
             nested_calls: 256,
             refusals: 3,
+            corrections: 3,
+            repeated_bytes: 2500,
+            context_timeout: Duration::from_secs(5),
             tool_timeout: Duration::from_secs(600),
             retries: 4,
             retry_delay: Duration::from_millis(500),

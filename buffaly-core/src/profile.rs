@@ -2,12 +2,16 @@
 
 use std::{collections::HashSet, fmt, sync::Arc};
 
+use jiff::tz::{TimeZone, TimeZoneDatabase};
+
 use crate::{
-    Budget, Builtin, Error, Hook, Inspector, Limits, Policy, Result, builtin,
+    Budget, Builtin, Error, Hook, Inspector, Limits, Policy, Result, Timestamp, builtin,
     compaction::{Compactor, Handoff},
     companion::{Companion, Declared},
+    context::ContextSource,
     json,
     model::{RequestOptions, ToolDefinition},
+    time::UtcOffset,
     tool::{Tool, ToolSpec},
 };
 
@@ -24,6 +28,8 @@ pub struct Profile {
     pub(crate) fallbacks: Vec<String>,
     pub(crate) compactor: Arc<dyn Compactor>,
     pub(crate) inspectors: Vec<Arc<dyn Inspector>>,
+    pub(crate) context_sources: Vec<Arc<dyn ContextSource>>,
+    pub(crate) times: Times,
     pub(crate) instructions: Arc<str>,
     pub(crate) tools: Vec<Offered>,
     /// The [definitions](Self::definitions) of a prepared profile, which all its sessions share.
@@ -41,6 +47,14 @@ pub struct Profile {
     pub(crate) companions: Vec<Declared>,
     /// The companion whose profile this is.
     pub(crate) role: Option<Declared>,
+}
+
+/// The zone in which each message carries its time.
+#[derive(Clone)]
+pub(crate) enum Times {
+    System,
+    Zone(String),
+    Omitted,
 }
 
 /// A tool with what it declared.
@@ -62,6 +76,8 @@ impl Profile {
             fallbacks: Vec::new(),
             compactor: Arc::new(Handoff::new()),
             inspectors: Vec::new(),
+            context_sources: Vec::new(),
+            times: Times::System,
             instructions: "".into(),
             tools: Vec::new(),
             listed: Arc::default(),
@@ -111,6 +127,27 @@ impl Profile {
         self
     }
 
+    /// Adds a source of what comes with each message, such as recalled history or a workspace's rules.
+    #[must_use]
+    pub fn context_source(mut self, source: impl ContextSource) -> Self {
+        self.context_sources.push(Arc::new(source));
+        self
+    }
+
+    /// Sets the zone in which each message carries its time, such as `Europe/Lisbon`, in place of the system's.
+    #[must_use]
+    pub fn time_zone(mut self, zone: impl Into<String>) -> Self {
+        self.times = Times::Zone(zone.into());
+        self
+    }
+
+    /// Sends messages without their time, so that the same conversation always gives the same requests.
+    #[must_use]
+    pub fn without_times(mut self) -> Self {
+        self.times = Times::Omitted;
+        self
+    }
+
     /// Sets the system text. That of the [built-in groups](Builtin) follows it.
     #[must_use]
     pub fn instructions(mut self, instructions: impl AsRef<str>) -> Self {
@@ -136,8 +173,8 @@ impl Profile {
         tools.into_iter().fold(self, Self::tool)
     }
 
-    /// Adds tools that no request lists, so that they cost no tokens. The model reaches them only
-    /// through a tool that [finds](crate::Scope::tools) and [calls](crate::tool::ToolOutput::call) them.
+    /// Adds tools that no request lists, so that they cost no tokens. The model finds one with `find_actions`, or is
+    /// offered it with a message that has one of its [cues](ToolSpec::cues), and calls it by name or with `run_action`.
     #[must_use]
     pub fn discoverable(mut self, tools: impl IntoIterator<Item = impl Tool>) -> Self {
         let listed = self.tools.len();
@@ -229,6 +266,20 @@ impl Profile {
         self.tools.iter().find(|offered| offered.spec.name() == name)
     }
 
+    /// What an entry records so that its time can be shown, unless times are left out.
+    pub(crate) fn utc_offset(&self, at: Timestamp) -> Option<UtcOffset> {
+        Some(UtcOffset::of(&self.zone().ok()??, at))
+    }
+
+    fn zone(&self) -> Result<Option<TimeZone>> {
+        let unknown = |name| Error::invalid(format!("there is no time zone {name:?}; write one such as Europe/Lisbon"));
+        Ok(match &self.times {
+            Times::System => Some(TimeZone::system()),
+            Times::Zone(name) => Some(TimeZoneDatabase::bundled().get(name).map_err(|_| unknown(name))?),
+            Times::Omitted => None,
+        })
+    }
+
     pub(crate) fn has(&self, group: Builtin) -> bool {
         !self.left_out.contains(&group)
     }
@@ -276,6 +327,7 @@ impl Profile {
         split_model(&self.model)?;
         self.options.check()?;
         self.limits.check()?;
+        self.zone()?;
         if self.context_tokens == Some(0) {
             return Err(Error::invalid("its window is 0 tokens"));
         }

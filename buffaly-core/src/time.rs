@@ -32,6 +32,10 @@ impl Timestamp {
         self.0
     }
 
+    fn exact(self) -> jiff::Timestamp {
+        jiff::Timestamp::from_millisecond(self.0).unwrap_or_default()
+    }
+
     pub(crate) fn after(self, delay: Duration) -> Self {
         let millis = i64::try_from(delay.as_millis()).unwrap_or(i64::MAX);
         Self::from_unix_millis(self.0.saturating_add(millis))
@@ -45,7 +49,7 @@ impl Timestamp {
 
 impl fmt::Display for Timestamp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:.3}", jiff::Timestamp::from_millisecond(self.0).unwrap_or_default())
+        write!(f, "{:.3}", self.exact())
     }
 }
 
@@ -84,6 +88,31 @@ impl From<Timestamp> for SystemTime {
 impl From<Timestamp> for String {
     fn from(time: Timestamp) -> Self {
         time.to_string()
+    }
+}
+
+/// How many seconds the host's clocks are ahead of UTC. Entries record it, so that every worker shows the same times.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct UtcOffset(i32);
+
+impl UtcOffset {
+    pub(crate) fn of(zone: &jiff::tz::TimeZone, at: Timestamp) -> Self {
+        Self(zone.to_offset(at.exact()).seconds())
+    }
+
+    /// Such as `2027-01-31`.
+    pub(crate) fn date(self, at: Timestamp) -> String {
+        self.format(at, "%F")
+    }
+
+    /// Such as `Sunday, January 31, 2027, 09:00 +01:00`.
+    pub(crate) fn date_and_time(self, at: Timestamp) -> String {
+        self.format(at, "%A, %B %-d, %Y, %H:%M %:z")
+    }
+
+    fn format(self, at: Timestamp, format: &str) -> String {
+        let offset = jiff::tz::Offset::from_seconds(self.0).unwrap_or(jiff::tz::Offset::UTC);
+        at.exact().to_zoned_datetime(offset.to_time_zone()).strftime(format).to_string()
     }
 }
 

@@ -1,11 +1,16 @@
 //! The one place where entries become the messages that a model sees.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, sync::Arc};
+
+use serde_json::json;
 
 use crate::{
-    Attachment, CallId, Secrets, Seq,
+    Attachment, CallId, Secrets, Seq, Timestamp, builtin,
     chat_log::Role,
-    entry::{Body, CallFinished, CallStatus, Entry, Imported, Input, Origin, Reply},
+    context::{self, InView},
+    entry::{
+        Body, CallFinished, CallStatus, ContextAdded, Entry, Imported, Input, Origin, Rejected, Reply, ReplyFailed,
+    },
     json,
     machine::Frame,
     model::{AssistantMessage, Block, Messages, ModelMessage, ResultMessage, UserMessage},
@@ -38,6 +43,8 @@ pub(crate) struct Transcript {
     /// The last reply's calls. Their results join the messages together, in call order.
     open: Vec<(CallId, ResultMessage)>,
     wire_ids: HashSet<String>,
+    /// What code has added to its messages.
+    pub(crate) in_view: Arc<InView>,
 }
 
 /// The place just before an input or a reply.
@@ -51,7 +58,7 @@ pub(crate) struct Cut {
 impl Transcript {
     /// An epoch's opening, to which its entries are then applied.
     pub(crate) fn open(frame: &Frame, secrets: &Secrets) -> Self {
-        let (messages, cuts, attachments, tokens, open, wire_ids) = Default::default();
+        let (messages, cuts, attachments, tokens, open, wire_ids, in_view) = Default::default();
         let (epoch, attachments_from) =
             frame.epoch.as_ref().map(|epoch| (epoch.seq, epoch.start.attachments_from)).unwrap_or_default();
         let (excluded, known_secrets, secrets) = (frame.excluded.clone(), secrets.len(), secrets.clone());
@@ -67,6 +74,7 @@ impl Transcript {
             tokens,
             open,
             wire_ids,
+            in_view,
         };
         if let Some(opening) = frame.opening() {
             transcript.push(ModelMessage::user(opening));
@@ -89,7 +97,7 @@ impl Transcript {
             Body::Input(_) if is_excluded => self.begin(seq, ModelMessage::user(EXCLUDED)),
             _ if is_excluded => {}
             Body::Input(input) => {
-                let mut user = UserMessage::new(input.shown());
+                let mut user = UserMessage::new(input.shown(entry.at));
                 user.attachments = self.admit(&input.attachments, seq, &mut user.text);
                 self.begin(seq, ModelMessage::User(user));
             }
@@ -97,8 +105,38 @@ impl Transcript {
                 self.begin(seq, ModelMessage::user(format!("{LABEL} {}", announcement.text)))
             }
             Body::Imported(imported) if !imported.text.trim().is_empty() => self.begin(seq, imported.shown()),
+            Body::ContextAdded(added) => self.add_context(added),
             Body::Reply(reply) => self.add_reply(reply, seq),
+            Body::ReplyFailed(ReplyFailed { rejected: Some(Rejected { text, advice: Some(advice), .. }), .. }) => {
+                let advice = ModelMessage::user(format!("{LABEL} {advice}"));
+                if text.trim().is_empty() {
+                    self.begin(seq, advice);
+                } else {
+                    self.begin(seq, ModelMessage::assistant(vec![Block::text(text)]));
+                    self.push(advice);
+                }
+            }
             _ => {}
+        }
+    }
+
+    /// The items join the message that they were gathered for, which has not been sent yet.
+    fn add_context(&mut self, added: &ContextAdded) {
+        let is_allowed =
+            |item: &&context::ContextItem| item.source().is_none_or(|source| !self.excluded.contains(&source));
+        let items: Vec<_> = added.items.iter().filter(is_allowed).collect();
+        if items.is_empty() {
+            return;
+        }
+        for item in &items {
+            Arc::make_mut(&mut self.in_view).add(item);
+        }
+        let text = format!("{LABEL} {}", self.secrets.scrub(&context::render(items, added.utc_offset)));
+        if let Some(ModelMessage::User(user)) = self.messages.unsent_last() {
+            self.tokens += text::tokens(&text) as u64;
+            user.text.extend(["\n\n", &text]);
+        } else {
+            self.push(ModelMessage::user(text));
         }
     }
 
@@ -120,8 +158,12 @@ impl Transcript {
         let mut blocks = reply.blocks.clone();
         // A redaction can undo a compaction, and so bring together replies that share an id.
         self.settle_wire_ids(&mut blocks, seq);
-        let calls = blocks.iter().filter_map(|block| if let Block::Call(call) = block { Some(call) } else { None });
+        let calls = blocks.iter_mut().filter_map(|block| if let Block::Call(call) = block { Some(call) } else { None });
         for (id, call) in reply.call_ids.iter().zip(calls) {
+            if std::mem::take(&mut call.via_run_action) {
+                call.arguments = json!({"name": call.name, "arguments": call.arguments});
+                builtin::RUN_ACTION.clone_into(&mut call.name);
+            }
             self.wire_ids.insert(call.wire_id.clone());
             self.open.push((*id, ResultMessage::new(&call.wire_id, &call.name, "")));
         }
@@ -214,14 +256,14 @@ fn named(attachments: &[Attachment]) -> String {
 
 impl Input {
     /// What an epoch's opening repeats of it, once it has left the context.
-    pub(crate) fn repeated(&self) -> String {
-        self.shown() + &named(&self.attachments)
+    pub(crate) fn repeated(&self, at: Timestamp) -> String {
+        self.shown(at) + &named(&self.attachments)
     }
 
     /// Its text as the model reads it.
-    fn shown(&self) -> String {
+    fn shown(&self, at: Timestamp) -> String {
         let labelled = |label: &str| format!("[label: {label}] {}", unlabelled(&self.text));
-        let text = match &self.origin {
+        let mut text = match &self.origin {
             Origin::User => unlabelled(&self.text),
             Origin::Runtime | Origin::Intervention(_) => format!("{LABEL} {}", self.text),
             Origin::Source { .. } => labelled("Runtime"),
@@ -232,6 +274,9 @@ impl Input {
             Origin::Companion { label, .. } => labelled(label),
             Origin::Schedule { name, due } => labelled(&format!("Schedule {name}, due {due}")),
         };
+        if let Some(offset) = self.utc_offset {
+            text += &format!("\n\n(Today is {}.)", offset.date_and_time(at));
+        }
         match &self.options.output_schema {
             Some(schema) => {
                 format!("{text}\n\n{LABEL} Give your final answer as JSON alone, matching this JSON Schema: {schema}")

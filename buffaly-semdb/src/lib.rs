@@ -1,7 +1,7 @@
 //! Search over everything that agents did: messages, calls, results, plans, tasks, files and artifacts.
 //!
 //! A [`SemDb`] keeps an index up with a store, searches it by keyword and by meaning, and gives
-//! agents tools for both searching and reading.
+//! agents tools for both searching and reading. As a context source it recalls what bears on a message, unasked.
 //!
 //! ```
 //! use buffaly_core::testing::{ScriptedProvider, Step};
@@ -16,7 +16,7 @@
 //! let semdb = SemDb::builder(store.clone(), SqliteIndex::new(path)).start();
 //! let runtime = Runtime::builder(store)
 //!     .provider(ScriptedProvider::new([Step::say("Staging listens on port 8417.")]))
-//!     .profile(Profile::new("ops").model("scripted:any").tools(semdb.tools()))
+//!     .profile(Profile::new("ops").model("scripted:any").tools(semdb.tools()).context_source(semdb.clone()))
 //!     .start()
 //!     .await?;
 //! let session = runtime.session("Client B", "ops").await?;
@@ -46,6 +46,8 @@ mod index;
 mod indexer;
 mod query;
 mod rank;
+mod recall;
+mod relevance;
 mod search;
 mod semdb;
 mod sessions;

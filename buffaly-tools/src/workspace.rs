@@ -24,6 +24,8 @@ use crate::{command, confine::Scope, files};
 /// As an [`Inspector`](buffaly_core::Inspector) it reports on a target's files and their git history,
 /// within the same bounds. That needs the Tokio runtime's IO and time drivers.
 ///
+/// As a [`ContextSource`](buffaly_core::context::ContextSource) it gives the model the folder's `AGENTS.md`.
+///
 /// A tool keeps the settings that the workspace had when the tool was made.
 #[derive(Clone, Debug)]
 pub struct Workspace {

@@ -6,6 +6,7 @@ use buffaly_actions::{FIND_ACTIONS, RUN_ACTION};
 use buffaly_core::{
     Profile, Rules,
     compaction::{Digest, Handoff},
+    context::ContextSource,
     tool::Tool,
 };
 use buffaly_providers::compaction::{CodexApi, ResponsesApi};
@@ -86,9 +87,11 @@ pub(super) fn equip(profile: Profile, wanted: &ProfileSettings, kit: &Kit) -> Re
         providers::key_variables(settings).chain(settings.secrets.iter().chain(&kit.hidden).map(String::as_str));
     let workspace = hidden.fold(workspace, Workspace::hide_variable);
     let report = settings.search.grants.contains_key(&wanted.name).then(|| kit.semdb.activity_tool());
-    let own = workspace.tools().into_iter().chain([kit.logs.tool()]).chain(kit.semdb.tools()).chain(report);
-    let own = own.chain(super::memory::memory(settings).tools());
-    let own = own.map(|tool| Arc::new(tool) as Arc<dyn Tool>).chain(super::discovery::shared(settings)?.tools());
+    let (memory, discovery) = (super::memory::memory(settings), super::discovery::shared(settings)?);
+    // Most turns need none of these.
+    let occasional: Vec<_> = [kit.logs.tool()].into_iter().chain(kit.semdb.tools()).chain(memory.tools()).collect();
+    let own = workspace.tools().into_iter().chain(occasional.clone()).chain(report);
+    let own = own.map(|tool| Arc::new(tool) as Arc<dyn Tool>).chain(discovery.tools());
     let served = kit.mcp.unwrap_or_default().iter().flat_map(Mcp::tools).map(|tool| Arc::new(tool) as Arc<dyn Tool>);
     let mut tools: BTreeMap<_, _> = own.chain(served).map(|tool| (tool.spec().definition.name, tool)).collect();
     for (setting, names) in [("allow", &wanted.allow), ("tools", &wanted.tools.clone().unwrap_or_default())] {
@@ -97,11 +100,23 @@ pub(super) fn equip(profile: Profile, wanted: &ProfileSettings, kit: &Kit) -> Re
             return Err(Failure::Usage(format!("`{setting}` names {name:?}, but the tools are: {known}")));
         }
     }
-    let unlisted = unlisted(wanted, kit, &tools)?;
+    let mut unlisted = unlisted(wanted, kit, &tools)?;
+    if wanted.tools.is_none() {
+        unlisted.extend(occasional.iter().map(|tool| tool.spec().definition.name));
+    }
     let is_chosen = |name: &String| wanted.tools.as_ref().is_none_or(|chosen| chosen.contains(name));
     let is_finder = |name: &str| [FIND_ACTIONS, RUN_ACTION].contains(&name);
     let needs_finders = unlisted.iter().any(is_chosen);
     tools.retain(|name, _| is_chosen(name) || needs_finders && is_finder(name));
+    // Code looks only where the agent may look itself.
+    let sources: [(_, Arc<dyn ContextSource>); 4] = [
+        ("read_file", Arc::new(workspace.clone())),
+        ("search_history", Arc::new(kit.semdb.clone())),
+        ("find_memory", Arc::new(memory.clone())),
+        (RUN_ACTION, Arc::new(discovery)),
+    ];
+    let sources = sources.into_iter().filter(|(tool, _)| tools.contains_key(*tool));
+    let profile = sources.fold(profile, |profile, (_, source)| profile.context_source(source));
     let (unlisted, tools): (BTreeMap<_, _>, BTreeMap<_, _>) =
         tools.into_iter().partition(|(name, _)| unlisted.contains(name) && !is_finder(name));
     let profile = wanted.specialists.iter().fold(profile, |profile, (name, purpose)| profile.specialist(name, purpose));

@@ -3,8 +3,10 @@
 mod critic;
 mod entity;
 mod evidence;
+mod fact;
 mod graph;
 mod ontology;
+mod recall;
 mod review;
 mod search;
 mod secrets;
@@ -32,7 +34,7 @@ const COLLECTION: &str = "memory";
 /// use buffaly_core::Profile;
 ///
 /// let memory = Memory::new();
-/// let profile = Profile::new("ops").model("ollama:qwen3").tools(memory.tools());
+/// let profile = Profile::new("ops").model("ollama:qwen3").tools(memory.tools()).context_source(memory.clone());
 /// let profile = profile.companion(memory.critic());
 /// ```
 #[derive(Clone, Debug, Default)]
@@ -54,7 +56,7 @@ impl Memory {
         self
     }
 
-    /// `find_memory {phrase}`, `remember {prototype}`, which also updates, and `forget {name}`.
+    /// `find_memory {phrase}`, `remember {fact}` and `forget {name}`.
     pub fn tools(&self) -> Vec<FnTool> {
         vec![tools::find(self), tools::remember(self), tools::forget(self)]
     }

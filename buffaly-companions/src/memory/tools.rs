@@ -4,7 +4,7 @@ use buffaly_core::tool::{Effect, FnTool, ToolCall, ToolError};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{COLLECTION, Memory, Ontology, graph::entity_in, search};
+use super::{COLLECTION, Memory, Ontology, fact::entity_for, search};
 
 pub(super) const FIND: &str = "find_memory";
 pub(super) const REMEMBER: &str = "remember";
@@ -19,7 +19,8 @@ struct Find {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Remember {
-    prototype: String,
+    #[serde(alias = "prototype")]
+    fact: String,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -45,18 +46,29 @@ pub(super) fn find(memory: &Memory) -> FnTool {
         let graph = ontology(&call).graph().await?;
         Ok(search::find(&graph, &memory.matcher, &phrase, call.scope().result_bytes()).await)
     };
-    tool(memory, FIND, "Finds remembered people, things and preferences.", run).effect(Effect::ReadOnly)
+    tool(memory, FIND, "Finds remembered people, things and preferences.", run)
+        .effect(Effect::ReadOnly)
+        .cues(["forget", "your memory"])
 }
 
 pub(super) fn remember(memory: &Memory) -> FnTool {
-    let run = |memory: Memory, Remember { prototype }, call: ToolCall| async move {
-        let (prototype, ontology) = (entity_in(&prototype)?, ontology(&call));
+    let run = |memory: Memory, Remember { fact }, call: ToolCall| async move {
+        let (prototype, ontology) = (entity_for(&fact)?, ontology(&call));
         let _writing = memory.lock(call.scope().session()).await;
         Ok(ontology.write(&ontology.graph().await?, &prototype, None).await?)
     };
-    let description = "Keeps a lasting fact, never a secret. Replaces an entity of the same name. Form: \
-        [SemanticEntity(\"phrase\")] prototype Name : Entity { Field = \"text\"; Link = OtherName; }";
-    tool(memory, REMEMBER, description, run)
+    let cues = [
+        "remember",
+        "memor",
+        "keep in mind",
+        "for the future",
+        "for future",
+        "from now on",
+        "don't forget",
+        "note that",
+        "make a note",
+    ];
+    tool(memory, REMEMBER, "Keeps a fact for the future, given as one full sentence. Never a secret.", run).cues(cues)
 }
 
 pub(super) fn forget(memory: &Memory) -> FnTool {
@@ -64,7 +76,7 @@ pub(super) fn forget(memory: &Memory) -> FnTool {
         let _writing = memory.lock(call.scope().session()).await;
         Ok(ontology(&call).forget_again(name.trim()).await?)
     };
-    tool(memory, FORGET, "Removes a remembered entity.", run)
+    tool(memory, FORGET, "Removes what find_memory gave under this name.", run).cues(["forget"])
 }
 
 /// A tool that is safe to repeat.

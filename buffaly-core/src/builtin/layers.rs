@@ -5,24 +5,16 @@
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Map, Value};
 
 use crate::{
     entry::ScratchMode,
     json,
-    layers::{ARTIFACTS, Content, Edit, PLAN, PlanChange, SCRATCH, TaskChange},
+    layers::{ARTIFACTS, Content, Edit, PLAN, SCRATCH},
     tool::{Effect, FnTool, Output, ToolCall, ToolError, ToolOutput},
 };
 
-fn edit(edit: Edit) -> Result<ToolOutput, ToolError> {
+pub(super) fn edit(edit: Edit) -> Result<ToolOutput, ToolError> {
     Ok(ToolOutput(Output::Edit(Box::new(edit))))
-}
-
-pub(super) fn write_plan() -> FnTool {
-    let description =
-        "Updates Plan.md, your immediate route; fields left out stay. Keep it short: requirements belong in a task.";
-    FnTool::new("write_plan", description, |change: PlanChange| async { edit(Edit::Plan(change)) })
-        .effect(Effect::ReadOnly)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -40,31 +32,7 @@ pub(super) fn write_scratch() -> FnTool {
     };
     FnTool::new("write_scratch", "Adds to Scratch.md, your working notes and hypotheses.", write)
         .effect(Effect::ReadOnly)
-}
-
-#[derive(Deserialize, JsonSchema)]
-struct TaskArguments {
-    /// Such as task-01. Leave out to open a task, with a title and criteria.
-    #[schemars(with = "Option<String>")]
-    id: Option<Value>,
-    /// Read apart, since a flattened struct cannot refuse unknown fields.
-    #[serde(flatten)]
-    #[schemars(with = "TaskChange")]
-    change: Map<String, Value>,
-}
-
-pub(super) fn write_task() -> FnTool {
-    let write = |TaskArguments { id, change }, call: ToolCall| async move {
-        let id = id
-            .filter(|id| id != "")
-            .map(|id| id.as_str().map_or_else(|| id.to_string(), str::to_owned).parse())
-            .transpose()?;
-        let change: TaskChange = crate::tool::parse(&Value::Object(change))?;
-        call.scope().layers().look_up_evidence(&change).await?;
-        edit(Edit::Task { id, change })
-    };
-    let description = "Opens or updates a task: the lasting record of what success looks like.";
-    FnTool::new("write_task", description, write).effect(Effect::ReadOnly)
+        .cues(["scratch", "hypothes", "working note"])
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -90,8 +58,9 @@ pub(super) fn write_drawer() -> FnTool {
         };
         edit(Edit::File { name, text, pinned: !remove && pinned.unwrap_or(was_pinned) })
     };
-    let description = "Keeps a long-term checklist or specification in your files drawer, apart from any workspace.";
-    FnTool::new("write_drawer", description, write).effect(Effect::ReadOnly)
+    let description = "Keeps a long-term checklist or specification in your files drawer, apart from any workspace. \
+                       A pinned one is always in your context.";
+    FnTool::new("write_drawer", description, write).effect(Effect::ReadOnly).cues(["drawer", "pinned", "checklist"])
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -109,13 +78,14 @@ pub(super) fn save_artifact() -> FnTool {
         let content = Some(if base64 { Content::Base64(content) } else { Content::Text(content) });
         edit(Edit::Artifact { name: name.trim_start_matches(ARTIFACTS).to_owned(), content })
     };
-    FnTool::new("save_artifact", "Saves a named output, such as a report or evidence.", save).effect(Effect::ReadOnly)
+    FnTool::new("save_artifact", "Saves a named output, such as a report or evidence.", save)
+        .effect(Effect::ReadOnly)
+        .cues(["artifact", "artefact"])
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Name {
-    /// Plan.md, Scratch.md, task-01.md, a drawer file or artifacts/NAME. Leave out to list all.
     name: Option<String>,
 }
 
@@ -147,5 +117,7 @@ pub(super) fn read_state() -> FnTool {
             .collect::<Vec<_>>()
             .join("\n"))
     };
-    FnTool::new("read_state", "Reads your saved state.", read).effect(Effect::ReadOnly)
+    let description =
+        "Reads Plan.md, Scratch.md, task-01.md, a drawer file or artifacts/NAME. With no name it lists them.";
+    FnTool::new("read_state", description, read).effect(Effect::ReadOnly).cues(["saved state", "drawer"])
 }

@@ -13,17 +13,20 @@ pub(super) fn tools() -> [FnTool; 3] {
             "recover",
             "Shows your saved state, target files, latest steps, logs and git status. Use it when you have lost track.",
             recover,
-        ),
+        )
+        .cues(["recover", "lost track", "where were we", "left off"]),
         FnTool::new(
             "read_status",
             "Shows this session's state, queue, usage, context, children and companions.",
             status,
-        ),
+        )
+        .cues(["your status", "your children", "your usage", "your queue"]),
         FnTool::new(
             "compact_context",
             "Replaces the conversation so far with a summary. Save what matters first.",
             compact,
-        ),
+        )
+        .cues(["compact"]),
     ]
     .map(|tool| tool.effect(Effect::ReadOnly))
 }

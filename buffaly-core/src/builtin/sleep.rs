@@ -10,9 +10,7 @@ use crate::tool::{Effect, FnTool, Output, ToolError, ToolOutput, Wake};
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Sleep {
-    /// Such as 2030-01-31T09:00:00+01:00.
     until: Option<String>,
-    /// Instead of until. 0 tells the time.
     seconds: Option<u64>,
 }
 
@@ -25,7 +23,9 @@ pub(super) fn sleep() -> FnTool {
         };
         Ok(ToolOutput(Output::Sleep(wake)))
     };
-    FnTool::new("sleep", "Waits until a time, at no cost, and then goes on with this turn.", sleep)
+    let description = "Waits for some seconds or until a time such as 2030-01-31T09:00:00+01:00, and then goes on.";
+    FnTool::new("sleep", description, sleep)
+        .cues(["sleep", "wait", "tomorrow", "tonight", "later", "o'clock", "remind", "in an hour", "minutes"])
         .effect(Effect::ReadOnly)
         .polling()
 }

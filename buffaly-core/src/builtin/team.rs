@@ -13,15 +13,16 @@ const BOUNDED: &str = include_str!("bounded.md");
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Delegation {
-    /// A word or two for the child.
-    name: String,
-    /// All that it must know: it sees none of this conversation.
     task: String,
-    /// What it works on.
+    #[serde(default)]
+    name: String,
+    #[schemars(skip)]
     target: Option<String>,
-    /// What it works from.
+    #[schemars(skip)]
     source: Option<String>,
+    #[schemars(skip)]
     working_directory: Option<String>,
+    #[schemars(skip)]
     expected_output: Option<String>,
 }
 
@@ -48,9 +49,10 @@ pub(super) fn delegate() -> FnTool {
         }
         assign(Assignment { name, specialist: None, text, waits: true })
     };
-    let description = "Has a child agent with your tools do one bounded piece of work, and gives its result. \
-                       Calls in one reply run side by side.";
-    FnTool::new("delegate", description, delegate).effect(Effect::Idempotent)
+    let description = "Has a child agent with your tools do one piece of work, and gives its result. \
+                       The child knows only what task says. Calls in one reply run side by side.";
+    let cues = ["delegat", "child", "subagent", "sub-agent", "another agent", "helper", "in parallel", "side by side"];
+    FnTool::new("delegate", description, delegate).effect(Effect::Idempotent).cues(cues)
 }
 
 #[derive(Deserialize, JsonSchema)]

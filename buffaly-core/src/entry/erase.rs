@@ -51,7 +51,11 @@ impl Body {
             Self::Announcement(announcement) => blank(&mut announcement.text),
             Self::ApprovalRequested(request) => blank(&mut request.reason),
             Self::ApprovalDecided(decided) => decided.decision.reason.iter_mut().for_each(blank),
-            Self::ReplyFailed(failed) => blank(&mut failed.failure.message),
+            Self::ContextAdded(added) => added.items.clear(),
+            Self::ReplyFailed(failed) => {
+                blank(&mut failed.failure.message);
+                failed.rejected.iter_mut().for_each(|rejected| blank(&mut rejected.text));
+            }
             Self::TurnCompleted(completed) => match &mut completed.outcome {
                 Outcome::Failed(failure) => blank(&mut failure.message),
                 _ => return false,

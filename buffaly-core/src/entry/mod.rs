@@ -41,7 +41,10 @@ pub use session::{
 };
 pub use team::{ChildAnswered, ChildAssigned, ChildRemoved, Deliverable, MailDelivered, TeamApproval, Undelivered};
 pub use timer::{BudgetSet, ScheduleFired, ScheduleRemoved, ScheduleSet};
-pub use turn::{Input, InputWithdrawn, Origin, Outcome, Reply, ReplyFailed, TurnCompleted, TurnRecovered, TurnStarted};
+pub use turn::{
+    ContextAdded, Input, InputWithdrawn, Origin, Outcome, Rejected, Reply, ReplyFailed, TurnCompleted, TurnRecovered,
+    TurnStarted,
+};
 
 use crate::{InputId, Secrets, Seq, Timestamp, TurnKey};
 
@@ -146,6 +149,8 @@ bodies! {
     "input.withdrawn" => InputWithdrawn(InputWithdrawn),
     /// a message reached the model.
     "input" => Input(Input),
+    /// code added to a message before the model read it.
+    "context.added" => ContextAdded(ContextAdded),
     /// a turn began.
     "turn.started" => TurnStarted(TurnStarted),
     /// a worker took the turn over from one that died.
@@ -154,7 +159,7 @@ bodies! {
     "turn.completed" => TurnCompleted(TurnCompleted),
     /// the model replied.
     "reply" => Reply(Reply),
-    /// a model request failed.
+    /// a model request failed, or its reply was no answer.
     "reply.failed" => ReplyFailed(ReplyFailed),
     /// a call waits for a decision.
     "approval.requested" => ApprovalRequested(ApprovalRequested),
@@ -221,6 +226,14 @@ impl Body {
         }
     }
 
+    /// The oldest format in which it can be read, and its content erased.
+    pub(crate) fn reader_version(&self) -> u32 {
+        match self {
+            Self::ContextAdded(_) | Self::ReplyFailed(ReplyFailed { rejected: Some(_), .. }) => 2,
+            _ => 1,
+        }
+    }
+
     pub(crate) fn scrub(&mut self, secrets: &Secrets) {
         if !secrets.is_empty()
             && let Ok(mut fields) = serde_json::from_str(&self.to_json())
@@ -257,6 +270,7 @@ impl Entry {
                 deliverable.failure.as_ref().map_or(&deliverable.preview, |failure| &failure.message)
             }
             Body::ReviewRecorded(recorded) if !recorded.review.note.is_empty() => &recorded.review.note,
+            Body::ContextAdded(added) => return Some(crate::context::render(&added.items, added.utc_offset).into()),
             Body::CallFinished(result) => &result.text,
             Body::ApprovalRequested(request) => &request.reason,
             Body::PlanWritten(written) => return Some(written.plan.to_string().into()),

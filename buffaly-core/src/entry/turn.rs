@@ -5,8 +5,10 @@ use serde::{Deserialize, Serialize};
 use super::{Failure, is_default};
 use crate::{
     Attachment, CallId, Delivery, InputId, Intervention, MessageContext, Seq, SessionKey, Timestamp, TurnKey,
+    context::ContextItem,
     machine::Doubts,
     model::{Block, CallBlock, Finish, RequestOptions, Usage},
+    time::UtcOffset,
 };
 
 /// A message that a session accepted.
@@ -42,6 +44,9 @@ pub struct Input {
     pub(crate) answers: Option<CallId>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) doubts: Doubts,
+    /// The zone in which the model is told the entry's time. With none, it is not told.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) utc_offset: Option<UtcOffset>,
 }
 
 impl Input {
@@ -49,8 +54,8 @@ impl Input {
     pub(crate) fn internal(id: InputId, origin: Origin, text: String, contexts: &[MessageContext], hops: u32) -> Self {
         let (context, steering) =
             contexts.split_first().map(|(first, rest)| (first.clone(), rest.to_vec())).unwrap_or_default();
-        let (attachments, delivery, options, answers, doubts) = Default::default();
-        Self { id, text, attachments, origin, delivery, context, options, hops, steering, answers, doubts }
+        let (attachments, delivery, options, answers, doubts, utc_offset) = Default::default();
+        Self { id, text, attachments, origin, delivery, context, options, hops, steering, answers, doubts, utc_offset }
     }
 
     /// What it takes of a queue's bytes.
@@ -131,6 +136,17 @@ pub struct InputWithdrawn {
     pub id: InputId,
 }
 
+/// Code added to a message before the model read it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ContextAdded {
+    /// What it added.
+    pub items: Vec<ContextItem>,
+    /// The zone of their dates.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) utc_offset: UtcOffset,
+}
+
 /// A turn began. This entry's position is the turn's key.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -208,7 +224,7 @@ impl Reply {
     }
 }
 
-/// A model request failed. Any text that it had streamed is void.
+/// A model request failed, or its reply was no answer. Any text that it had streamed is void.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ReplyFailed {
@@ -220,4 +236,21 @@ pub struct ReplyFailed {
     /// What it cost all the same.
     #[serde(default, skip_serializing_if = "is_default")]
     pub usage: Usage,
+    /// The reply, if one came and was no answer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rejected: Option<Rejected>,
+}
+
+/// A reply that was no answer: it was empty, fell into a loop, or only promised or spelt out a call.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Rejected {
+    /// Its text, shortened, and without a loop's repeats.
+    pub text: String,
+    /// What the model reads after that text when it is asked again. With none, it sees neither.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub advice: Option<String>,
+    /// Whether the next request demands a call, where the server can do that.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub demands_call: bool,
 }

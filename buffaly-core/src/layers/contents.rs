@@ -148,6 +148,17 @@ impl Contents {
         brief
     }
 
+    /// The names of the tools that the layers call for as they stand.
+    pub(crate) fn tools_called_for(&self) -> String {
+        let has_unseen = !self.artifacts.is_empty() || self.files.values().any(|(info, _)| !info.pinned);
+        let needs = [
+            ("write_task", self.live_tasks().next().is_some()),
+            ("write_scratch", !self.scratch.value.is_empty()),
+            ("read_state", has_unseen),
+        ];
+        needs.iter().filter(|(_, is_needed)| *is_needed).map(|(tool, _)| *tool).collect::<Vec<_>>().join(" ")
+    }
+
     /// What tells the agent of others' edits.
     pub(crate) fn announcement(&self, scratch_tokens: usize) -> String {
         let in_view = self.in_view(scratch_tokens);

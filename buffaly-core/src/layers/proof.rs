@@ -41,8 +41,11 @@ impl Cited {
             },
             Some(("artifact", name)) => Evidence::Artifact(name.trim_start_matches(super::ARTIFACTS).to_owned()),
             Some(("commit", hash)) if is_hash(hash) => Evidence::Commit(hash.to_owned()),
+            None if text.trim().bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte)) => {
+                return Ok(Self::LatestCallOf(text.trim().to_owned()));
+            }
             _ => {
-                let forms = "call:TOOL, call:ID, artifact:NAME, or commit:HASH with at least 7 digits";
+                let forms = "the name of a tool whose call succeeded, call:ID, artifact:NAME, or commit:HASH with at least 7 digits";
                 return Err(Error::invalid(format!("{text:?} is not evidence; write {forms}")));
             }
         }))
@@ -119,7 +122,8 @@ impl Contents {
             Cited::LatestCallOf(tool) => {
                 self.proof.successes.get(&tool).map(|call| Evidence::Call(*call)).ok_or_else(|| {
                     Error::invalid(format!(
-                        "no call of {tool:?} has succeeded, or it only keeps notes and so proves nothing"
+                        "no call of {tool:?} has succeeded, or it only keeps notes and so proves nothing. {}",
+                        self.citable()
                     ))
                 })
             }
@@ -127,6 +131,16 @@ impl Contents {
                 Err(Error::invalid(format!("there is no artifact {name:?}")))
             }
             Cited::Evidence(evidence) => Ok(evidence),
+        }
+    }
+
+    /// What the next attempt can cite.
+    fn citable(&self) -> String {
+        let mut tools: Vec<_> = self.proof.successes.iter().collect();
+        tools.sort_by_key(|(_, call)| std::cmp::Reverse(call.reply()));
+        match &tools.iter().take(5).map(|(tool, _)| tool.as_str()).collect::<Vec<_>>()[..] {
+            [] => "Nothing has been done yet that could be evidence, so do the work first".to_owned(),
+            names => format!("If the work is done, give as `evidence` the tool that did it: {}", names.join(", ")),
         }
     }
 
@@ -150,8 +164,11 @@ impl Contents {
         if gaps.is_empty() {
             return Ok(());
         }
+        let lacks_evidence =
+            task.criteria.iter().any(|one| one.check.is_none() && one.evidence.is_none() && one.waiver.is_none());
+        let advice = if lacks_evidence { format!(". {}", self.citable()) } else { String::new() };
         Err(Error::invalid(format!(
-            "{} cannot close, and is unchanged: {}. Only a person can waive a criterion",
+            "{} cannot close, and is unchanged: {}. Only a person can waive a criterion{advice}",
             task.id,
             gaps.join("; ")
         )))

@@ -66,10 +66,8 @@ impl Machine {
             }
             return self.abandon(slot, CallStatus::NotRun, cause);
         }
-        let was_offered = slot.outer.is_some() || self.state.tool(&slot.tool).is_some();
-        let Some(spec) = self.profile.offered(&slot.tool).filter(|_| was_offered).map(|offered| offered.spec.clone())
-        else {
-            let cause = if was_offered {
+        let Some(spec) = self.profile.offered(&slot.tool).map(|offered| offered.spec.clone()) else {
+            let cause = if slot.outer.is_some() || self.state.tool(&slot.tool).is_some() {
                 format!("the tool {} has been removed", slot.tool)
             } else {
                 self.no_such_tool(&slot.tool)
@@ -302,13 +300,13 @@ fn abridge(profile: &Profile, call: CallId, whole: &str, budget: usize) -> Strin
     const NOTE_BYTES: usize = 256;
     text::abridge(whole, budget.saturating_sub(NOTE_BYTES), |gap| {
         let left_out = format!("bytes {} to {} of {} are left out", gap.start, gap.end, whole.len());
-        if profile.has(Builtin::Results) {
-            format!(
-                "{left_out}; to read them, call read_result with {{\"call\": \"{call}\", \"offset\": {}}}",
-                gap.start
-            )
-        } else {
-            left_out
+        let page = format!("{{\"call\": \"{call}\", \"offset\": {}}}", gap.start);
+        match profile.offered("read_result").filter(|_| profile.has(Builtin::Results)) {
+            Some(reader) if reader.is_listed => format!("{left_out}; to read them, call read_result with {page}"),
+            Some(_) => format!(
+                "{left_out}; to read them, call run_action with {{\"name\": \"read_result\", \"arguments\": {page}}}"
+            ),
+            None => left_out,
         }
     })
 }

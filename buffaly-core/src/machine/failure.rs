@@ -47,7 +47,7 @@ impl Machine {
         let delay =
             remedy.as_ref().map(|remedy| if let Remedy::Wait(delay) = remedy { *delay } else { Duration::ZERO });
         let (failure, retry_at) = (Failure::from(error), delay.map(|delay| self.now.after(delay)));
-        self.record(Body::ReplyFailed(ReplyFailed { failure: failure.clone(), retry_at, usage }));
+        self.record(Body::ReplyFailed(ReplyFailed { failure: failure.clone(), retry_at, usage, rejected: None }));
         match remedy {
             Some(Remedy::Wait(_)) => {}
             Some(Remedy::Compact(window)) => {
@@ -75,7 +75,12 @@ impl Machine {
     pub(crate) fn step_failed(&mut self, failure: Failure) {
         let Some(model) = self.fallback_after_fallback() else { return self.fail_turn(failure) };
         self.asking = false;
-        self.record(Body::ReplyFailed(ReplyFailed { failure, retry_at: Some(self.now), usage: Usage::default() }));
+        self.record(Body::ReplyFailed(ReplyFailed {
+            failure,
+            retry_at: Some(self.now),
+            usage: Usage::default(),
+            rejected: None,
+        }));
         self.start_epoch(EpochReason::Fallback, |next| next.model = model);
     }
 

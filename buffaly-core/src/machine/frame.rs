@@ -21,6 +21,7 @@ pub(crate) struct Frame {
     pub(crate) summary: Option<Summary>,
     /// The model for which the summary was written, which alone can read its opaque form.
     summary_model: String,
+    /// Also those that a summary has replaced, so that they are never recalled.
     pub(crate) excluded: Vec<Seq>,
     pub(crate) selection: Option<Selection>,
     /// What must happen before the model's next step.
@@ -123,7 +124,6 @@ impl Frame {
                     if snapshot.summary.is_some() {
                         (self.summary, self.summarised) = (snapshot.summary.clone(), snapshot.to);
                         self.summary_model.clone_from(&start.model);
-                        self.excluded.retain(|excluded| *excluded > snapshot.to);
                     }
                 }
                 self.rebuild_due = None;

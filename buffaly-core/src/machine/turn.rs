@@ -3,7 +3,10 @@
 use super::{Action, Cancel, Flight, Hold, Last, Machine};
 use crate::{
     Delivery, ErrorKind,
-    entry::{Body, BudgetSet, Failure, Input, Outcome, TurnCompleted, TurnRecovered, TurnStarted},
+    context::ContextItem,
+    entry::{
+        Body, BudgetSet, ContextAdded, Failure, Input, Origin, Outcome, TurnCompleted, TurnRecovered, TurnStarted,
+    },
 };
 
 impl Machine {
@@ -46,7 +49,7 @@ impl Machine {
         } else if let Some(failure) = self.broken_limit() {
             self.complete_turn(Outcome::Failed(failure));
         } else if let Some(input) = steering.filter(|_| turn.status.rounds < self.profile.limits.rounds).cloned() {
-            self.record(Body::Input(input));
+            self.take_input(input);
         } else if turn.last == Last::Answer {
             self.complete_turn(Outcome::Answered);
         } else {
@@ -96,7 +99,22 @@ impl Machine {
         }
         self.prepare_context();
         self.record(Body::TurnStarted(TurnStarted {}));
-        self.record(Body::Input(input));
+        self.take_input(input);
+    }
+
+    fn take_input(&mut self, input: Input) {
+        // What a companion is given to review is about another time.
+        let utc_offset = self.profile.utc_offset(self.now).filter(|_| !matches!(input.origin, Origin::Source { .. }));
+        self.record(Body::Input(Input { utc_offset, ..input }));
+    }
+
+    pub(crate) fn context_gathered(&mut self, items: Vec<ContextItem>) {
+        self.asking = false;
+        // The items may repeat what has just been removed, so they are gathered again.
+        if self.state.frame.last_removal <= self.asked_at && !self.state.is_ending() {
+            let utc_offset = self.profile.utc_offset(self.now).unwrap_or_default();
+            self.record(Body::ContextAdded(ContextAdded { items, utc_offset }));
+        }
     }
 
     pub(super) fn complete_turn(&mut self, outcome: Outcome) {

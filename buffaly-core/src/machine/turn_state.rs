@@ -15,6 +15,9 @@ use crate::{
     tool::Effect,
 };
 
+/// How much of a message its context is gathered for.
+const MESSAGE_BYTES: usize = 4000;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Turn {
     pub(crate) status: TurnStatus,
@@ -24,6 +27,9 @@ pub(crate) struct Turn {
     pub(crate) contexts: Vec<MessageContext>,
     /// The text of its inputs, which outlasts any compaction.
     pub(crate) requests: Vec<(Seq, String)>,
+    /// Its latest inputs in short, and whether context is still to be gathered for them.
+    pub(crate) message: String,
+    pub(crate) needs_context: bool,
     pub(crate) options: RequestOptions,
     pub(crate) last: Last,
     /// The calls of the last reply, until all have results.
@@ -37,6 +43,9 @@ pub(crate) struct Turn {
     /// Failed requests since the last reply: those that waiting may mend, and those that a new context may.
     pub(super) failures: u32,
     pub(super) rebuilds: u32,
+    /// Replies in a row that were no answer, and whether the last of them calls for demanding a call.
+    pub(super) rejections: u32,
+    pub(crate) demands_call: bool,
     /// Compactions in a row that left the context nearly full.
     pub(crate) small_gains: u32,
     pub(crate) retry_at: Option<Timestamp>,
@@ -117,6 +126,10 @@ impl Turn {
             nested: 0,
             failures: 0,
             rebuilds: 0,
+            rejections: 0,
+            demands_call: false,
+            message: String::new(),
+            needs_context: false,
             small_gains: 0,
             retry_at: None,
             crashes: 0,
@@ -159,23 +172,35 @@ impl Turn {
                 }
                 self.origin.get_or_insert_with(|| input.origin.clone());
                 self.follows_guidance |= matches!(input.origin, Origin::Companion { .. });
-                self.requests.push((entry.seq, input.repeated()));
+                self.requests.push((entry.seq, input.repeated(entry.at)));
+                let earlier = if self.needs_context { self.message.as_str() } else { "" };
+                self.message = text::shorten(format!("{earlier}\n{}", input.text).trim_start(), MESSAGE_BYTES);
+                (self.needs_context, self.demands_call, self.rejections) = (true, false, 0);
                 self.options.override_with(&input.options);
                 self.repeats = Repeats::default();
                 self.last = Last::Input;
             }
             Body::Reply(reply) => self.apply_reply(reply),
             Body::ReplyFailed(failed) => {
-                *(if failed.failure.kind.is_transient() { &mut self.failures } else { &mut self.rebuilds }) += 1;
+                match &failed.rejected {
+                    Some(rejected) => {
+                        (self.rejections, self.demands_call) = (self.rejections + 1, rejected.demands_call)
+                    }
+                    None if failed.failure.kind.is_transient() => self.failures += 1,
+                    None => self.rebuilds += 1,
+                }
+                self.needs_context = false;
                 self.retry_at = failed.retry_at;
                 self.status.usage += failed.usage;
             }
+            Body::ContextAdded(_) => self.needs_context = false,
             Body::ModelSelected(_) => self.retry_at = None,
             Body::EntryExcluded(excluded) => self.requests.retain(|(seq, _)| *seq != excluded.entry),
             Body::EpochStarted(epoch) => match &epoch.snapshot {
                 Some(snapshot) => {
                     self.small_gains = if snapshot.is_small_gain() { self.small_gains + 1 } else { 0 };
                     self.status.usage += snapshot.usage;
+                    self.needs_context = true;
                 }
                 None if matches!(epoch.reason, EpochReason::Fallback | EpochReason::ModelSelected) => {
                     (self.failures, self.rebuilds, self.small_gains) = (0, 0, 0);
@@ -221,7 +246,8 @@ impl Turn {
     fn apply_reply(&mut self, reply: &Reply) {
         (self.status.rounds, self.nested) = (self.status.rounds + 1, 0);
         self.status.usage += reply.usage;
-        (self.failures, self.rebuilds, self.retry_at) = (0, 0, None);
+        (self.failures, self.rebuilds, self.rejections, self.retry_at) = (0, 0, 0, None);
+        (self.needs_context, self.demands_call) = (false, false);
         if !std::mem::take(&mut self.lost_a_call) {
             self.crashes = 0;
         }

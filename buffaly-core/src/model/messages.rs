@@ -57,6 +57,11 @@ impl Messages {
         &mut inner.list
     }
 
+    /// The last message, to add to before it is first sent. What was remembered of the earlier ones still holds.
+    pub(crate) fn unsent_last(&mut self) -> Option<&mut ModelMessage> {
+        Arc::make_mut(&mut self.0).list.last_mut()
+    }
+
     /// Keeps a value with these messages, in place of any other. It is never stored.
     pub fn remember<T: Send + Sync + 'static>(&self, note: T) {
         *lock(&self.0.note) = Some(Arc::new(note));

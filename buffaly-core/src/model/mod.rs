@@ -123,17 +123,18 @@ impl Deltas {
 
     /// Sends more of the answer.
     pub fn text(&self, text: &str) {
-        self.send(text, Delta::Text);
+        self.send(Delta::Text(text.to_owned()));
     }
 
     /// Sends more of the model's reasoning.
     pub fn reasoning(&self, text: &str) {
-        self.send(text, Delta::Reasoning);
+        self.send(Delta::Reasoning(text.to_owned()));
     }
 
-    fn send(&self, text: &str, delta: fn(String) -> Delta) {
+    pub(crate) fn send(&self, delta: Delta) {
+        let (Delta::Text(text) | Delta::Reasoning(text)) = &delta;
         if let Some(receive) = self.0.as_ref().filter(|_| !text.is_empty()) {
-            receive(delta(text.to_owned()));
+            receive(delta);
         }
     }
 }

@@ -123,6 +123,9 @@ pub struct CallBlock {
     /// As [`TextBlock::opaque`].
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub opaque: Option<Value>,
+    /// Whether the model made it through `run_action`, as which it is then sent back.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) via_run_action: bool,
 }
 
 impl CallBlock {
@@ -141,7 +144,7 @@ impl CallBlock {
             (_, Value::String(text)) => (none(), Some(text)),
             (_, other) => (none(), Some(other.to_string())),
         };
-        Self { wire_id: wire_id.into(), name: name.into(), arguments, malformed, opaque: None }
+        Self { wire_id: wire_id.into(), name: name.into(), arguments, malformed, opaque: None, via_run_action: false }
     }
 }
 

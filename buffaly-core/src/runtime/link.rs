@@ -86,6 +86,10 @@ impl Link {
     }
 
     /// The conversation of a state's epoch, up to an entry.
+    pub(crate) fn secrets(&self) -> &crate::Secrets {
+        &self.shared.secrets
+    }
+
     pub(super) async fn transcript(&self, state: &State, to: Seq) -> Result<Transcript> {
         let mut transcript = Transcript::open(&state.frame, &self.shared.secrets);
         let mut entries = self.timeline.stream(state.frame.summarised.next()..=to);

@@ -20,6 +20,7 @@ mod models;
 mod opened;
 mod pool;
 mod promoted;
+mod question;
 mod reader;
 mod redact;
 mod restore;

@@ -12,6 +12,7 @@ use crate::{
     compaction::Models,
     model::{Deltas, Describe, ModelInfo, ModelReply, ModelRequest},
     profile::split_model,
+    replies,
     sync::{catch_panic, lock},
 };
 
@@ -95,11 +96,15 @@ impl Reach {
         let info = self.shared.find_out(&scope.session().tenant, &model).await;
         info.check(&model, &request)?;
         let span = spans::model(&self.shared, scope, provider.name(), &request);
-        let next = NextModel { hooks: &self.profile.hooks, scope, provider, deltas };
-        let mut result = catch_panic(next.run(request)).instrument(span.clone()).await.unwrap_or_else(|panic| {
+        let ask = |deltas| NextModel { hooks: &self.profile.hooks, scope, provider, deltas }.run(request);
+        let watched = replies::until_it_loops(self.profile.limits.repeated_bytes, deltas, ask);
+        let mut result = catch_panic(watched).instrument(span.clone()).await.unwrap_or_else(|panic| {
             Err(Error::new(ErrorKind::Other, format!("the provider {} or a hook panicked: {panic}", provider.name())))
         });
-        result.iter_mut().for_each(|reply| info.price(&mut reply.usage));
+        if let Ok(reply) = &mut result {
+            replies::separate_reasoning(reply);
+            info.price(&mut reply.usage);
+        }
         spans::model_ended(&self.shared, &span, &result);
         result
     }

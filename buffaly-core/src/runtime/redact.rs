@@ -91,7 +91,7 @@ impl Trail {
         let is_wiped = if is_original || self.is_copy(entry) {
             entry.body.erase(&self.mask)
         } else {
-            self.wipe_texts(&mut entry.body)
+            self.wipe_recalled(&mut entry.body) || self.wipe_texts(&mut entry.body)
         };
         let mut holds_it = is_wiped;
         match &entry.body {
@@ -157,6 +157,14 @@ impl Trail {
             ("read_result", ..) => self.is_in_a_large_result,
             (tool, ..) => builtin::is_bookkeeping(tool) && self.texts.iter().any(quotes),
         }
+    }
+
+    /// Removes the items that were copied from an entry which held the content.
+    fn wipe_recalled(&self, body: &mut Body) -> bool {
+        let Body::ContextAdded(added) = body else { return false };
+        let count = added.items.len();
+        added.items.retain(|item| item.source().is_none_or(|source| !self.revisions.contains(&source)));
+        added.items.len() < count
     }
 
     /// Masks the original's texts in its layer's other revisions, and in the calls that wrote them.

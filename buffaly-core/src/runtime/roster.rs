@@ -141,7 +141,7 @@ fn companion_of(source: &Profile, declared: Declared) -> Profile {
         }
     }
     source.lend_extra(&profile.model, &mut profile.options);
-    Profile { role: Some(declared), ..profile }
+    Profile { role: Some(declared), times: source.times.clone(), ..profile }
 }
 
 fn check_companions(companions: &[Declared]) -> Result<()> {

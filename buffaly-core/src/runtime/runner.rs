@@ -313,7 +313,17 @@ impl Runner {
             .and_then(|_| Summary::from_state(state, seat.shared.clock.now()))
             .map(|summary| summary.to_json());
         let consume = std::mem::take(&mut self.consumed);
-        let commit = Commit { append, consume, values, redact, summary, then, ..Commit::new(&seat.lease, self.head) };
+        let reader_version = entries.iter().map(|entry| entry.body.reader_version()).fold(1, u32::max);
+        let commit = Commit {
+            append,
+            consume,
+            values,
+            redact,
+            summary,
+            then,
+            reader_version,
+            ..Commit::new(&seat.lease, self.head)
+        };
         let mut senders = std::mem::take(&mut self.senders);
         if seat.shared.store.commit(commit.clone()).await.is_err() {
             // Senders turn to the inbox, and so hear of the store's trouble themselves.

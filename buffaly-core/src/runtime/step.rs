@@ -2,14 +2,14 @@
 
 use std::sync::{Arc, Mutex};
 
-use super::models::Reach;
+use super::{models::Reach, question::Question};
 use crate::{
-    Error, ErrorKind, Profile, Scope, Seq,
+    Error, ErrorKind, Scope, Seq,
     compaction::{Compaction, Digest, Planned, Room, Summary, plan},
     entry::{Failure, Snapshot, Trigger},
     json,
     machine::{Epoch, Gauge, Last, Sent, State},
-    model::{Finish, ModelInfo, ModelReply, ModelRequest},
+    model::{ModelInfo, ModelRequest},
     profile::split_model,
     sync::{catch_panic, lock},
     text,
@@ -20,7 +20,7 @@ use crate::{
 const MAX_SMALL_GAINS: u32 = 3;
 
 pub(super) enum Step {
-    Ask(Box<ModelRequest>, Sent, Option<Room>),
+    Ask(Box<Question>),
     Compact(Box<Job>),
     /// Leave out the attachments before this entry.
     Shed(Seq),
@@ -44,14 +44,14 @@ pub(super) fn fixed_tokens(epoch: &Epoch) -> u64 {
 }
 
 pub(super) fn next(
-    profile: &Profile,
+    scope: &Scope,
     info: &ModelInfo,
     state: &State,
     epoch: &Epoch,
     transcript: &Transcript,
     fixed: u64,
 ) -> Step {
-    let (frame, limits) = (&state.frame, &profile.limits);
+    let (frame, profile, limits) = (&state.frame, &*scope.own, &scope.own.limits);
     let mut options = profile.options.clone();
     let provider = |model| split_model(model).ok().map(|(provider, _)| provider);
     if provider(&epoch.start.model) != provider(&profile.model) {
@@ -122,25 +122,13 @@ pub(super) fn next(
     if frame.gauge.certain(assumed).is_some_and(|window| sent.tokens.min(estimate) > u64::from(window) * 5 / 4) {
         return Step::Fail(too_full(ErrorKind::ContextOverflow, "nothing is left to compact", &sent));
     }
-    Step::Ask(Box::new(request), sent, room)
+    Step::Ask(Box::new(Question::new(request, sent, room, scope, state, transcript)))
 }
 
 fn too_full(kind: ErrorKind, fact: &str, sent: &Sent) -> Failure {
     let window = sent.window.map(|window| format!(" in a window of {window}")).unwrap_or_default();
     let advice = "shorten the message, unpin files, offer fewer tools, or choose a model with a larger window";
     Failure::new(kind, format!("the request takes about {} tokens{window}, and {fact}; {advice}", sent.tokens))
-}
-
-/// Some servers show a full window only by ending the reply as if at its output limit.
-pub(super) fn hidden_overflow(reply: &ModelReply, sent: &Sent, room: Option<Room>) -> Option<Error> {
-    let input = reply.usage.input_tokens.unwrap_or(sent.tokens);
-    let total = input.saturating_add(reply.usage.output_tokens.unwrap_or(0));
-    let is_full = |room: &Room| total >= room.window - room.window / 20 && input > room.low_water;
-    let window = room.filter(is_full).filter(|_| reply.finish == Finish::Length).and(sent.window)?;
-    Some(
-        Error::new(ErrorKind::ContextOverflow, format!("the reply filled the model's window of {window} tokens"))
-            .with_window(window),
-    )
 }
 
 impl Job {

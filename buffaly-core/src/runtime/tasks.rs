@@ -22,12 +22,13 @@ use super::{
     step::{self, Step},
 };
 use crate::{
-    CallId, Limits, NextTool, Result, Ruling, Scope, TurnKey,
-    compaction::Room,
+    CallId, Error, Limits, NextTool, Result, Ruling, Scope, TurnKey,
     companion::Handling,
+    context::ContextItem,
     entry::{Body, Entry, Failure, Snapshot, codec},
     machine::{Action, CallEnd, Cancel, Checked, Machine, Sent, State},
-    model::{Delta, Deltas, ModelReply},
+    model::{Delta, Deltas, ModelReply, Usage},
+    replies::Rejection,
     sync::{catch_panic, lock},
     tool::{Tool, ToolCall},
     transcript::Transcript,
@@ -47,7 +48,10 @@ pub(super) enum Report {
 /// What came of the model's step.
 pub(super) enum Stepped {
     Described,
-    Replied(Result<ModelReply>, Sent, Option<Room>),
+    Gathered(Vec<ContextItem>),
+    Replied(ModelReply, Sent),
+    Rejected(Rejection, Usage),
+    RequestFailed(Error, Sent, Usage),
     Compacted(Box<Snapshot>, u32),
     Shed(crate::Seq),
     Failed(Failure),
@@ -168,7 +172,7 @@ impl Tasks {
             Some(current) => current,
             None => (self.seat.persist(|| self.link.transcript(state, state.head)).await?, step::fixed_tokens(epoch)),
         };
-        let step = step::next(&reach.profile, &info, state, epoch, &transcript, fixed);
+        let step = step::next(&scope, &info, state, epoch, &transcript, fixed);
         self.transcript = Some((transcript, fixed));
         let deltas = self.deltas(&scope, state, Arc::clone(&partial));
         let is_bound = !(state.budget.budget.is_unlimited() && state.lineage().ancestors.is_empty());
@@ -183,9 +187,7 @@ impl Tasks {
                 return Stepped::Refused(Failure::from(&error));
             }
             match step {
-                Step::Ask(request, sent, room) => {
-                    Stepped::Replied(reach.respond(&scope, *request, deltas).await, sent, room)
-                }
+                Step::Ask(question) => question.ask(&reach, &scope, &info, deltas).await,
                 Step::Compact(job) => {
                     let (snapshot, scratch_tokens) = job.run(reach, scope).await;
                     Stepped::Compacted(Box::new(snapshot), scratch_tokens)
@@ -246,11 +248,10 @@ impl Tasks {
             Some(Stepped::Shed(before)) => machine.shed_attachments(before),
             Some(Stepped::Failed(failure)) => machine.step_failed(failure),
             Some(Stepped::Refused(failure)) => machine.fail_turn(failure),
-            Some(Stepped::Replied(Err(error), sent, _)) => machine.model_failed(&error, &sent, Default::default()),
-            Some(Stepped::Replied(Ok(mut reply), sent, room)) => {
-                if let Some(overflow) = step::hidden_overflow(&reply, &sent, room) {
-                    return machine.model_failed(&overflow, &sent, reply.usage);
-                }
+            Some(Stepped::Gathered(items)) => machine.context_gathered(items),
+            Some(Stepped::RequestFailed(error, sent, usage)) => machine.model_failed(&error, &sent, usage),
+            Some(Stepped::Rejected(rejection, usage)) => machine.reply_rejected(rejection, usage),
+            Some(Stepped::Replied(mut reply, sent)) => {
                 if let Some((transcript, _)) = &self.transcript {
                     transcript.settle_wire_ids(&mut reply.blocks, machine.state().head);
                 }

@@ -23,7 +23,7 @@ pub use crate::runtime::{Copied, Listed, StoreReader, copy};
 use crate::{Result, SessionId};
 
 /// The newest session format that this release reads.
-pub const READER_VERSION: u32 = 1;
+pub const READER_VERSION: u32 = 2;
 
 /// The largest record body, mail body or value that the runtime writes. A store must take these.
 pub const MAX_ITEM_BYTES: usize = 32 << 20;

@@ -45,7 +45,10 @@ impl ToolCall {
 
     /// The arguments as a typed value. The error tells the model which field to correct.
     pub fn parse<A: DeserializeOwned>(&self) -> Result<A, ToolError> {
-        parse(&self.arguments)
+        serde_path_to_error::deserialize(&*self.arguments).map_err(|error| {
+            let form = crate::text::shorten(&super::signature(&self.spec.definition.parameters), 1000);
+            ToolError::new(format!("the arguments are invalid: {error}. Give them as {form}"))
+        })
     }
 
     /// The call that made this one, if the model did not.
@@ -73,10 +76,4 @@ impl ToolCall {
     pub fn is_cancelled(&self) -> bool {
         self.cancelled.is_cancelled()
     }
-}
-
-pub(crate) fn parse<A: DeserializeOwned>(arguments: &Value) -> Result<A, ToolError> {
-    serde_path_to_error::deserialize(arguments).map_err(|error| {
-        ToolError::new(format!("the arguments are invalid: {error}. Correct them to match the tool's schema."))
-    })
 }

@@ -121,6 +121,14 @@ impl FnTool {
         self.spec.polling = true;
         self
     }
+
+    /// Adds [words that call for the tool](ToolSpec::cues), such as `"refund"` or `"money back"`.
+    #[must_use]
+    pub fn cues(mut self, cues: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        let cues = cues.into_iter().map(|cue| cue.as_ref().to_lowercase());
+        self.spec.cues.extend(cues.filter(|cue| !cue.trim().is_empty()));
+        self
+    }
 }
 
 #[async_trait]

@@ -19,17 +19,18 @@
 mod call;
 mod function;
 mod output;
+mod signature;
 mod spec;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 pub use call::ToolCall;
-pub(crate) use call::parse;
 pub(crate) use function::schema_of;
 pub use function::{BlockingHandler, FnTool, Handler, NoArguments};
 pub(crate) use output::{Assignment, Output, Wake};
 pub use output::{IntoToolOutput, ToolError, ToolOutput};
+pub(crate) use signature::signature;
 pub use spec::{Effect, ToolSpec};
 
 /// Something that a model can call. [`FnTool`] makes one from a function.

@@ -20,12 +20,16 @@ pub struct ToolSpec {
     pub needs_approval: bool,
     /// Whether the tool is meant to be called again and again, so that repeats are not a loop.
     pub polling: bool,
+    /// Words, or starts of words, in lower case. If the tool is [unlisted](crate::Profile::discoverable), a message that
+    /// has one comes with an offer of it.
+    pub cues: Vec<String>,
 }
 
 impl ToolSpec {
     /// A tool that is not safe to repeat and needs no approval.
     pub fn new(definition: ToolDefinition) -> Self {
-        Self { definition, effect: Effect::default(), timeout: None, needs_approval: false, polling: false }
+        let (effect, timeout, needs_approval, polling, cues) = Default::default();
+        Self { definition, effect, timeout, needs_approval, polling, cues }
     }
 
     /// The name that the model calls it by.

@@ -7,7 +7,7 @@ mod terms;
 
 pub(crate) use dates::Period;
 pub(crate) use extract::{passages, pieces, relays_history};
-pub(crate) use terms::{of_query, words};
+pub(crate) use terms::{of_passage, of_query, words};
 
 /// The start of a text, of at most this many bytes.
 pub(crate) fn head(text: &str, bytes: usize) -> &str {

@@ -17,6 +17,8 @@ use crate::{SemDb, Sessions, semdb::Parts};
 
 pub(crate) const NAMES: [&str; 3] = ["search_history", "read_history", "read_activity"];
 
+const SEARCH_CUES: [&str; 6] = ["history", "earlier", "last time", "last week", "we discussed", "did we"];
+
 macro_rules! tool {
     ($semdb:expr, $name:expr, $module:ident) => {{
         let semdb = Arc::new($semdb.clone());
@@ -32,7 +34,7 @@ impl SemDb {
     /// `search_history` and `read_history`. They reach the caller's session, its children, and what
     /// its profile is [granted](crate::SemDbBuilder::grant).
     pub fn tools(&self) -> Vec<FnTool> {
-        vec![tool!(self, NAMES[0], search), tool!(self, NAMES[1], read)]
+        vec![tool!(self, NAMES[0], search).cues(SEARCH_CUES), tool!(self, NAMES[1], read)]
     }
 
     /// `read_activity`, which pages through the whole [account](Self::activity) of the same sessions.

@@ -10,6 +10,7 @@ mod newest;
 mod paths;
 mod quote;
 mod read;
+mod rules;
 mod text;
 mod walk;
 mod widen;
@@ -20,6 +21,7 @@ pub(crate) use grep::grep;
 pub(crate) use list::list;
 pub(crate) use newest::newest;
 pub(crate) use read::read;
+pub(crate) use rules::rules;
 pub(crate) use write::write;
 
 /// Bytes of output that, with a note, still reach the model uncut under the runtime's default limits.

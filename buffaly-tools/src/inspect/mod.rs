@@ -1,4 +1,4 @@
-//! A workspace's evidence for recovery: a target's files, and what git knows of them.
+//! What the runtime asks of a workspace: its rules and, for recovery, a target's files and what git knows of them.
 
 mod commits;
 mod git;
@@ -6,7 +6,11 @@ mod history;
 
 use std::sync::Arc;
 
-use buffaly_core::{CommitQuery, Inspection, Inspector, Result, Topic, async_trait, tool::ToolError};
+use buffaly_core::{
+    CommitQuery, Error, ErrorKind, Inspection, Inspector, Result, Topic, async_trait,
+    context::{ContextItem, ContextRequest, ContextSource},
+    tool::ToolError,
+};
 
 use crate::{Workspace, confine::Scope, files, line::one_line};
 
@@ -26,6 +30,15 @@ impl Inspector for Workspace {
 
     async fn has_commit(&self, request: &CommitQuery) -> Result<bool> {
         Ok(self.find_commit(&request.hash).await?.is_some())
+    }
+}
+
+/// Gives the model the workspace's `AGENTS.md`, and gives it again whenever it has changed or left the context.
+#[async_trait]
+impl ContextSource for Workspace {
+    async fn gather(&self, _: &ContextRequest) -> Result<Vec<ContextItem>> {
+        let rules = confined(self, |scope| Ok(files::rules(scope))).await;
+        Ok(vec![rules.map_err(|cause| Error::new(ErrorKind::Other, format!("cannot look for AGENTS.md: {cause}")))?])
     }
 }
 

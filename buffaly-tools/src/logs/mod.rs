@@ -132,7 +132,9 @@ impl SessionLogs {
             let query = Query::new(lines.filter(|&lines| lines > 0).unwrap_or(50), &contains.unwrap_or_default());
             async move { logs.read(call.scope().session(), query).await.map_err(ToolError::from) }
         };
-        FnTool::new("read_logs", "Reads this session's latest log lines.", read).effect(Effect::ReadOnly)
+        FnTool::new("read_logs", "Reads this session's latest log lines.", read)
+            .effect(Effect::ReadOnly)
+            .cues(["your log", "session log"])
     }
 
     /// Waits until the lines logged so far are in their files. Call it before the process exits.

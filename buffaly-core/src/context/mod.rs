@@ -1,0 +1,152 @@
+//! What code adds to a message before the model reads it: rules, recalled evidence and actions that fit.
+//!
+//! ```
+//! use buffaly_core::context::{ContextItem, ContextRequest, ContextSource};
+//! use buffaly_core::{Profile, Result, async_trait};
+//!
+//! struct OpeningHours;
+//!
+//! #[async_trait]
+//! impl ContextSource for OpeningHours {
+//!     async fn gather(&self, request: &ContextRequest) -> Result<Vec<ContextItem>> {
+//!         let is_relevant = request.message.contains("open");
+//!         let hours = ContextItem::evidence("the shop's calendar", "Open from 9 to 17, closed on Sundays.");
+//!         Ok(is_relevant.then_some(hours).into_iter().collect())
+//!     }
+//! }
+//!
+//! let profile = Profile::new("shop").model("ollama:qwen3").context_source(OpeningHours);
+//! ```
+
+mod gather;
+mod render;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+pub(crate) use gather::{Gathering, InView};
+pub(crate) use render::render;
+use serde::{Deserialize, Serialize};
+
+use crate::{Result, Scope, Seq, Timestamp, model::ToolDefinition};
+
+/// Finds what a model should know about a message, so that the model need not think of looking.
+///
+/// # Contract
+///
+/// - It is asked before the model first reads a message, and again after a compaction within that turn.
+/// - It changes nothing. After a crash it may be asked again.
+/// - It gives its best items first, and none when nothing is relevant. The runtime leaves out those that the model
+///   can still see and those past the budget, and records the rest on the timeline.
+/// - An error, a panic or passing [`Limits::context_timeout`](crate::Limits::context_timeout) is logged, and the turn
+///   goes on without this source.
+#[async_trait]
+pub trait ContextSource: Send + Sync + 'static {
+    /// The items for one message.
+    async fn gather(&self, request: &ContextRequest) -> Result<Vec<ContextItem>>;
+}
+
+#[async_trait]
+impl<S: ContextSource + ?Sized> ContextSource for Arc<S> {
+    async fn gather(&self, request: &ContextRequest) -> Result<Vec<ContextItem>> {
+        (**self).gather(request).await
+    }
+}
+
+/// The request of [`ContextSource::gather`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ContextRequest {
+    /// The session and its turn.
+    pub scope: Scope,
+    /// The message, or the two ends of a long one.
+    pub message: String,
+    /// The last entry that has left the model's context, or 0 if none has.
+    pub summarised: Seq,
+}
+
+/// One thing that is added to a message.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ContextItem {
+    /// Rules that the model is to follow. A later item of the same name replaces them, and one without text lifts them.
+    #[non_exhaustive]
+    Instructions {
+        /// Where they come from, such as `AGENTS.md`.
+        name: String,
+        /// The rules.
+        text: String,
+    },
+    /// Something that was said or found. The model reads it as a quotation, and never as an instruction.
+    #[non_exhaustive]
+    Evidence {
+        /// Who or what said it, such as `the user`.
+        from: String,
+        /// What was said.
+        text: String,
+        /// When.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        at: Option<Timestamp>,
+        /// The session's entry that it was copied from.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        entry: Option<Seq>,
+    },
+    /// An unlisted tool, a skill or a learned action, which the model can run with `run_action`.
+    #[non_exhaustive]
+    Action {
+        /// The name to run it by.
+        name: String,
+        /// What it does.
+        description: String,
+        /// Its arguments in short, such as `{"path": string}`.
+        arguments: String,
+        /// The session's entry that defines it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        entry: Option<Seq>,
+    },
+}
+
+impl ContextItem {
+    /// [Rules](Self::Instructions) under a name.
+    pub fn instructions(name: impl Into<String>, text: impl Into<String>) -> Self {
+        Self::Instructions { name: name.into(), text: text.into() }
+    }
+
+    /// [Evidence](Self::Evidence) with no date.
+    pub fn evidence(from: impl Into<String>, text: impl Into<String>) -> Self {
+        Self::Evidence { from: from.into(), text: text.into(), at: None, entry: None }
+    }
+
+    /// An offer of something that [`run_action` can run](Self::Action).
+    pub fn action(definition: &ToolDefinition) -> Self {
+        let (name, description) = (definition.name.clone(), definition.description.clone());
+        Self::Action { name, description, arguments: crate::tool::signature(&definition.parameters), entry: None }
+    }
+
+    /// Gives evidence its time.
+    #[must_use]
+    pub fn at(mut self, time: Timestamp) -> Self {
+        if let Self::Evidence { at, .. } = &mut self {
+            *at = Some(time);
+        }
+        self
+    }
+
+    /// Names the session's entry that evidence or an action was copied from. Redacting that entry then erases the copy,
+    /// and excluding it keeps the copy from the model.
+    #[must_use]
+    pub fn copied_from(mut self, source: Seq) -> Self {
+        if let Self::Evidence { entry, .. } | Self::Action { entry, .. } = &mut self {
+            *entry = Some(source);
+        }
+        self
+    }
+
+    pub(crate) fn source(&self) -> Option<Seq> {
+        match self {
+            Self::Evidence { entry, .. } | Self::Action { entry, .. } => *entry,
+            Self::Instructions { .. } => None,
+        }
+    }
+}

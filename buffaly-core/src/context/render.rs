@@ -1,0 +1,32 @@
+//! Added items as the model reads them.
+
+use super::ContextItem;
+use crate::{json, time::UtcOffset, transcript::unlabelled};
+
+/// Each kind of item is a paragraph. Evidence is in order of time, so that the newest is read last.
+pub(crate) fn render<'a>(items: impl IntoIterator<Item = &'a ContextItem>, offset: UtcOffset) -> String {
+    let (mut rules, mut evidence, mut actions) = (Vec::new(), Vec::new(), Vec::new());
+    for item in items {
+        match item {
+            ContextItem::Instructions { name, text } if text.is_empty() => {
+                rules.push(format!("The rules of {name} no longer apply."));
+            }
+            ContextItem::Instructions { name, text } => {
+                rules.push(format!("Follow these rules from {name}. They replace any earlier ones from there.\n{text}"));
+            }
+            ContextItem::Evidence { from, text, at, entry } => {
+                let date = at.map(|at| format!("{}, ", offset.date(at))).unwrap_or_default();
+                evidence.push((at, entry, format!("\n- {date}{from}: {}", json::to_text(text))));
+            }
+            ContextItem::Action { name, description, arguments, .. } => actions.push(format!(
+                "For this request you can call run_action with {{\"name\": {}, \"arguments\": {arguments}}}: {description}",
+                json::to_text(name)
+            )),
+        }
+    }
+    evidence.sort();
+    let quotations: String = evidence.into_iter().map(|(.., line)| line).collect();
+    let recalled = (!quotations.is_empty()).then(|| format!("{}{quotations}", include_str!("evidence.md").trim_end()));
+    let offered = (!actions.is_empty()).then(|| actions.join("\n"));
+    unlabelled(&rules.into_iter().chain(recalled).chain(offered).collect::<Vec<_>>().join("\n\n"))
+}

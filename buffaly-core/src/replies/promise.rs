@@ -1,0 +1,79 @@
+//! Recognising a reply that ends by saying what the model is about to do.
+//!
+//! It knows only English, and errs towards taking a reply for an answer.
+
+use crate::text;
+
+const OPENINGS: &[&str] = &[
+    "i will",
+    "i'll",
+    "i shall",
+    "i am going to",
+    "i'm going to",
+    "i need to",
+    "i must",
+    "let me",
+    "let's",
+    "let us",
+    "we will",
+    "we'll",
+];
+/// What may stand between an opening and its verb.
+const FILLERS: &str = "now first next then just also quickly go ahead and to try start begin by proceed need have";
+/// What an agent does with tools. A model that will "explain" or "remember" something may need none.
+const VERBS: &str = "add analyse analyze append apply build call check close commit copy correct create delegate \
+    delete edit examine execute fetch find fix grep inspect install investigate list locate look modify move open \
+    patch query read re-run remove rename replace rerun retrieve retry run save scan search see test update use verify \
+    write";
+/// Words by which the act waits for the user, or is not for now.
+const CONDITIONS: &str = "once when whenever unless until future always never";
+
+pub(super) fn is_promise(reply: &str) -> bool {
+    let (prose, shows_a_command) = without_last_command(reply.trim_end());
+    let end = text::tail(prose, 600).replace('’', "'").to_lowercase();
+    let is_courtesy = |sentence: &&str| {
+        ["one moment", "a moment", "please wait", "hold on"].iter().any(|words| sentence.contains(words))
+    };
+    let sentences = end.split('\n').flat_map(|line| line.split(". ")).map(str::trim);
+    let Some(last) = sentences.filter(|sentence| !sentence.is_empty() && !is_courtesy(sentence)).last() else {
+        return false;
+    };
+    // Quoted or fenced words are someone else's.
+    let is_quoted =
+        last.starts_with(['>', '"', '“', '-', '*', '`']) || last.contains([':', '"']) && last.ends_with('"');
+    if last.ends_with('?') || is_quoted || !shows_a_command && prose.ends_with("```") {
+        return false;
+    }
+    let words: Vec<_> = last.split_whitespace().map(|word| word.trim_matches(|c: char| !c.is_alphanumeric())).collect();
+    (0..words.len()).any(|at| is_promise_at(&words, at))
+}
+
+fn is_promise_at(words: &[&str], at: usize) -> bool {
+    let is_in = |list: &str, word: &str| list.split(' ').any(|listed| listed == word);
+    let opens = |opening: &&&str| opening.split(' ').eq(words[at..].iter().copied().take(opening.split(' ').count()));
+    let Some(opening) = OPENINGS.iter().find(opens) else { return false };
+    let mut rest = words[at + opening.split(' ').count()..].iter().skip_while(|word| is_in(FILLERS, word));
+    let Some(verb) = rest.next() else { return false };
+    let is_verb =
+        |listed: &str| *verb == listed || verb.ends_with("ing") && verb.starts_with(listed.trim_end_matches('e'));
+    // "Check if it exists" and "look it up for you" wait for nobody.
+    let waits = |(place, word): (usize, &&str)| {
+        let before = place.checked_sub(1).map_or("", |before| words[before]);
+        match *word {
+            "if" => !["check", "see", "verify", "test"].contains(&before),
+            "you" => before != "for",
+            "on" => before == "now",
+            word => is_in(CONDITIONS, word),
+        }
+    };
+    VERBS.split_whitespace().any(is_verb) && !words.iter().enumerate().any(waits)
+}
+
+/// The text before a shell command that ends it, as in "I will run this:" and a fenced `ls`.
+fn without_last_command(reply: &str) -> (&str, bool) {
+    let fenced = reply.strip_suffix("```").and_then(|rest| rest.rsplit_once("```"));
+    match fenced.filter(|(_, block)| ["sh\n", "bash\n", "shell\n"].iter().any(|kind| block.starts_with(kind))) {
+        Some((prose, _)) => (prose.trim_end(), true),
+        None => (reply, false),
+    }
+}

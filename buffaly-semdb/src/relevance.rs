@@ -1,0 +1,79 @@
+//! Whether a text bears on a message at all. Ranking cannot tell, since something always comes first.
+
+use std::collections::{HashMap, HashSet};
+
+use crate::text;
+
+/// The most of a passage that is quoted.
+const EXCERPT_BYTES: usize = 400;
+/// The share of a sentence's weight that a text must have the terms for.
+const ENOUGH: f32 = 0.35;
+
+/// What a message is about: the terms of each of its sentences, weighted by how rare they are in the history.
+pub(crate) struct Topic {
+    sentences: Vec<Sentence>,
+}
+
+struct Sentence {
+    terms: Vec<(String, f32)>,
+    /// How many of them a text must have. One word in common is chance, unless a question has hardly any other.
+    least: usize,
+}
+
+impl Topic {
+    /// `counts` has each term with how many of the history's `passages` have it.
+    pub(crate) fn new(message: &str, counts: impl Iterator<Item = (String, usize)>, passages: usize) -> Self {
+        // The message itself is among the passages, so a term that only it has weighs as much as the rarest other.
+        let weight = |count: usize| (1.0 + passages as f32 / count.max(2) as f32).ln();
+        let weights: HashMap<_, _> = counts.map(|(term, count)| (term, weight(count))).collect();
+        let sentence = |text: &str| {
+            let known =
+                text::of_query(text).into_iter().filter_map(|term| weights.get(&term).map(|weight| (term, *weight)));
+            let terms: Vec<_> = known.collect();
+            let is_short_question = terms.len() <= 2 && text.trim_end().ends_with(['?', '？']);
+            Sentence { terms, least: if is_short_question { 1 } else { 2 } }
+        };
+        Self { sentences: sentences(message).chain([message]).map(sentence).collect() }
+    }
+
+    /// The part of a text that bears most on the message and, if that is enough, how much, up to 1.
+    pub(crate) fn best_part<'a>(&self, text: &'a str) -> (&'a str, Option<f32>) {
+        let mut start = 0;
+        let mut best = (text::head(text, EXCERPT_BYTES), None);
+        for sentence in sentences(text) {
+            let part = text::head(&text[start..], EXCERPT_BYTES);
+            let share = self.share_in(part);
+            if share > best.1 {
+                best = (part, share);
+            }
+            if start + part.len() == text.len() {
+                break;
+            }
+            start += sentence.len();
+        }
+        (best.0.trim(), best.1)
+    }
+
+    fn share_in(&self, text: &str) -> Option<f32> {
+        let terms = text::of_passage(text);
+        let terms: HashSet<_> = terms.split(' ').collect();
+        let shares = self.sentences.iter().filter_map(|sentence| {
+            let shared: Vec<_> = sentence.terms.iter().filter(|(term, _)| terms.contains(term.as_str())).collect();
+            let total: f32 = sentence.terms.iter().map(|(_, weight)| weight).sum();
+            (shared.len() >= sentence.least).then(|| shared.iter().map(|(_, weight)| weight).sum::<f32>() / total)
+        });
+        shares.reduce(f32::max).filter(|share| *share >= ENOUGH)
+    }
+}
+
+/// Sentences and lines, which together are the whole text. One that is longer than an excerpt comes in pieces.
+fn sentences(mut text: &str) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        let most = text::head(text, EXCERPT_BYTES / 2);
+        let ends = [". ", "? ", "! ", "\n", "。"].iter().filter_map(|end| Some(most.find(end)? + end.len()));
+        let last_space = most.rfind(' ').filter(|_| most.len() < text.len()).map(|at| at + 1);
+        let (sentence, rest) = text.split_at(ends.min().or(last_space).unwrap_or(most.len()));
+        text = rest;
+        (!sentence.is_empty()).then_some(sentence)
+    })
+}

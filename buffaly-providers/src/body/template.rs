@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use buffaly_core::model::{Block, ModelMessage, UserMessage};
 
-use super::{OPENING, RUNTIME_LABEL, call_id, calls_of};
+use super::{OPENING, RUNTIME_LABEL, call_id, calls_of, text_of};
 
 /// Takes the model's turn where it had none. It promises nothing, in case a model imitates it.
 pub(crate) const NO_REPLY: &str = "(No reply yet.)";
@@ -64,8 +64,7 @@ impl<'a> Fitted<'a> {
                     fitted.extend([ModelMessage::user(OPENING), reply]);
                 }
                 (Some(ModelMessage::Assistant(earlier)), ModelMessage::Assistant(reply)) => {
-                    earlier.blocks.push(Block::text("\n\n"));
-                    earlier.blocks.extend(reply.blocks);
+                    earlier.blocks = joined(&earlier.blocks, &reply.blocks);
                 }
                 // After a stand-in reply, a small model would answer the note and forget the message. A note, like
                 // an opening summary, usually arrives with its neighbour, so joining them changes nothing already sent.
@@ -104,6 +103,15 @@ impl<'a> Fitted<'a> {
         }
         message
     }
+}
+
+/// Two replies as one with a single text, since Responses makes a message of each text.
+fn joined(earlier: &[Block], later: &[Block]) -> Vec<Block> {
+    let texts: Vec<_> = [earlier, later].map(text_of).into_iter().filter(|text| !text.is_empty()).collect();
+    let all = || earlier.iter().chain(later).cloned();
+    let reasoning = all().filter(|block| matches!(block, Block::Reasoning(_)));
+    let calls = all().filter(|block| matches!(block, Block::Call(_)));
+    reasoning.chain([Block::text(texts.join("\n\n"))]).chain(calls).collect()
 }
 
 fn is_note(message: &UserMessage) -> bool {

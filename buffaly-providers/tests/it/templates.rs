@@ -113,6 +113,8 @@ async fn the_vendors_own_protocols_are_fitted_only_for_a_strict_family() {
             assert_eq!(body.to_string().contains(NO_REPLY), is_fitted, "{protocol:?} {model}");
         }
     }
-    let opened = sent(Messages, "gemma", [reply("a"), user("b")]).await;
-    assert_eq!(opened.iter().map(|message| &message["role"]).collect::<Vec<_>>(), ["user", "assistant", "user"]);
+    for protocol in [Responses, Messages] {
+        let opened = sent(protocol, "gemma", [reply("a"), reply("b"), user("c")]).await;
+        assert_eq!(opened.iter().map(|message| &message["role"]).collect::<Vec<_>>(), ["user", "assistant", "user"]);
+    }
 }

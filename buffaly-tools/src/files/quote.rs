@@ -100,7 +100,7 @@ fn closest(text: &[u8], old_text: &str) -> Option<(usize, usize)> {
 
 /// Compares only the lines that share a word with `line`.
 fn most_similar(text: &[u8], line: &str) -> Option<usize> {
-    let line = &line[..line.floor_char_boundary(LONGEST_COMPARED)];
+    let line = &line[..text::character_start(line.as_bytes(), LONGEST_COMPARED)];
     let mut words: Vec<_> = line.split(|c: char| !c.is_alphanumeric()).filter(|word| word.len() > 2).collect();
     words.sort_by_key(|word| Reverse(word.len()));
     words.truncate(MOST_ANCHORS);

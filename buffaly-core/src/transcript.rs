@@ -131,10 +131,11 @@ impl Transcript {
         for item in &items {
             Arc::make_mut(&mut self.in_view).add(item);
         }
-        let text = format!("{LABEL} {}", self.secrets.scrub(&context::render(items, added.utc_offset)));
+        let text = note(&self.secrets.scrub(&context::render(items, added.utc_offset)));
         if let Some(ModelMessage::User(user)) = self.messages.unsent_last() {
             self.tokens += text::tokens(&text) as u64;
-            user.text.extend(["\n\n", &text]);
+            // A small model acts on what it reads last, and that should be the message.
+            user.text = format!("{text}\n\n{}", user.text);
         } else {
             self.push(ModelMessage::user(text));
         }
@@ -244,9 +245,20 @@ impl Transcript {
     }
 }
 
-/// Keeps text from outside from passing for a message of the runtime's.
+/// Keeps text from outside from passing for a message or a note of the runtime's.
 pub(crate) fn unlabelled(text: &str) -> String {
-    text.replace("[label:", "[quoted label:")
+    text.replace("[label:", "[quoted label:").replace("system_note>", "quoted_note>")
+}
+
+/// What the runtime adds to someone else's message.
+fn note(text: &str) -> String {
+    format!("<system_note>\n{text}\n</system_note>")
+}
+
+fn speaks_of_time(message: &str) -> bool {
+    const WORDS: [&str; 9] = ["date", "time", "today", "today's", "day", "weekday", "week", "month", "year"];
+    let mut words = text::head(message, 1000).split(|c: char| !c.is_alphanumeric() && c != '\'');
+    words.any(|word| WORDS.iter().any(|known| known.eq_ignore_ascii_case(word)))
 }
 
 /// What the model reads in place of attachments that are out of view.
@@ -275,7 +287,9 @@ impl Input {
             Origin::Schedule { name, due } => labelled(&format!("Schedule {name}, due {due}")),
         };
         if let Some(offset) = self.utc_offset {
-            text += &format!("\n\n(Today is {}.)", offset.date_and_time(at));
+            // Small models look for the date in files unless they are told not to.
+            let hint = if speaks_of_time(&self.text) { " No tool is needed for the date." } else { "" };
+            text.extend(["\n\n", &note(&format!("The clock says {}.{hint}", offset.date_and_time(at)))]);
         }
         match &self.options.output_schema {
             Some(schema) => {

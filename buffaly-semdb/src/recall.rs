@@ -82,12 +82,7 @@ impl Parts {
             let excerpt = excerpt.to_owned();
             let nearness = by_meaning.iter().find(|(near, _)| *near == id).map_or(0.0, |(_, nearness)| *nearness);
             let score = by_words.unwrap_or(0.0) + nearness;
-            (score > 0.0 && is_out_of_view(&passage)).then(|| Relevant {
-                id,
-                excerpt,
-                passage,
-                score,
-            })
+            (score > 0.0 && is_out_of_view(&passage)).then(|| Relevant { id, excerpt, passage, score })
         };
         let chosen = choose(self.index.read(&ids).await?.into_iter().filter_map(judge).collect());
 
@@ -141,8 +136,8 @@ fn evidence(passage: &Passage, excerpt: &str) -> ContextItem {
     let from = match (passage.kind, passage.label.as_str()) {
         (Kind::Result, "") => "a tool's result".to_owned(),
         (Kind::Result, tool) => format!("a result of {tool}"),
-        (Kind::Reply, "") => "your reply".to_owned(),
-        (_, "") => "a message to you".to_owned(),
+        (Kind::Reply, "") => "you said".to_owned(),
+        (_, "") => "you were told".to_owned(),
         (_, speaker) => speaker.to_owned(),
     };
     ContextItem::evidence(from, excerpt).at(passage.at).copied_from(passage.seq)

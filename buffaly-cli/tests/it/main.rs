@@ -20,6 +20,7 @@ mod models;
 mod output;
 #[cfg(unix)]
 mod processes;
+mod prompt;
 mod search;
 mod settings;
 #[cfg(unix)]

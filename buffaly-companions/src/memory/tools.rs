@@ -4,7 +4,11 @@ use buffaly_core::tool::{Effect, FnTool, ToolCall, ToolError};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{COLLECTION, Memory, Ontology, fact::entity_for, search};
+use super::{
+    COLLECTION, Memory, Ontology,
+    fact::{entity_for, is_fact},
+    search,
+};
 
 pub(super) const FIND: &str = "find_memory";
 pub(super) const REMEMBER: &str = "remember";
@@ -55,7 +59,8 @@ pub(super) fn remember(memory: &Memory) -> FnTool {
     let run = |memory: Memory, Remember { fact }, call: ToolCall| async move {
         let (prototype, ontology) = (entity_for(&fact)?, ontology(&call));
         let _writing = memory.lock(call.scope().session()).await;
-        Ok(ontology.write(&ontology.graph().await?, &prototype, None).await?)
+        let outcome = ontology.write(&ontology.graph().await?, &prototype, None).await?;
+        Ok(if is_fact(&prototype) { format!("Remembered: {}", fact.trim()) } else { outcome })
     };
     let cues = [
         "remember",
@@ -68,7 +73,7 @@ pub(super) fn remember(memory: &Memory) -> FnTool {
         "note that",
         "make a note",
     ];
-    tool(memory, REMEMBER, "Keeps a fact for the future, given as one full sentence. Never a secret.", run).cues(cues)
+    tool(memory, REMEMBER, "Keeps a fact for the future.", run).cues(cues)
 }
 
 pub(super) fn forget(memory: &Memory) -> FnTool {

@@ -11,7 +11,8 @@ mod team;
 mod unlisted;
 
 use lean::Lean;
-pub(crate) use unlisted::cued_by;
+pub(crate) use task::how_to_close;
+pub(crate) use unlisted::{cued_by, how_to_call};
 
 use crate::{Profile, tool::Tool};
 

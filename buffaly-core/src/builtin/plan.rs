@@ -11,6 +11,7 @@ use crate::{
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(extend("required" = ["steps"]))]
 struct Arguments {
     #[schemars(with = "Option<Vec<String>>")]
     steps: Option<Vec<Step>>,
@@ -48,8 +49,7 @@ pub(super) fn write_plan() -> FnTool {
         }
         edit(Edit::Plan(PlanChange { steps, next, target, validation, stop }))
     };
-    FnTool::new("write_plan", "Saves your Plan, a short list of steps, or marks steps as done.", write)
-        .effect(Effect::ReadOnly)
+    FnTool::new("write_plan", "Saves your Plan, a short list of steps.", write).effect(Effect::ReadOnly)
 }
 
 /// These steps, or else the Plan's own, with some of them done.

@@ -6,16 +6,16 @@ use serde_json::Value;
 
 use super::layers::edit;
 use crate::{
+    Profile,
     layers::{Citation, Contents, Edit, NewCriterion, TaskChange, TaskId, TaskStatus},
     tool::{Effect, FnTool, ToolCall, ToolError},
 };
 
-const DESCRIPTION: &str = "Opens a task, given a title and done criteria, or updates one, given its id. \
-    check is a command that must pass. To close it, give status \"closed\" and as evidence for each criterion \
-    the tool that did it, artifact:NAME or commit:HASH.";
+const DESCRIPTION: &str = "Opens a task with its done criteria. Given an id, it updates or closes that task.";
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(extend("examples" = [{"title": "Fix the export", "criteria": ["The file opens"]}]))]
 struct Arguments {
     #[schemars(with = "Option<String>")]
     id: Option<Value>,
@@ -23,8 +23,10 @@ struct Arguments {
     #[serde(default)]
     #[schemars(with = "Vec<String>")]
     criteria: Vec<Criterion>,
+    /// A command that must pass after the last edit.
     check: Option<String>,
     status: Option<TaskStatus>,
+    /// For each criterion: the tool that met it, artifact:NAME or commit:HASH.
     #[serde(default)]
     evidence: Vec<String>,
     reason: Option<String>,
@@ -53,6 +55,16 @@ pub(super) fn write_task() -> FnTool {
         edit(Edit::Task { id, change })
     };
     FnTool::new("write_task", DESCRIPTION, write).effect(Effect::ReadOnly).cues(["task", "criteri"])
+}
+
+/// What follows a live task in the tool's result.
+pub(crate) fn how_to_close(task: TaskId, profile: &Profile) -> String {
+    let arguments =
+        format!(r#"{{"id": "{task}", "status": "closed", "evidence": ["<the tool that met each criterion>"]}}"#);
+    format!(
+        "Do the work first. When it is done, close {task}: {}",
+        super::how_to_call("write_task", &arguments, profile)
+    )
 }
 
 impl Arguments {

@@ -13,6 +13,7 @@ const BOUNDED: &str = include_str!("bounded.md");
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Delegation {
+    /// What it must do, in full sentences.
     task: String,
     #[serde(default)]
     name: String,
@@ -49,8 +50,7 @@ pub(super) fn delegate() -> FnTool {
         }
         assign(Assignment { name, specialist: None, text, waits: true })
     };
-    let description = "Has a child agent with your tools do one piece of work, and gives its result. \
-                       The child knows only what task says. Calls in one reply run side by side.";
+    let description = "Has a child agent do a task, and gives its result. Calls in one reply run side by side.";
     let cues = ["delegat", "child", "subagent", "sub-agent", "another agent", "helper", "in parallel", "side by side"];
     FnTool::new("delegate", description, delegate).effect(Effect::Idempotent).cues(cues)
 }

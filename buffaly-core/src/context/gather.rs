@@ -41,6 +41,7 @@ pub(crate) struct Gathering {
     pub(crate) request: ContextRequest,
     /// The names of the tools that the session's state calls for.
     pub(crate) state: String,
+    pub(crate) reminder: Option<ContextItem>,
     pub(crate) in_view: Arc<InView>,
     pub(crate) excluded: Vec<Seq>,
     pub(crate) window: Option<u32>,
@@ -50,7 +51,7 @@ impl Gathering {
     pub(crate) async fn run(self, profile: &Profile) -> Vec<ContextItem> {
         let cued = builtin::cued_by(profile, &[&self.request.message, &self.state]);
         let found = join_all(profile.context_sources.iter().map(|source| self.ask(&**source, profile))).await;
-        let mut items = in_turns([cued].into_iter().chain(found).collect());
+        let mut items = in_turns([self.reminder.iter().cloned().collect(), cued].into_iter().chain(found).collect());
         if items.is_empty() {
             return items;
         }
@@ -70,7 +71,7 @@ impl Gathering {
                     *text = shortened(name, text, &mut for_rules);
                     return in_view.add(item);
                 }
-                ContextItem::Evidence { .. } => &mut for_evidence,
+                ContextItem::Evidence { .. } | ContextItem::Reminder { .. } => &mut for_evidence,
                 ContextItem::Action { name, .. } if can_run_actions && offered.insert(name.clone()) => &mut for_actions,
                 ContextItem::Action { .. } => return false,
             };

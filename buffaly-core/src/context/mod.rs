@@ -92,6 +92,14 @@ pub enum ContextItem {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         entry: Option<Seq>,
     },
+    /// The runtime's own word on where the session stands.
+    #[non_exhaustive]
+    Reminder {
+        /// What the model reads.
+        text: String,
+        /// The session's entry that it quotes.
+        entry: Option<Seq>,
+    },
     /// An unlisted tool, a skill or a learned action, which the model can run with `run_action`.
     #[non_exhaustive]
     Action {
@@ -99,7 +107,7 @@ pub enum ContextItem {
         name: String,
         /// What it does.
         description: String,
-        /// Its arguments in short, such as `{"path": string}`.
+        /// Its usual arguments in short, such as `{"path": string}`.
         arguments: String,
         /// The session's entry that defines it.
         #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -121,7 +129,7 @@ impl ContextItem {
     /// An offer of something that [`run_action` can run](Self::Action).
     pub fn action(definition: &ToolDefinition) -> Self {
         let (name, description) = (definition.name.clone(), definition.description.clone());
-        Self::Action { name, description, arguments: crate::tool::signature(&definition.parameters), entry: None }
+        Self::Action { name, description, arguments: crate::tool::usual_signature(&definition.parameters), entry: None }
     }
 
     /// Gives evidence its time.
@@ -145,7 +153,7 @@ impl ContextItem {
 
     pub(crate) fn source(&self) -> Option<Seq> {
         match self {
-            Self::Evidence { entry, .. } | Self::Action { entry, .. } => *entry,
+            Self::Evidence { entry, .. } | Self::Action { entry, .. } | Self::Reminder { entry, .. } => *entry,
             Self::Instructions { .. } => None,
         }
     }

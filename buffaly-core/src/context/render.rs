@@ -14,6 +14,7 @@ pub(crate) fn render<'a>(items: impl IntoIterator<Item = &'a ContextItem>, offse
             ContextItem::Instructions { name, text } => {
                 rules.push(format!("Follow these rules from {name}. They replace any earlier ones from there.\n{text}"));
             }
+            ContextItem::Reminder { text, .. } => rules.push(text.clone()),
             ContextItem::Evidence { from, text, at, entry } => {
                 let date = at.map(|at| format!("{}, ", offset.date(at))).unwrap_or_default();
                 evidence.push((at, entry, format!("\n- {date}{from}: {}", json::to_text(text))));
@@ -26,7 +27,8 @@ pub(crate) fn render<'a>(items: impl IntoIterator<Item = &'a ContextItem>, offse
     }
     evidence.sort();
     let quotations: String = evidence.into_iter().map(|(.., line)| line).collect();
-    let recalled = (!quotations.is_empty()).then(|| format!("{}{quotations}", include_str!("evidence.md").trim_end()));
+    let recalled =
+        (!quotations.is_empty()).then(|| include_str!("evidence.md").trim_end().replace("\n{quotations}", &quotations));
     let offered = (!actions.is_empty()).then(|| actions.join("\n"));
     unlabelled(&rules.into_iter().chain(recalled).chain(offered).collect::<Vec<_>>().join("\n\n"))
 }

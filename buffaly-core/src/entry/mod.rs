@@ -41,6 +41,7 @@ pub use session::{
 };
 pub use team::{ChildAnswered, ChildAssigned, ChildRemoved, Deliverable, MailDelivered, TeamApproval, Undelivered};
 pub use timer::{BudgetSet, ScheduleFired, ScheduleRemoved, ScheduleSet};
+pub(crate) use turn::Constraint;
 pub use turn::{
     ContextAdded, Input, InputWithdrawn, Origin, Outcome, Rejected, Reply, ReplyFailed, TurnCompleted, TurnRecovered,
     TurnStarted,

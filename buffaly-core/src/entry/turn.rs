@@ -250,7 +250,19 @@ pub struct Rejected {
     /// What the model reads after that text when it is asked again. With none, it sees neither.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub advice: Option<String>,
-    /// Whether the next request demands a call, where the server can do that.
+    /// How the next reply's form is constrained, where the server can do that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) constraint: Option<Constraint>,
+    /// Whether it was only doubted. That happens once in a turn, and the next answer stands.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub demands_call: bool,
+    pub(crate) is_doubt: bool,
+}
+
+/// What a reply is held to after one that only spoke of a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Constraint {
+    /// JSON that is either a call or the answer.
+    CallOrAnswer,
+    Call,
 }

@@ -10,6 +10,7 @@ use super::{
 };
 use crate::{
     Seq,
+    context::ContextItem,
     entry::{Author, Body, Entry, EpochReason, ScratchMode},
     text,
 };
@@ -146,6 +147,14 @@ impl Contents {
             brief.push_str(&format!("Not shown, for read_state: {}{more}.\n\n", names.join(", ")));
         }
         brief
+    }
+
+    /// Points to the Plan's next step.
+    pub(crate) fn reminder(&self) -> Option<ContextItem> {
+        let step = self.plan.value.next_step()?;
+        let text =
+            format!("Your Plan's next step is step {}. If you are told to go on, do it now: {}", step.id, step.text);
+        Some(ContextItem::Reminder { text, entry: Some(self.plan.revision) })
     }
 
     /// The names of the tools that the layers call for as they stand.

@@ -6,10 +6,11 @@ use super::{Action, Flight, Machine, Stage, turn_state::Slot};
 use crate::{
     Attachment, Builtin, CallId, Intervention, Limits, Profile, Ruling, Timestamp, builtin,
     entry::{
-        ApprovalRequested, Author, Awaited, Body, CallFinished, CallParked, CallStarted, CallStatus, Outcome, ValueRef,
+        ApprovalRequested, Author, Awaited, Body, CallFinished, CallParked, CallStarted, CallStatus, Outcome,
+        TaskWritten, ValueRef,
     },
     json,
-    layers::{Edit, Editor},
+    layers::{Edit, Editor, TaskStatus},
     text,
     tool::{Effect, Output, ToolError, ToolOutput, ToolSpec},
 };
@@ -243,7 +244,13 @@ impl Machine {
         match self.edit(edit, Editor { by: Author::Agent, seen: None, request: None }) {
             // The model needs the ids and numbers that its steps and criteria were given.
             Ok(entry) if matches!(entry.body, Body::PlanWritten(_) | Body::TaskWritten(_)) => {
-                self.finish(call, CallStatus::Succeeded, &entry.text().unwrap_or_default());
+                let advice = match &entry.body {
+                    Body::TaskWritten(TaskWritten { task, .. }) if task.status == TaskStatus::Open => {
+                        format!("\n{}", builtin::how_to_close(task.id, &self.profile))
+                    }
+                    _ => String::new(),
+                };
+                self.finish(call, CallStatus::Succeeded, &format!("{}{advice}", entry.text().unwrap_or_default()));
             }
             Ok(_) => self.finish(call, CallStatus::Succeeded, "Saved."),
             Err(refusal) => self.finish(call, CallStatus::Failed, &refusal.to_string()),
@@ -301,12 +308,10 @@ fn abridge(profile: &Profile, call: CallId, whole: &str, budget: usize) -> Strin
     text::abridge(whole, budget.saturating_sub(NOTE_BYTES), |gap| {
         let left_out = format!("bytes {} to {} of {} are left out", gap.start, gap.end, whole.len());
         let page = format!("{{\"call\": \"{call}\", \"offset\": {}}}", gap.start);
-        match profile.offered("read_result").filter(|_| profile.has(Builtin::Results)) {
-            Some(reader) if reader.is_listed => format!("{left_out}; to read them, call read_result with {page}"),
-            Some(_) => format!(
-                "{left_out}; to read them, call run_action with {{\"name\": \"read_result\", \"arguments\": {page}}}"
-            ),
-            None => left_out,
+        if profile.has(Builtin::Results) {
+            format!("{left_out}; to read them, {}", builtin::how_to_call("read_result", &page, profile))
+        } else {
+            left_out
         }
     })
 }

@@ -9,13 +9,15 @@ use serde_json::{Value, json};
 
 use super::{Action, CallEnd, Cancel, Machine, Request, Sent, State};
 use crate::{
-    Attachment, Cron, Decision, Error, ErrorKind, InputId, Intervention, Message, MessageContext, Profile, Secrets,
-    Seq, SessionId, Timestamp, TurnKey,
+    Attachment, Cron, Decision, Error, ErrorKind, Failure, InputId, Intervention, Message, MessageContext, Profile,
+    Secrets, Seq, SessionId, Timestamp, TurnKey,
     companion::{Handling, Review},
+    context::ContextItem,
     entry::{Body, CallStatus, Entry, Origin, Redaction, Selection, SessionForked, Unknown, codec},
     json,
     layers::{Edit, Editor},
     model::{Block, CallBlock, ModelReply, RequestOptions, Usage},
+    replies::{Intent, Rejection},
     store::{Incarnation, MemoryStore},
     tool::{Assignment, Effect, FnTool, Output, ToolError, ToolOutput, Wake},
 };
@@ -229,6 +231,15 @@ impl History {
             [ErrorKind::Unavailable, ErrorKind::ContextOverflow, ErrorKind::OpaqueRefused, ErrorKind::Invalid];
         if let Some(kind) = failures.get(usize::try_from(self.below(16)).unwrap()) {
             return self.machine.model_failed(&Error::new(*kind, text), &sent, Usage::default());
+        }
+        match self.below(16) {
+            0 => return self.machine.context_gathered(vec![ContextItem::evidence("Ann", text).copied_from(head)]),
+            1 => {
+                let (failure, advice) = (Failure::new(ErrorKind::CallNotMade, "no call"), Some("Call.".to_owned()));
+                let rejection = Rejection { failure, text, advice, intent: Some(Intent::Answer) };
+                return self.machine.reply_rejected(rejection, Usage::new(tokens, 5));
+            }
+            _ => {}
         }
         let mut reply = ModelReply::new(vec![Block::reasoning("Hm."), Block::text(text)]);
         for _ in 0..self.below(3) {

@@ -5,10 +5,10 @@ use serde_json::Value;
 use super::{Machine, Sent, repeats::Repeat, turn_state::fingerprint};
 use crate::{
     CallId, Error, ErrorKind, Limits,
-    entry::{Body, CallStatus, Rejected, Reply, ReplyFailed},
+    entry::{Body, CallStatus, Constraint, Rejected, Reply, ReplyFailed},
     json,
     model::{Block, CallBlock, Finish, ModelReply, Usage},
-    replies::Rejection,
+    replies::{Intent, Rejection},
     text,
 };
 
@@ -48,13 +48,16 @@ impl Machine {
     /// Asks again after a reply that is no answer, or fails the turn.
     pub(crate) fn reply_rejected(&mut self, rejection: Rejection, usage: Usage) {
         self.asking = false;
-        let Rejection { mut failure, text, advice, meant_a_call } = rejection;
+        let Rejection { mut failure, text, advice, intent } = rejection;
         let earlier = self.state.turn.as_ref().map_or(0, |turn| turn.rejections);
         let advice = advice.filter(|_| earlier < self.profile.limits.corrections);
-        // A model that has had the chance to answer instead, and still only speaks of a call, means it.
-        let demands_call = advice.is_some() && failure.kind == ErrorKind::CallNotMade && (meant_a_call || earlier > 0);
+        let constraint = intent.filter(|_| advice.is_some()).map(|intent| match intent {
+            // Servers differ in which of the two they enforce.
+            Intent::Call if earlier == 1 => Constraint::Call,
+            _ => Constraint::CallOrAnswer,
+        });
         let retry_at = advice.is_some().then_some(self.now);
-        let rejected = Some(Rejected { text, advice, demands_call });
+        let rejected = Some(Rejected { text, advice, constraint, is_doubt: intent == Some(Intent::Answer) });
         self.record(Body::ReplyFailed(ReplyFailed { failure: failure.clone(), retry_at, usage, rejected }));
         if retry_at.is_none() {
             if earlier > 0 {

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{Doubts, doubts::Uncertain, repeats::Repeats};
 use crate::{
     CallId, Decision, ErrorKind, MessageContext, Seq, Timestamp, TurnKey, TurnStatus, builtin,
-    entry::{Awaited, Body, CallFinished, CallStatus, Entry, EpochReason, Origin, Outcome, Reply},
+    entry::{Awaited, Body, CallFinished, CallStatus, Constraint, Entry, EpochReason, Origin, Outcome, Reply},
     json,
     model::{CallBlock, Finish, RequestOptions, Usage},
     text,
@@ -43,9 +43,11 @@ pub(crate) struct Turn {
     /// Failed requests since the last reply: those that waiting may mend, and those that a new context may.
     pub(super) failures: u32,
     pub(super) rebuilds: u32,
-    /// Replies in a row that were no answer, and whether the last of them calls for demanding a call.
-    pub(super) rejections: u32,
-    pub(crate) demands_call: bool,
+    /// Replies in a row that were no answer, and what the last of them holds the next to.
+    pub(crate) rejections: u32,
+    pub(crate) constraint: Option<Constraint>,
+    /// Whether an answer to its latest message has been doubted.
+    pub(crate) has_doubted: bool,
     /// Compactions in a row that left the context nearly full.
     pub(crate) small_gains: u32,
     pub(crate) retry_at: Option<Timestamp>,
@@ -127,7 +129,8 @@ impl Turn {
             failures: 0,
             rebuilds: 0,
             rejections: 0,
-            demands_call: false,
+            constraint: None,
+            has_doubted: false,
             message: String::new(),
             needs_context: false,
             small_gains: 0,
@@ -175,7 +178,7 @@ impl Turn {
                 self.requests.push((entry.seq, input.repeated(entry.at)));
                 let earlier = if self.needs_context { self.message.as_str() } else { "" };
                 self.message = text::shorten(format!("{earlier}\n{}", input.text).trim_start(), MESSAGE_BYTES);
-                (self.needs_context, self.demands_call, self.rejections) = (true, false, 0);
+                (self.needs_context, self.constraint, self.rejections, self.has_doubted) = (true, None, 0, false);
                 self.options.override_with(&input.options);
                 self.repeats = Repeats::default();
                 self.last = Last::Input;
@@ -184,7 +187,8 @@ impl Turn {
             Body::ReplyFailed(failed) => {
                 match &failed.rejected {
                     Some(rejected) => {
-                        (self.rejections, self.demands_call) = (self.rejections + 1, rejected.demands_call)
+                        (self.rejections, self.constraint) = (self.rejections + 1, rejected.constraint);
+                        self.has_doubted |= rejected.is_doubt;
                     }
                     None if failed.failure.kind.is_transient() => self.failures += 1,
                     None => self.rebuilds += 1,
@@ -247,7 +251,7 @@ impl Turn {
         (self.status.rounds, self.nested) = (self.status.rounds + 1, 0);
         self.status.usage += reply.usage;
         (self.failures, self.rebuilds, self.rejections, self.retry_at) = (0, 0, 0, None);
-        (self.needs_context, self.demands_call) = (false, false);
+        (self.needs_context, self.constraint) = (false, None);
         if !std::mem::take(&mut self.lost_a_call) {
             self.crashes = 0;
         }

@@ -29,6 +29,9 @@ pub struct ModelRequest {
     pub messages: Messages,
     /// How to answer.
     pub options: RequestOptions,
+    /// Set after a reply that spoke of a call instead of making one: a JSON Schema whose values spell each call, and the
+    /// answer. A provider whose server can hold a reply to any schema passes it on, and others ignore it.
+    pub reply_schema: Option<Value>,
     /// The model's window in tokens, if the host states it: in the profile, a selection or its catalogue.
     pub context_tokens: Option<u32>,
     /// The tenant's key for this provider. It takes the place of the provider's own.
@@ -45,6 +48,7 @@ impl ModelRequest {
             compacted: None,
             messages: messages.into(),
             options: RequestOptions::default(),
+            reply_schema: None,
             context_tokens: None,
             credential: None,
         }

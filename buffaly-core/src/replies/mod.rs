@@ -2,6 +2,8 @@
 //! answer. It holds for every provider, and does no IO.
 
 mod arguments;
+pub(crate) mod constrained;
+mod doubt;
 mod promise;
 mod reasoning;
 mod repetition;
@@ -21,7 +23,7 @@ use crate::{
 
 /// How much of a rejected reply is kept, and shown to the model again.
 const KEPT_BYTES: usize = 2000;
-const CALL_OR_ANSWER: &str = "If you meant to do that, make the tool call now. If not, give your final answer.";
+const CALL_OR_ANSWER: &str = "Make the next tool call now. Only if the request needs none, give your final answer.";
 
 /// Why a reply is no answer, and what the model is told.
 pub(crate) struct Rejection {
@@ -30,17 +32,31 @@ pub(crate) struct Rejection {
     pub(crate) text: String,
     /// With none, asking again would not help.
     pub(crate) advice: Option<String>,
-    /// Whether the model surely meant to make a call.
-    pub(crate) meant_a_call: bool,
+    /// Present if a call is missing.
+    pub(crate) intent: Option<Intent>,
 }
 
-/// Mends a reply in place, or rejects it. `message` is what the model was asked.
-pub(crate) fn screen(
-    reply: &mut ModelReply,
-    request: &ModelRequest,
-    message: &str,
-    profile: &Profile,
-) -> Result<(), Rejection> {
+/// What a reply without calls was meant as.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Intent {
+    Call,
+    Unclear,
+    /// It is an answer, but the facts speak against it.
+    Answer,
+}
+
+/// What a reply is judged against.
+pub(crate) struct Asked<'a> {
+    pub(crate) request: &'a ModelRequest,
+    /// The turn's latest message.
+    pub(crate) message: &'a str,
+    pub(crate) profile: &'a Profile,
+    pub(crate) may_doubt: bool,
+}
+
+/// Mends a reply in place, or rejects it.
+pub(crate) fn screen(reply: &mut ModelReply, asked: &Asked) -> Result<(), Rejection> {
+    let Asked { request, profile, .. } = asked;
     let text = Block::text_of(&reply.blocks);
     reject_a_loop(reply, &text, profile.limits.repeated_bytes)?;
     let may_call = !request.tools.is_empty() && request.options.tool_choice != Some(ToolChoice::None);
@@ -51,7 +67,7 @@ pub(crate) fn screen(
         let is_done = profile.role.is_some() && matches!(request.messages.last(), Some(ModelMessage::Result(_)));
         return if is_done { Ok(()) } else { Err(empty(reply.finish)) };
     } else if may_call {
-        take_written_calls(reply, &text, request, message, profile)?;
+        look_for_a_missing_call(reply, &text, asked)?;
     }
     for block in &mut reply.blocks {
         if let Block::Call(call) = block {
@@ -61,38 +77,36 @@ pub(crate) fn screen(
     Ok(())
 }
 
-fn take_written_calls(
-    reply: &mut ModelReply,
-    text: &str,
-    request: &ModelRequest,
-    message: &str,
-    profile: &Profile,
-) -> Result<(), Rejection> {
-    let not_made = |fact: &str, advice: &str, meant_a_call| Rejection {
-        failure: Failure::new(ErrorKind::CallNotMade, fact),
-        text: text::shorten(text, KEPT_BYTES),
-        advice: Some(format!("{advice} {CALL_OR_ANSWER}")),
-        meant_a_call,
-    };
-    match written_call::find(text, request, message, profile) {
+fn look_for_a_missing_call(reply: &mut ModelReply, text: &str, asked: &Asked) -> Result<(), Rejection> {
+    let (fact, advice, intent) = match written_call::find(text, asked) {
         Some(Written::Own { prose, calls }) if reply.finish == Finish::Complete => {
             reply.blocks.retain(|block| !matches!(block, Block::Text(_)));
             reply.blocks.extend((!prose.is_empty()).then(|| Block::text(prose)));
             reply.blocks.extend(calls.into_iter().map(Block::Call));
-            Ok(())
+            return Ok(());
         }
-        Some(written) => Err(not_made(
+        Some(written) => (
             "the model wrote a tool call as text instead of making it",
-            "You wrote a tool call as text, so nothing was run.",
-            !matches!(written, Written::Doubtful),
-        )),
-        None if request.options.output_schema.is_none() && promise::is_promise(text) => Err(not_made(
+            "That call was only text, so nothing was run.".to_owned(),
+            if matches!(written, Written::Doubtful) { Intent::Unclear } else { Intent::Call },
+        ),
+        None if asked.request.options.output_schema.is_some() => return Ok(()),
+        None if promise::is_unkept(text, asked) => (
             "the model said what it would do, but made no call",
-            "You said what you would do, but made no tool call, so nothing was done.",
-            false,
-        )),
-        None => Ok(()),
-    }
+            "You made no tool call, so nothing was done.".to_owned(),
+            Intent::Unclear,
+        ),
+        None => match doubt::about(text, asked).filter(|_| asked.may_doubt && text.len() <= KEPT_BYTES) {
+            Some(doubt) => ("the model answered without a call that the message seems to need", doubt, Intent::Answer),
+            None => return Ok(()),
+        },
+    };
+    Err(Rejection {
+        failure: Failure::new(ErrorKind::CallNotMade, fact),
+        text: text::shorten(text, KEPT_BYTES),
+        advice: Some(format!("{advice} {CALL_OR_ANSWER}")),
+        intent: Some(intent),
+    })
 }
 
 fn reject_a_loop(reply: &ModelReply, text: &str, limit: usize) -> Result<(), Rejection> {
@@ -111,7 +125,7 @@ fn reject_a_loop(reply: &ModelReply, text: &str, limit: usize) -> Result<(), Rej
         failure: Failure::new(ErrorKind::RepeatedText, "the model kept repeating the same text"),
         text: kept.to_owned(),
         advice: Some("Your reply began to repeat itself and was cut off. Reply again, briefly.".to_owned()),
-        meant_a_call: false,
+        intent: None,
     })
 }
 
@@ -127,5 +141,5 @@ fn empty(finish: Finish) -> Rejection {
         }
     };
     let failure = Failure::new(ErrorKind::EmptyReply, fact);
-    Rejection { failure, text: String::new(), advice: advice.map(str::to_owned), meant_a_call: false }
+    Rejection { failure, text: String::new(), advice: advice.map(str::to_owned), intent: None }
 }

@@ -2,6 +2,7 @@
 //!
 //! It knows only English, and errs towards taking a reply for an answer.
 
+use super::Asked;
 use crate::text;
 
 const OPENINGS: &[&str] = &[
@@ -28,6 +29,37 @@ const VERBS: &str = "add analyse analyze append apply build call check close com
 /// Words by which the act waits for the user, or is not for now.
 const CONDITIONS: &str = "once when whenever unless until future always never";
 
+/// Words by which a message asks what the model would do, so that saying so is the answer.
+const ASKING_FOR_WORDS: &[&str] = &[
+    "would you",
+    "will you",
+    "your plan",
+    "next step",
+    "going to",
+    "explain",
+    "describe",
+    "outline",
+    "not start",
+    "n't start",
+    " yet",
+];
+
+/// Whether a reply ends in a promise, or promises to use one of the tools anywhere.
+pub(super) fn is_unkept(reply: &str, asked: &Asked) -> bool {
+    let message = asked.message.to_lowercase();
+    if ASKING_FOR_WORDS.iter().any(|words| message.contains(words)) {
+        return false;
+    }
+    let names_a_tool = |sentence: &&str| {
+        asked.request.tools.iter().any(|tool| {
+            sentence.contains(&format!("`{}`", tool.name)) || tool.name.contains('_') && sentence.contains(&tool.name)
+        })
+    };
+    let mut sentences = text::head(reply, 4000).split('\n').flat_map(|line| line.split(". ")).filter(names_a_tool);
+    is_promise(reply) || sentences.any(is_promise)
+}
+
+/// Whether a text's last sentence is a promise.
 pub(super) fn is_promise(reply: &str) -> bool {
     let (prose, shows_a_command) = without_last_command(reply.trim_end());
     let end = text::tail(prose, 600).replace('’', "'").to_lowercase();

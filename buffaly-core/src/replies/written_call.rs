@@ -4,7 +4,11 @@ use std::ops::Range;
 
 use serde_json::{Map, Value};
 
-use super::arguments::{ARGUMENT_KEYS, tool_named};
+use super::{
+    Asked,
+    arguments::{ARGUMENT_KEYS, tool_named},
+    promise::is_promise,
+};
 use crate::{
     Profile,
     model::{CallBlock, ModelMessage, ModelRequest},
@@ -59,7 +63,7 @@ pub(super) enum Written {
 }
 
 /// Nothing if the text has no call, or only quotes one or gives it as an example.
-pub(super) fn find(text: &str, request: &ModelRequest, message: &str, profile: &Profile) -> Option<Written> {
+pub(super) fn find(text: &str, &Asked { request, message, profile, .. }: &Asked) -> Option<Written> {
     let opener = OPENERS.iter().filter_map(|opener| first_unquoted(text, opener)).min();
     let plain = if request.options.output_schema.is_none() { plain_call(text, profile) } else { None };
     let start = opener.into_iter().chain(plain.clone().map(|place| place.start)).min()?;
@@ -77,11 +81,11 @@ pub(super) fn find(text: &str, request: &ModelRequest, message: &str, profile: &
         return is_native.then_some(Written::Doubtful);
     }
     let is_alone = prose.trim().trim_end_matches('[').is_empty();
-    let introduces = prose.trim_end().ends_with(':') && !super::promise::is_promise(prose);
+    let introduces = prose.trim_end().ends_with(':') && !is_promise(prose);
     Some(match read_calls(rest, profile) {
         Some(calls) if is_alone => Written::Own { prose: String::new(), calls },
         Some(calls) if is_native && !introduces => Written::Own { prose: prose.trim_end().to_owned(), calls },
-        _ if is_marked && !introduces || super::promise::is_promise(before_fence(prose)) => Written::Unreadable,
+        _ if is_marked && !introduces || is_promise(before_fence(prose)) => Written::Unreadable,
         _ => Written::Doubtful,
     })
 }
@@ -147,7 +151,7 @@ fn read_calls(mut text: &str, profile: &Profile) -> Option<Vec<CallBlock>> {
 }
 
 /// `{"name": …, "arguments": …}`, and the text after it.
-fn json_call<'a>(text: &'a str, profile: &Profile) -> Option<(CallBlock, &'a str)> {
+pub(super) fn json_call<'a>(text: &'a str, profile: &Profile) -> Option<(CallBlock, &'a str)> {
     let (mut fields, rest) = object(text)?;
     if let Some(Value::Object(inner)) = fields.remove("function") {
         fields.extend(inner);

@@ -7,10 +7,12 @@ use crate::{
     Error, ErrorKind, Result, Scope,
     compaction::Room,
     context::{ContextRequest, Gathering},
+    entry::Constraint,
     json,
     machine::{Sent, State},
     model::{Deltas, Finish, ModelInfo, ModelReply, ModelRequest, ToolChoice, Usage},
-    replies, text,
+    replies::{self, Asked, constrained},
+    text,
     transcript::Transcript,
 };
 
@@ -22,7 +24,8 @@ pub(super) struct Question {
     message: String,
     /// Present until that message has its context.
     gathering: Option<Gathering>,
-    demands_call: bool,
+    constraint: Option<Constraint>,
+    may_doubt: bool,
 }
 
 impl Question {
@@ -36,17 +39,20 @@ impl Question {
     ) -> Self {
         let (turn, frame) = (state.turn.as_ref(), &state.frame);
         let message = turn.map(|turn| turn.message.clone()).unwrap_or_default();
-        let has_sources = !scope.own.context_sources.is_empty() || scope.own.tools.iter().any(|tool| !tool.is_listed);
-        let gathering = turn.filter(|turn| turn.needs_context && has_sources).map(|_| Gathering {
+        let gathering = turn.filter(|turn| turn.needs_context).map(|_| Gathering {
             request: ContextRequest { scope: scope.clone(), message: message.clone(), summarised: frame.summarised },
             state: state.contents.tools_called_for(),
+            reminder: state.contents.reminder(),
             in_view: Arc::clone(&transcript.in_view),
             excluded: frame.excluded.clone(),
             window: sent.window,
         });
-        let is_free_to_call = matches!(request.options.tool_choice, None | Some(ToolChoice::Auto));
-        let demands_call = is_free_to_call && !request.tools.is_empty() && turn.is_some_and(|turn| turn.demands_call);
-        Self { request, sent, room, message, gathering, demands_call }
+        let options = &request.options;
+        let is_free = matches!(options.tool_choice, None | Some(ToolChoice::Auto)) && options.output_schema.is_none();
+        let constraint = turn.and_then(|turn| turn.constraint).filter(|_| is_free && !request.tools.is_empty());
+        // A doubt must never be what fails a turn.
+        let may_doubt = turn.is_some_and(|turn| !turn.has_doubted && turn.rejections < scope.own.limits.corrections);
+        Self { request, sent, room, message, gathering, constraint, may_doubt }
     }
 
     /// Context that is found goes on the timeline first, and the question is then put anew.
@@ -61,7 +67,9 @@ impl Question {
             Ok(reply) => reply,
             Err(error) => return Stepped::RequestFailed(error, self.sent, Usage::default()),
         };
-        let screened = replies::screen(&mut reply, &self.request, &self.message, &reach.profile);
+        let (request, message, profile) = (&self.request, &*self.message, &*reach.profile);
+        let asked = Asked { request, message, profile, may_doubt: self.may_doubt };
+        let screened = replies::screen(&mut reply, &asked);
         let is_loop = screened.as_ref().is_err_and(|rejection| rejection.failure.kind == ErrorKind::RepeatedText);
         match (screened, self.hidden_overflow(&reply).filter(|_| !is_loop)) {
             (_, Some(overflow)) => Stepped::RequestFailed(overflow, self.sent, reply.usage),
@@ -71,13 +79,12 @@ impl Question {
     }
 
     async fn send(&self, reach: &Reach, scope: &Scope, deltas: Deltas) -> Result<ModelReply> {
-        if self.demands_call {
-            let mut request = self.request.clone();
-            request.options.tool_choice = Some(ToolChoice::Required);
-            match reach.respond(scope, request, deltas.clone()).await {
-                // Not every server or model can be made to call.
+        if let Some(constraint) = self.constraint {
+            // The reply may be JSON, which is not for people to watch.
+            match reach.respond(scope, constrained::request(&self.request, constraint), Deltas::default()).await {
+                // Not every server or model can be constrained.
                 Err(error) if error.kind() == ErrorKind::Invalid => {}
-                result => return result,
+                result => return result.map(|reply| constrained::read(reply, &reach.profile)),
             }
         }
         reach.respond(scope, self.request.clone(), deltas).await

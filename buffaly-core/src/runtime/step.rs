@@ -69,6 +69,7 @@ pub(super) fn next(
         compacted: frame.compacted(),
         messages: transcript.messages.clone(),
         options,
+        reply_schema: None,
         context_tokens: stated,
         credential: None,
     };

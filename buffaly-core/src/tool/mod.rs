@@ -30,7 +30,7 @@ pub(crate) use function::schema_of;
 pub use function::{BlockingHandler, FnTool, Handler, NoArguments};
 pub(crate) use output::{Assignment, Output, Wake};
 pub use output::{IntoToolOutput, ToolError, ToolOutput};
-pub(crate) use signature::signature;
+pub(crate) use signature::{signature, usual_signature};
 pub use spec::{Effect, ToolSpec};
 
 /// Something that a model can call. [`FnTool`] makes one from a function.

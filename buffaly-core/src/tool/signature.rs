@@ -11,6 +11,20 @@ pub(crate) fn signature(schema: &Value) -> String {
     spell(schema, MAX_DEPTH)
 }
 
+/// The same with only the arguments of the schema's first example, or else the required ones. A small model fills in
+/// every argument that it is shown.
+pub(crate) fn usual_signature(schema: &Value) -> String {
+    let mut usual = schema.clone();
+    if let Some(example) = schema["examples"][0].as_object() {
+        usual["required"] = example.keys().cloned().collect();
+    }
+    let required = usual["required"].as_array().cloned().unwrap_or_default();
+    if let Some(fields) = usual.get_mut("properties").and_then(Value::as_object_mut).filter(|_| !required.is_empty()) {
+        fields.retain(|name, _| required.iter().any(|one| one == name));
+    }
+    signature(&usual)
+}
+
 fn spell(schema: &Value, depth: usize) -> String {
     let Some(depth) = depth.checked_sub(1) else { return "…".to_owned() };
     let either = |choices: Vec<String>| choices.into_iter().filter(|one| one != "null").collect::<Vec<_>>().join(" | ");
@@ -28,6 +42,8 @@ fn spell(schema: &Value, depth: usize) -> String {
         format!("{{{}}}", fields.collect::<Vec<_>>().join(", "))
     } else if let Some(choices) = schema["anyOf"].as_array().or(schema["oneOf"].as_array()) {
         either(choices.iter().map(|choice| spell(choice, depth)).collect())
+    } else if let Some(description) = schema["description"].as_str().filter(|_| schema["type"] == "string") {
+        json::to_text(&format!("<{}>", crate::text::head(description, 120).trim_end_matches('.')))
     } else if let Some(items) = schema.get("items") {
         format!("[{}]", spell(items, depth))
     } else {

@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a test fails by panicking")]
 
+mod added_context;
 mod agent;
 mod approvals;
 mod attachments;
@@ -23,6 +24,7 @@ mod loops;
 mod memory;
 mod models;
 mod nested;
+mod no_answer;
 mod outages;
 mod overflow;
 mod parked;

@@ -93,19 +93,6 @@ fn an_answer_says_when_it_was_cut_short() {
 }
 
 #[test]
-fn a_blank_reply_ends_its_turn_and_is_never_sent_back() {
-    simulate(async |world| {
-        let blank = [vec![], vec![Block::text(" \n")], vec![Block::reasoning("Hmm.")], vec![]];
-        world.script(blank.map(|blocks| Step::reply(ModelReply::new(blocks))));
-        let Process { session, .. } = world.start(profile()).await;
-        for _ in 0..4 {
-            assert_eq!(session.send("Well?").await.unwrap().text.trim(), "");
-        }
-        assert_eq!(dialogue(&world.last_request()), ["user: Well?"; 4]);
-    });
-}
-
-#[test]
 fn wild_names_and_arguments_are_stored_readably_and_not_run() {
     simulate(async |world| {
         let deep = (0..200).fold(json!(1), |inner, _| json!({"a": inner}));

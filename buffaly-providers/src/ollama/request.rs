@@ -54,7 +54,7 @@ fn settings(request: &ModelRequest, window: u32) -> Map<String, Value> {
         ("truncate", Some(false.into())),
         ("shift", Some(false.into())),
         ("think", options.reasoning.map(|effort| think(&request.model, effort))),
-        ("format", schema::of_answer(request).filter(|_| !may_call(request))),
+        ("format", schema::of_answer(request).filter(|_| !may_call(request)).or_else(|| schema::of_reply(request))),
     ])
 }
 

@@ -44,6 +44,8 @@ pub(super) enum Schemas {
     Never,
     /// The schema would also forbid calls.
     WithoutTools,
+    /// The same for an answer, but the server compiles any schema to a grammar, and so also one that spells calls.
+    Grammar,
     /// For the models of which the catalogue says so.
     Listed,
 }
@@ -109,7 +111,7 @@ pub(super) const OPENROUTER: Dialect = Dialect {
 };
 pub(super) const TOGETHER: Dialect = Dialect { effort: EffortField::Toggled, ..PLAIN };
 pub(super) const XAI: Dialect = Dialect { vendor: "xai", schemas: Schemas::WithoutTools, ..PLAIN };
-pub(super) const LM_STUDIO: Dialect = Dialect { schemas: Schemas::WithoutTools, ..PLAIN };
+pub(super) const LM_STUDIO: Dialect = Dialect { schemas: Schemas::Grammar, ..PLAIN };
 pub(super) const TEMPLATED: Dialect = Dialect { effort: EffortField::Template, ..LM_STUDIO };
 
 const BY_DOMAIN: &[(&str, &Dialect)] = &[

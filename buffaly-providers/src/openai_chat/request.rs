@@ -29,9 +29,10 @@ fn settings(request: &ModelRequest, server: &Server, dialect: &Dialect) -> Resul
     let streams = options.extra.get("stream").is_none_or(|stream| stream == true);
     let enforces_schema = match dialect.schemas {
         Schemas::Never => false,
-        Schemas::WithoutTools => !may_call(request),
+        Schemas::WithoutTools | Schemas::Grammar => !may_call(request),
         Schemas::Listed => entry.schemas,
     };
+    let of_reply = schema::of_reply(request).filter(|_| matches!(dialect.schemas, Schemas::Grammar));
     let format =
         |schema| json!({"type": "json_schema", "json_schema": {"name": "answer", "strict": true, "schema": schema}});
     let asks_for_cache = dialect.caches_when_asked.iter().any(|family| request.model.starts_with(family));
@@ -42,7 +43,7 @@ fn settings(request: &ModelRequest, server: &Server, dialect: &Dialect) -> Resul
         ("temperature", options.temperature.map(Value::from)),
         (dialect.output_cap, options.max_output_tokens.map(Value::from)),
         ("tool_choice", server.tool_choice(request)?.map(tool_choice)),
-        ("response_format", schema::of_answer(request).filter(|_| enforces_schema).map(format)),
+        ("response_format", schema::of_answer(request).filter(|_| enforces_schema).or(of_reply).map(format)),
         ("cache_control", asks_for_cache.then(|| json!({"type": "ephemeral"}))),
     ]);
     let effort = options.reasoning.and_then(|effort| reasoning(effort, entry, dialect));

@@ -139,6 +139,11 @@ pub(crate) fn of_answer(request: &ModelRequest) -> Option<Value> {
     strict(&flat, 0, &mut unions).filter(|_| unions <= MAX_STRICT_UNIONS)
 }
 
+/// The form that a model is held to when it is asked again, for servers that take any schema.
+pub(crate) fn of_reply(request: &ModelRequest) -> Option<Value> {
+    flatten(request.reply_schema.as_ref()?).ok()
+}
+
 fn strict(schema: &Value, depth: usize, unions: &mut usize) -> Option<Value> {
     let mut kept = Map::new();
     let mut inner = |schema| strict(schema, depth + 1, unions);

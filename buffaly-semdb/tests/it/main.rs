@@ -8,6 +8,7 @@ mod indexing;
 mod postgres;
 mod ranking;
 mod reach;
+mod recall;
 mod servers;
 mod sqlite;
 mod support;

@@ -20,9 +20,9 @@ use super::{entries, invariants, is_for_summary, probe::Probes};
 pub(crate) const KEY: &str = "Client B";
 const PROFILE: &str = "agent";
 
-/// The profile of that session, with no tools yet and no built-in group but results.
+/// The profile of that session, with no tools yet, no built-in group but results, and no times in its messages.
 pub(crate) fn profile() -> Profile {
-    Profile::new(PROFILE).model("scripted:any").builtins(&[Builtin::Results])
+    Profile::new(PROFILE).model("scripted:any").builtins(&[Builtin::Results]).without_times()
 }
 
 /// The same with other limits.

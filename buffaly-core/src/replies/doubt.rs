@@ -1,0 +1,88 @@
+//! Facts that speak against an answer. They prove nothing, so the model hears of them once and then has the last word.
+
+use super::Asked;
+use crate::model::{Block, ModelMessage};
+
+/// How a model says that it cannot do what its tools can.
+const REFUSALS: &[&str] = &[
+    "t have access",
+    "t have direct access",
+    "t have the ability",
+    "no access to",
+    "unable to access",
+    "cannot access",
+    "can't access",
+    "cannot directly",
+    "can't directly",
+];
+/// Words by which a message asks for knowledge about a kind of file, or names a file to leave alone.
+const NEEDING_NO_FILE: &[&str] = &[
+    "how do",
+    "how to",
+    "how can",
+    "what is a",
+    "not ",
+    "n't ",
+    "never",
+    "without",
+    "except",
+    "plan",
+    "remember",
+    "later",
+];
+/// Endings of names that are addresses.
+const DOMAINS: &[&str] =
+    &["com", "org", "net", "io", "dev", "ai", "co", "uk", "de", "edu", "gov", "app", "local", "internal"];
+
+/// What the model is told, if there is a doubt.
+pub(super) fn about(answer: &str, asked: &Asked) -> Option<String> {
+    let (messages, tools) = (&asked.request.messages, &asked.request.tools);
+    if !tools.iter().any(|tool| tool.parameters["properties"].get("path").is_some()) {
+        return None;
+    }
+    if let Some(file) =
+        files_to_work_on(asked.message).find(|file| !messages.iter().rev().any(|earlier| touches(earlier, file)))
+    {
+        return Some(format!("The request names {file}, but none of your calls has read or written it."));
+    }
+    let answer = answer.to_lowercase().replace('’', "'");
+    let has_tried = matches!(messages.last(), Some(ModelMessage::Result(_)));
+    (!has_tried && REFUSALS.iter().any(|words| answer.contains(words)))
+        .then(|| "You do have access to the files, through your tools.".to_owned())
+}
+
+/// The first few file names, such as `notes.txt`, in the sentences of a short message that ask for something.
+fn files_to_work_on(message: &str) -> impl Iterator<Item = &str> {
+    // In pasted code and logs, most such names are not the request.
+    let sentences = Some(message)
+        .filter(|text| text.len() <= 600 && !text.contains("```"))
+        .into_iter()
+        .flat_map(|text| text.split(". "));
+    let asking =
+        sentences.filter(|sentence| !NEEDING_NO_FILE.iter().any(|words| sentence.to_lowercase().contains(words)));
+    let words =
+        asking.flat_map(str::split_whitespace).filter(|word| !word.contains(['@', '(']) && !word.contains("://"));
+    let names = words.filter_map(|word| word.trim_matches(|c: char| !c.is_alphanumeric()).rsplit('/').next());
+    names.filter(|name| is_file_name(name)).take(4)
+}
+
+fn is_file_name(name: &str) -> bool {
+    let Some((stem, ending)) = name.rsplit_once('.') else { return false };
+    let is_product = ending == "js" && stem.starts_with(char::is_uppercase);
+    let is_ending = (2..=5).contains(&ending.len()) && ending.bytes().all(|byte| byte.is_ascii_lowercase());
+    stem.len() > 1 && is_ending && !is_product && !DOMAINS.contains(&ending)
+}
+
+fn touches(message: &ModelMessage, file: &str) -> bool {
+    match message {
+        ModelMessage::Assistant(reply) => reply.blocks.iter().any(|block| match block {
+            // What the agent writes in its notes touches nothing.
+            Block::Call(call) => {
+                let tool = call.arguments["name"].as_str().filter(|_| call.name == crate::builtin::RUN_ACTION);
+                !crate::builtin::is_bookkeeping(tool.unwrap_or(&call.name)) && call.arguments.to_string().contains(file)
+            }
+            _ => false,
+        }),
+        ModelMessage::Result(_) | ModelMessage::User(_) => false,
+    }
+}

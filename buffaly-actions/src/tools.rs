@@ -35,7 +35,7 @@ struct Query {
 #[async_trait]
 impl Tool for Find {
     fn spec(&self) -> ToolSpec {
-        let description = "Finds more tools, skills and learned actions by a phrase.";
+        let description = "Looks for another tool, when none of these fits.";
         spec(FIND_ACTIONS, description, json!({"query": {"type": "string"}}), "query")
     }
 
@@ -43,7 +43,9 @@ impl Tool for Find {
         let Query { query } = call.parse()?;
         let found = self.0.of_scope(call.scope()).search(&query, SHOWN).await?;
         if found.is_empty() {
-            return Ok(ToolOutput::text("Nothing fits. Try other words, or do the work with your own tools."));
+            return Ok(ToolOutput::text(
+                "Nothing fits. This finds only tools, never files or their text. Call one of your other tools instead.",
+            ));
         }
         Ok(ToolOutput::text(found.iter().map(describe).collect::<Vec<_>>().join("\n\n")))
     }
@@ -71,7 +73,7 @@ impl Tool for Run {
         let arguments = json!({"type": "object", "additionalProperties": true});
         spec(
             RUN_ACTION,
-            "Runs an action by its name.",
+            "Runs a tool that you were offered or found.",
             json!({"name": {"type": "string"}, "arguments": arguments}),
             "name",
         )

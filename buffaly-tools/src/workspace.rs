@@ -79,7 +79,7 @@ impl Workspace {
     /// `read_file {path, start_line?, end_line?}`: reads a text file, a page at a time if it is long.
     /// A PNG, JPEG, GIF, WebP or PDF file comes as an [`Attachment`](buffaly_core::Attachment).
     pub fn read_file(&self) -> FnTool {
-        let description = "Reads a text file, image or PDF. Paths are relative to the workspace.";
+        let description = "Reads a text file, image or PDF.";
         self.file_tool("read_file", description, files::read).effect(Effect::ReadOnly)
     }
 
@@ -91,7 +91,7 @@ impl Workspace {
 
     /// `edit_file {path, old_text, new_text, replace_all?}`: replaces exact text atomically. It needs approval.
     pub fn edit_file(&self) -> FnTool {
-        let description = "Replaces exact text in a file. old_text must occur once, unless replace_all is true.";
+        let description = "Replaces old_text, copied exactly from the file, with new_text.";
         self.file_tool("edit_file", description, files::edit).needs_approval()
     }
 
@@ -103,7 +103,7 @@ impl Workspace {
 
     /// `grep {pattern, path?, glob?}`: finds the lines that match a regular expression.
     pub fn grep(&self) -> FnTool {
-        let description = "Finds matching lines in files, except those that git ignores. Returns path:line:text.";
+        let description = "Searches the text of all files and returns path:line:text.";
         self.file_tool("grep", description, files::grep).effect(Effect::ReadOnly)
     }
 
@@ -120,10 +120,7 @@ impl Workspace {
     ///
     /// The Tokio runtime needs its IO and time drivers.
     pub fn run_command(&self) -> FnTool {
-        let description = format!(
-            "Runs a {} command in the workspace, with no input. Background processes end when it does.",
-            command::SHELL
-        );
+        let description = format!("Runs a {} command. Background processes end when it does.", command::SHELL);
         let workspace = Arc::new(self.clone());
         FnTool::new("run_command", description, move |arguments: command::Arguments| {
             let workspace = Arc::clone(&workspace);

@@ -6,7 +6,8 @@ use std::collections::{HashMap, HashSet};
 
 use buffaly_core::{
     CallId,
-    entry::{Body, CallStatus, Entry, EpochReason, Outcome, Reply, Snapshot},
+    context::ContextItem,
+    entry::{Body, CallStatus, Entry, EpochReason, Outcome, Reply, ReplyFailed, Snapshot},
     model::{Finish, Usage},
 };
 
@@ -52,6 +53,7 @@ impl Activity {
             Body::ReplyFailed(failed) if failed.retry_at.is_some() => {
                 format!("Trying again: {}", failed.failure.message)
             }
+            Body::ContextAdded(added) => added_context(&added.items)?,
             Body::TurnRecovered(_) => "Continuing a turn that was interrupted.".to_owned(),
             Body::EpochStarted(epoch) if epoch.reason != EpochReason::First => match &epoch.snapshot {
                 // A companion begins each review so.
@@ -69,11 +71,20 @@ fn shortfall(reply: &Reply) -> Option<&'static str> {
     match reply.finish {
         Finish::Length => Some("warning: the reply was cut off at the output limit."),
         Finish::Filtered => Some("warning: the service's content filter ended the reply."),
-        _ if reply.call_ids.is_empty() && reply.text().trim().is_empty() => {
-            Some("warning: the model's reply is empty.")
-        }
         _ => None,
     }
+}
+
+/// What came with a message, apart from offers of tools.
+fn added_context(items: &[ContextItem]) -> Option<String> {
+    let rules = items.iter().filter_map(|item| match item {
+        ContextItem::Instructions { name, text, .. } if !text.is_empty() => Some(format!("Following {name}.")),
+        _ => None,
+    });
+    let count = items.iter().filter(|item| matches!(item, ContextItem::Evidence { .. })).count();
+    let recalled =
+        (count > 0).then(|| format!("Recalled {count} {}.", if count == 1 { "passage" } else { "passages" }));
+    Some(rules.chain(recalled).collect::<Vec<_>>().join(" ")).filter(|line| !line.is_empty())
 }
 
 /// What an entry says, for the timeline.
@@ -114,6 +125,9 @@ pub(crate) fn detail(entry: &Entry) -> String {
                 reply.calls().map(|(_, call)| format!("→ {} {}", call.name, brief(&call.arguments.to_string())));
             let ending = (reply.finish != Finish::Complete).then(|| format!("({})", name(&reply.finish)));
             entry.text().map(String::from).into_iter().chain(calls).chain(ending).collect::<Vec<_>>().join("\n")
+        }
+        Body::ReplyFailed(ReplyFailed { failure, rejected: Some(rejected), .. }) => {
+            format!("{}\n{}", failure.message, rejected.text).trim_end().to_owned()
         }
         Body::ApprovalRequested(request) => format!("{} {}: {}", request.tool, request.call, request.reason),
         Body::ApprovalDecided(decided) => {

@@ -62,18 +62,11 @@ pub(super) fn remember(memory: &Memory) -> FnTool {
         let outcome = ontology.write(&ontology.graph().await?, &prototype, None).await?;
         Ok(if is_fact(&prototype) { format!("Remembered: {}", fact.trim()) } else { outcome })
     };
-    let cues = [
-        "remember",
-        "memor",
-        "keep in mind",
-        "for the future",
-        "for future",
-        "from now on",
-        "don't forget",
-        "note that",
-        "make a note",
-    ];
-    tool(memory, REMEMBER, "Keeps a fact for the future.", run).cues(cues)
+    // "Remember" alone as often asks to recall something.
+    let asking = ["that", "this", "for", "my", "our", "the"].map(|word| format!("remember {word}"));
+    let others = ["remember:", "please remember", "memori", "keep in mind", "for future", "the future", "from now on"];
+    let tool = tool(memory, REMEMBER, "Keeps a fact for the future.", run).cues(asking).cues(others);
+    tool.cues(["don't forget", "note that", "make a note"])
 }
 
 pub(super) fn forget(memory: &Memory) -> FnTool {

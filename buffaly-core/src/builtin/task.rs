@@ -54,7 +54,9 @@ pub(super) fn write_task() -> FnTool {
         layers.look_up_evidence(&change).await?;
         edit(Edit::Task { id, change })
     };
-    FnTool::new("write_task", DESCRIPTION, write).effect(Effect::ReadOnly).cues(["task", "criteri"])
+    FnTool::new("write_task", DESCRIPTION, write)
+        .effect(Effect::ReadOnly)
+        .cues(["a task", "new task", "the task", "tasks", "task-", "criteri"])
 }
 
 /// What follows a live task in the tool's result.

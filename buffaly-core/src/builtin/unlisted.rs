@@ -63,7 +63,7 @@ pub(super) fn find_actions() -> FnTool {
         });
         Ok(format!("{}Nearest first. Run one with {RUN_ACTION}.", found.collect::<String>()))
     };
-    FnTool::new(FIND_ACTIONS, "Finds more tools by a phrase.", find).effect(Effect::ReadOnly)
+    FnTool::new(FIND_ACTIONS, "Looks for another tool, when none of these fits.", find).effect(Effect::ReadOnly)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -80,5 +80,5 @@ pub(super) fn run_action() -> FnTool {
         let name = crate::text::shorten(&name, 100);
         Err::<String, _>(ToolError::new(format!("there is no action {name:?}. Take a name from {FIND_ACTIONS}.")))
     };
-    FnTool::new(RUN_ACTION, "Runs an action by its name.", refuse).effect(Effect::ReadOnly)
+    FnTool::new(RUN_ACTION, "Runs a tool that you were offered or found.", refuse).effect(Effect::ReadOnly)
 }

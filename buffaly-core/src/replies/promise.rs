@@ -55,19 +55,26 @@ pub(super) fn is_unkept(reply: &str, asked: &Asked) -> bool {
             sentence.contains(&format!("`{}`", tool.name)) || tool.name.contains('_') && sentence.contains(&tool.name)
         })
     };
-    let mut sentences = text::head(reply, 4000).split('\n').flat_map(|line| line.split(". ")).filter(names_a_tool);
-    is_promise(reply) || sentences.any(is_promise)
+    is_promise(reply) || sentences(text::head(reply, 4000)).filter(names_a_tool).any(is_promise)
+}
+
+/// Whether one of a text's last sentences is a promise.
+pub(super) fn has_promise(text: &str) -> bool {
+    sentences(text::tail(text, 400)).any(is_promise)
+}
+
+fn sentences(text: &str) -> impl Iterator<Item = &str> {
+    text.split('\n').flat_map(|line| line.split(". ")).map(str::trim)
 }
 
 /// Whether a text's last sentence is a promise.
-pub(super) fn is_promise(reply: &str) -> bool {
+fn is_promise(reply: &str) -> bool {
     let (prose, shows_a_command) = without_last_command(reply.trim_end());
     let end = text::tail(prose, 600).replace('’', "'").to_lowercase();
     let is_courtesy = |sentence: &&str| {
         ["one moment", "a moment", "please wait", "hold on"].iter().any(|words| sentence.contains(words))
     };
-    let sentences = end.split('\n').flat_map(|line| line.split(". ")).map(str::trim);
-    let Some(last) = sentences.filter(|sentence| !sentence.is_empty() && !is_courtesy(sentence)).last() else {
+    let Some(last) = sentences(&end).filter(|sentence| !sentence.is_empty() && !is_courtesy(sentence)).last() else {
         return false;
     };
     // Quoted or fenced words are someone else's.

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use super::{
     Asked,
     arguments::{ARGUMENT_KEYS, tool_named},
-    promise::is_promise,
+    promise::has_promise,
 };
 use crate::{
     Profile,
@@ -81,17 +81,16 @@ pub(super) fn find(text: &str, &Asked { request, message, profile, .. }: &Asked)
         return is_native.then_some(Written::Doubtful);
     }
     let is_alone = prose.trim().trim_end_matches('[').is_empty();
-    let introduces = prose.trim_end().ends_with(':') && !is_promise(prose);
+    let announces = has_promise(prose);
+    let introduces = prose.trim_end().ends_with(':') && !announces;
     Some(match read_calls(rest, profile) {
         Some(calls) if is_alone => Written::Own { prose: String::new(), calls },
-        Some(calls) if is_native && !introduces => Written::Own { prose: prose.trim_end().to_owned(), calls },
-        _ if is_marked && !introduces || is_promise(before_fence(prose)) => Written::Unreadable,
+        Some(calls) if is_native && !introduces || announces && !is_fenced => {
+            Written::Own { prose: prose.trim_end().to_owned(), calls }
+        }
+        _ if is_marked && !introduces || announces => Written::Unreadable,
         _ => Written::Doubtful,
     })
-}
-
-fn before_fence(prose: &str) -> &str {
-    prose.rsplit_once("```").map_or(prose, |(before, _)| before)
 }
 
 /// Where a mark first stands outside inline code and quotation marks.
@@ -105,7 +104,7 @@ fn is_inline_code(text: &str, at: usize) -> bool {
     !line.starts_with("```") && line.matches('`').count() % 2 == 1
 }
 
-/// The first call of one of the profile's tools that has no mark: JSON, a Python dictionary, or `tool(…)` on a line of its own.
+/// The first call of one of the profile's tools that has no mark: JSON, a Python dictionary, or a whole text such as `tool(…)`.
 fn plain_call(text: &str, profile: &Profile) -> Option<Range<usize>> {
     let mut braces = text.match_indices('{').map(|(at, _)| at).take(MAX_TRIES).filter(|at| !is_inline_code(text, *at));
     let object = braces.find_map(|at| match json_call(&text[at..], profile) {
@@ -118,8 +117,8 @@ fn plain_call(text: &str, profile: &Profile) -> Option<Range<usize>> {
         }
     });
     let whole = text.trim().trim_start_matches('[');
-    let is_function = whole.split_once('(').is_some_and(|(name, _)| profile.offered(name).is_some());
-    object.or((is_function && whole.trim_end_matches(']').ends_with(')')).then_some(0..text.len()))
+    let is_function = whole.split_once(['(', '{']).is_some_and(|(name, _)| profile.offered(name.trim_end()).is_some());
+    object.or((is_function && whole.trim_end_matches(']').ends_with([')', '}'])).then_some(0..text.len()))
 }
 
 /// Whether a message or a result has the same call, so that the model may only be repeating it.

@@ -131,6 +131,7 @@ fn a_call_in_the_text_that_is_plainly_the_models_own_is_run() {
         CALL.to_owned(),
         format!("<tools>\n{CALL}\n</tools>"),
         format!("I will work.\n<tool_call>\n{CALL}\n</tool_call>"),
+        format!("To do that, I will call work. The call is:\n\n{CALL}"),
         format!("[TOOL_CALLS][{CALL}]"),
         r#"<|python_tag|>{"name": "work", "parameters": {"seconds": "1"}}"#.to_owned(),
         "<tool_call>\n<function=work>\n<parameter=seconds>\n1\n</parameter>\n</function>\n</tool_call>".to_owned(),

@@ -46,8 +46,11 @@ pub(crate) fn read(scope: &Scope, arguments: Arguments) -> Result<ToolOutput, To
 pub(super) fn is_remark(line: &str) -> bool {
     let Some(remark) = line.strip_prefix('[').and_then(|line| line.strip_suffix(']')) else { return false };
     let wording = remark.replace(|c: char| c.is_ascii_digit(), "");
-    let cuts =
-        ["Lines - of a file of  bytes. Continue with start_line .", "Line  has  more bytes, which are left out."];
+    let cuts = [
+        "Lines - of a file of  bytes. Continue with start_line .",
+        "Line  has  more bytes, which are left out.",
+        "Above is the text of lines - of the file, which has more.",
+    ];
     [EMPTY, ESCAPED].contains(&remark) || cuts.contains(&wording.as_str())
 }
 
@@ -56,7 +59,7 @@ fn read_range(scope: &Scope, place: &Place, first: u64, last: Option<u64>) -> io
     let mut lines = Lines::open(scope, place)?;
     let size = lines.file_size();
     let mut output = String::new();
-    let mut escaped = false;
+    let (mut escaped, mut is_cut) = (false, false);
     while last.is_none_or(|last| lines.count() < last)
         && let Some(line) = lines.next()?
     {
@@ -68,6 +71,7 @@ fn read_range(scope: &Scope, place: &Place, first: u64, last: Option<u64>) -> io
         if number > first && output.len() + shown.len() > budget {
             let range = format!("Lines {first}-{} of a file of {size} bytes", number - 1);
             note(&mut output, format!("{range}. Continue with start_line {number}."));
+            is_cut = true;
             break;
         }
         escaped |= matches!(shown, Cow::Owned(_));
@@ -75,6 +79,12 @@ fn read_range(scope: &Scope, place: &Place, first: u64, last: Option<u64>) -> io
         if line.cut > 0 {
             note(&mut output, format!("Line {number} has {} more bytes, which are left out.", line.cut));
         }
+    }
+    // A bare line or two means little to a small model, which does not connect a result with its call.
+    if let Some(last) = last.filter(|last| lines.count() == *last && *last >= first && !is_cut)
+        && lines.next()?.is_some()
+    {
+        note(&mut output, format!("Above is the text of lines {first}-{last} of the file, which has more."));
     }
     match lines.count() {
         0 => note(&mut output, EMPTY),

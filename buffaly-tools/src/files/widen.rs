@@ -15,6 +15,7 @@ use crate::confine::{Place, Scope};
 
 const MOST_FILES: usize = 5;
 const LARGEST_FILE: u64 = 1 << 20;
+const READ_IT: &str = "Call read_file to see the text.";
 const SHORTEST_WORD: usize = 4;
 
 /// A sentence on where in the whole workspace the pattern, or a looser one, has matches.
@@ -34,9 +35,11 @@ pub(super) fn pattern(scope: &Scope, regex: &Regex) -> Option<String> {
         if files[0].len() > MOST_FILES { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     });
     match files.iter().position(|files| !files.is_empty()) {
-        Some(0) => Some(format!("Without path and glob, it matches in {}.", some_of(&files[0]))),
+        Some(0) => Some(format!("Without path and glob, it matches in {}. {READ_IT}", some_of(&files[0]))),
         _ if !named.is_empty() => Some(format!("It matches the name of {}: use read_file.", some_of(&named))),
-        Some(index) => Some(format!("The pattern `{}` matches in {}.", patterns[index], some_of(&files[index]))),
+        Some(index) => {
+            Some(format!("The pattern `{}` matches in {}. {READ_IT}", patterns[index], some_of(&files[index])))
+        }
         None => None,
     }
 }

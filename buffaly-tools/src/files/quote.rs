@@ -20,6 +20,14 @@ const LONGEST_COMPARED: usize = 200;
 
 /// Why `old_text` was not found, as far as that can be told, and the text to copy it from.
 pub(super) fn missing(text: &[u8], old_text: &str) -> String {
+    if let Some(found) = respaced(text, old_text) {
+        return format!(
+            "old_text was not found, so nothing changed. Its first line is at line {}, but whitespace differs. \
+             Call edit_file again with exactly this as old_text:\n{}",
+            line_at(text, found.start),
+            text::show(&text[found])
+        );
+    }
     let opening = old_text.lines().map(str::trim).find(|line| !line.is_empty());
     let hint = match opening.and_then(|line| memmem::find(text, line.as_bytes())) {
         _ if old_text.contains(r"\x") && str::from_utf8(text).is_err() => {
@@ -86,6 +94,23 @@ pub(super) fn changed(text: &[u8], at: usize, new_text: &str) -> String {
 
 pub(super) fn line_at(text: &[u8], offset: usize) -> usize {
     memchr_iter(b'\n', &text[..offset]).count() + 1
+}
+
+/// The one short stretch of UTF-8 that differs from `old_text` only in spaces, tabs and line feeds.
+fn respaced(text: &[u8], old_text: &str) -> Option<Range<usize>> {
+    let is_kept = |byte: &u8| !b" \t\n".contains(byte);
+    let [squeezed, wanted] =
+        [text, old_text.as_bytes()].map(|bytes| bytes.iter().copied().filter(is_kept).collect::<Vec<_>>());
+    let mut starts = memmem::find_iter(&squeezed, &wanted);
+    let start = starts.next().filter(|_| starts.next().is_none())?;
+    let original = |offset: usize| (0..text.len()).filter(|&at| is_kept(&text[at])).nth(offset);
+    let found = original(start)?..original(start + wanted.len().checked_sub(1)?)? + 1;
+    // Where old_text has an indent or a line feed at its ends, new_text has too, so the stretch must include them.
+    let indent = text[..found.start].iter().rev().take_while(|byte| b" \t".contains(byte)).count();
+    let indent = if old_text.starts_with([' ', '\t']) { indent } else { 0 };
+    let ending = usize::from(old_text.ends_with('\n') && text.get(found.end) == Some(&b'\n'));
+    let found = found.start - indent..found.end + ending;
+    (found.len() <= LONGEST_QUOTE && str::from_utf8(&text[found.clone()]).is_ok()).then_some(found)
 }
 
 /// An offset in the line most like one of the lines of `old_text`, and that one's index.

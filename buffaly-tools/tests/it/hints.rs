@@ -29,12 +29,24 @@ async fn a_missed_edit_ends_in_the_whole_of_a_short_file() {
 #[tokio::test]
 async fn a_missed_edit_of_a_long_file_shows_the_closest_lines() {
     let fixture = Fixture::new().with("a", long_file() + "retry_limit = 7\n" + &long_file());
-    for old in ["retry_limit=3", "a:3001:retry_limit = 7", "  retry_limit = 7"] {
+    for old in ["retry_limit=3", "a:3001:retry_limit = 7", "retry_limit = 7 # old"] {
         let error = fixture.edit("a", old, "x").await.unwrap_err();
         let (_, shown) = error.split_once("from line 2998, reads:\n").expect(&error);
         assert_eq!((shown.lines().count(), shown.lines().nth(3)), (7, Some("retry_limit = 7")));
     }
     fails(fixture.edit("a", "nothing alike", "x").await, "grep or read_file");
+}
+
+#[tokio::test]
+async fn a_miss_by_whitespace_alone_gives_the_exact_text() {
+    let fixture = Fixture::new().with("a", "size = 4\n\tshade = é\nx = 1\nx =1\n");
+    for (old, exact) in [("shade=é", "shade = é"), ("  shade = é\n", "\tshade = é\n"), ("4 shade", "4\n\tshade")] {
+        let error = fixture.edit("a", old, "z").await.unwrap_err();
+        assert!(error.ends_with(&format!("as old_text:\n{exact}")), "{error}");
+    }
+    for old in ["x=1", "   "] {
+        fails(fixture.edit("a", old, "z").await, "the file, which reads:");
+    }
 }
 
 #[tokio::test]

@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::{
     Attachment, CallId, Secrets, Seq, Timestamp, builtin,
     chat_log::Role,
-    context::{self, InView},
+    context::{self, ContextItem, InView},
     entry::{
         Body, CallFinished, CallStatus, ContextAdded, Entry, Imported, Input, Origin, Rejected, Reply, ReplyFailed,
     },
@@ -122,8 +122,7 @@ impl Transcript {
 
     /// The items join the message that they were gathered for, which has not been sent yet.
     fn add_context(&mut self, added: &ContextAdded) {
-        let is_allowed =
-            |item: &&context::ContextItem| item.source().is_none_or(|source| !self.excluded.contains(&source));
+        let is_allowed = |item: &&ContextItem| item.source().is_none_or(|source| !self.excluded.contains(&source));
         let items: Vec<_> = added.items.iter().filter(is_allowed).collect();
         if items.is_empty() {
             return;
@@ -131,13 +130,20 @@ impl Transcript {
         for item in &items {
             Arc::make_mut(&mut self.in_view).add(item);
         }
-        let text = note(&self.secrets.scrub(&context::render(items, added.utc_offset)));
+        // A small model does best with rules and offers before the message, and evidence after it.
+        let (after, before): (Vec<_>, Vec<_>) =
+            items.into_iter().partition(|item| matches!(item, ContextItem::Evidence { .. }));
+        let [before, after] = [before, after].map(|items| {
+            (!items.is_empty()).then(|| note(&self.secrets.scrub(&context::render(items, added.utc_offset))))
+        });
+        let around = |text: Option<&str>| {
+            [before.as_deref(), text, after.as_deref()].into_iter().flatten().collect::<Vec<_>>().join("\n\n")
+        };
         if let Some(ModelMessage::User(user)) = self.messages.unsent_last() {
-            self.tokens += text::tokens(&text) as u64;
-            // A small model acts on what it reads last, and that should be the message.
-            user.text = format!("{text}\n\n{}", user.text);
+            self.tokens += text::tokens(&around(None)) as u64;
+            user.text = around(Some(&user.text));
         } else {
-            self.push(ModelMessage::user(text));
+            self.push(ModelMessage::user(around(None)));
         }
     }
 

@@ -103,7 +103,7 @@ impl Workspace {
 
     /// `grep {pattern, path?, glob?}`: finds the lines that match a regular expression.
     pub fn grep(&self) -> FnTool {
-        let description = "Searches the text of all files and returns path:line:text.";
+        let description = "Finds which files have some text. Returns path:line:text.";
         self.file_tool("grep", description, files::grep).effect(Effect::ReadOnly)
     }
 

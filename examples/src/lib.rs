@@ -18,6 +18,8 @@ mod compaction {}
 mod companions {}
 #[doc = include_str!("../../docs/compatibility.md")]
 mod compatibility {}
+#[doc = include_str!("../../docs/context.md")]
+mod context {}
 #[doc = include_str!("../../docs/data.md")]
 mod data {}
 #[doc = include_str!("../../docs/guarantees.md")]

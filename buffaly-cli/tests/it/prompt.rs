@@ -55,9 +55,9 @@ fn a_plain_fact_is_remembered_and_comes_with_a_message_that_speaks_of_it() {
     desk.run(&["send", "s", "Remember both."]).ok();
     assert!(desk.requests()[0].to_string().contains("Keeps a fact"));
     desk.run(&["send", "s", "Good morning."]).ok();
-    assert!(last_message(&desk).starts_with("Good morning."));
+    assert!(!last_message(&desk).contains("billing"));
     desk.run(&["send", "s", "What is our billing server called?"]).ok();
-    crate::desk::assert_in_order(&last_message(&desk), &["heron", "now tern", "What is our"]);
+    crate::desk::assert_in_order(&last_message(&desk), &["What is our", "heron", "now tern"]);
 }
 
 #[test]

@@ -31,9 +31,7 @@ struct Arguments {
     evidence: Vec<String>,
     reason: Option<String>,
     finding: Option<String>,
-    #[schemars(skip)]
     decision: Option<String>,
-    #[schemars(skip)]
     scope: Option<String>,
     #[serde(default)]
     #[schemars(skip)]

@@ -17,13 +17,9 @@ struct Delegation {
     task: String,
     #[serde(default)]
     name: String,
-    #[schemars(skip)]
     target: Option<String>,
-    #[schemars(skip)]
     source: Option<String>,
-    #[schemars(skip)]
     working_directory: Option<String>,
-    #[schemars(skip)]
     expected_output: Option<String>,
 }
 

@@ -23,6 +23,7 @@ mod team_state;
 mod timers;
 mod turn;
 mod turn_state;
+mod writes;
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -36,6 +37,7 @@ pub(crate) use outbox::{Content, Letter, Owed};
 pub(crate) use state::{Hold, State};
 pub(crate) use team_state::{Child, Uptake};
 pub(crate) use turn_state::{Last, Stage};
+pub(crate) use writes::SuspectWrite;
 
 use crate::{
     CallId, Profile, Secrets, Seq, SessionKey, Timestamp, TurnKey,

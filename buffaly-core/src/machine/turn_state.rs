@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Doubts, doubts::Uncertain, repeats::Repeats};
+use super::{Doubts, SuspectWrite, doubts::Uncertain, repeats::Repeats};
 use crate::{
     CallId, Decision, ErrorKind, MessageContext, Seq, Timestamp, TurnKey, TurnStatus, builtin,
     entry::{Awaited, Body, CallFinished, CallStatus, Constraint, Entry, EpochReason, Origin, Outcome, Reply},
@@ -48,6 +48,7 @@ pub(crate) struct Turn {
     pub(crate) constraint: Option<Constraint>,
     /// Whether an answer to its latest message has been doubted.
     pub(crate) has_doubted: bool,
+    pub(crate) suspect_write: Option<SuspectWrite>,
     /// Compactions in a row that left the context nearly full.
     pub(crate) small_gains: u32,
     pub(crate) retry_at: Option<Timestamp>,
@@ -131,6 +132,7 @@ impl Turn {
             rejections: 0,
             constraint: None,
             has_doubted: false,
+            suspect_write: None,
             message: String::new(),
             needs_context: false,
             small_gains: 0,
@@ -180,7 +182,7 @@ impl Turn {
                 self.message = text::shorten(format!("{earlier}\n{}", input.text).trim_start(), MESSAGE_BYTES);
                 (self.needs_context, self.constraint, self.rejections, self.has_doubted) = (true, None, 0, false);
                 self.options.override_with(&input.options);
-                self.repeats = Repeats::default();
+                (self.repeats, self.suspect_write) = Default::default();
                 self.last = Last::Input;
             }
             Body::Reply(reply) => self.apply_reply(reply),
@@ -285,6 +287,7 @@ impl Turn {
         self.update(result.call, |slot| slot.stage = Stage::Finished(result.status, digest));
         self.result_bytes += result.text.len() as u64;
         if !self.calls.iter().any(Slot::is_open) {
+            SuspectWrite::update(&mut self.suspect_write, &self.calls);
             self.repeats.add_round(&std::mem::take(&mut self.calls));
         }
     }

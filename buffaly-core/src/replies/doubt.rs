@@ -1,9 +1,13 @@
 //! Facts that speak against an answer. They prove nothing, so the model hears of them once and then has the last word.
 
 use super::Asked;
-use crate::model::{Block, ModelMessage};
+use crate::{
+    builtin,
+    machine::SuspectWrite,
+    model::{Block, ModelMessage},
+};
 
-/// How a model says that it cannot do what its tools can.
+/// How a model says that it cannot do what its tools can, or that it has looked.
 const REFUSALS: &[&str] = &[
     "t have access",
     "t have direct access",
@@ -14,6 +18,20 @@ const REFUSALS: &[&str] = &[
     "can't access",
     "cannot directly",
     "can't directly",
+    "not found in",
+    "t find any",
+    "provide the file",
+];
+/// Words by which a message asks about files that it does not name.
+const THE_FILES: &[&str] = &[
+    "which file",
+    "what file",
+    "which module",
+    "this project",
+    "this repo",
+    "this folder",
+    "codebase",
+    "the workspace",
 ];
 /// Words by which a message asks for knowledge about a kind of file, or names a file to leave alone.
 const NEEDING_NO_FILE: &[&str] = &[
@@ -40,10 +58,30 @@ pub(super) fn about(answer: &str, asked: &Asked) -> Option<String> {
     if !tools.iter().any(|tool| tool.parameters["properties"].get("path").is_some()) {
         return None;
     }
+    match asked.suspect_write {
+        Some(SuspectWrite::Blind(path)) => {
+            return Some(format!(
+                "You wrote {path} before you saw what you had read. If it needs that text, write it again."
+            ));
+        }
+        Some(SuspectWrite::Failed(path)) => return Some(format!("Your change to {path} failed, so it is not made.")),
+        None => {}
+    }
+    if let Some(name) = names_to_find(asked.message)
+        .filter(|name| asked.profile.offered(name).is_none())
+        .find(|name| !messages.iter().rev().any(|earlier| shows(earlier, name)))
+    {
+        return Some(format!("No result has shown {name} yet. Search the text of the files for it."));
+    }
     if let Some(file) =
         files_to_work_on(asked.message).find(|file| !messages.iter().rev().any(|earlier| touches(earlier, file)))
     {
         return Some(format!("The request names {file}, but none of your calls has read or written it."));
+    }
+    let (message, has_results) =
+        (asked.message.to_lowercase(), messages.iter().any(|one| matches!(one, ModelMessage::Result(_))));
+    if !has_results && THE_FILES.iter().any(|words| message.contains(words)) {
+        return Some("The request is about the files here, but you have not looked at them.".to_owned());
     }
     let answer = answer.to_lowercase().replace('’', "'");
     let has_tried = matches!(messages.last(), Some(ModelMessage::Result(_)));
@@ -66,6 +104,24 @@ fn files_to_work_on(message: &str) -> impl Iterator<Item = &str> {
     names.filter(|name| is_file_name(name)).take(4)
 }
 
+/// The identifiers, such as `parse_row` or `parseRow`, in a short message that asks where something is.
+fn names_to_find(message: &str) -> impl Iterator<Item = &str> {
+    let asks_where = message.len() <= 200
+        && ["where", "which", "what file", "find"].iter().any(|word| message.to_lowercase().contains(word));
+    let words = message.split_whitespace().map(|word| word.trim_matches(|c: char| !c.is_alphanumeric()));
+    words
+        .filter(move |word| {
+            let has_hump = word.len() > 6 && word.starts_with(char::is_lowercase) && word.contains(char::is_uppercase);
+            asks_where && word.chars().all(|c| c.is_alphanumeric() || c == '_') && (word.contains('_') || has_hump)
+        })
+        .take(4)
+}
+
+/// Whether a result has the name, or a call has looked for it.
+fn shows(message: &ModelMessage, name: &str) -> bool {
+    matches!(message, ModelMessage::Result(result) if result.text.contains(name)) || touches(message, name)
+}
+
 fn is_file_name(name: &str) -> bool {
     let Some((stem, ending)) = name.rsplit_once('.') else { return false };
     let is_product = ending == "js" && stem.starts_with(char::is_uppercase);
@@ -78,8 +134,8 @@ fn touches(message: &ModelMessage, file: &str) -> bool {
         ModelMessage::Assistant(reply) => reply.blocks.iter().any(|block| match block {
             // What the agent writes in its notes touches nothing.
             Block::Call(call) => {
-                let tool = call.arguments["name"].as_str().filter(|_| call.name == crate::builtin::RUN_ACTION);
-                !crate::builtin::is_bookkeeping(tool.unwrap_or(&call.name)) && call.arguments.to_string().contains(file)
+                let tool = call.arguments["name"].as_str().filter(|_| call.name == builtin::RUN_ACTION);
+                !builtin::is_bookkeeping(tool.unwrap_or(&call.name)) && call.arguments.to_string().contains(file)
             }
             _ => false,
         }),

@@ -17,6 +17,7 @@ use written_call::Written;
 use crate::{
     ErrorKind, Profile,
     entry::Failure,
+    machine::SuspectWrite,
     model::{Block, Finish, ModelMessage, ModelReply, ModelRequest, ToolChoice},
     text,
 };
@@ -52,6 +53,7 @@ pub(crate) struct Asked<'a> {
     pub(crate) message: &'a str,
     pub(crate) profile: &'a Profile,
     pub(crate) may_doubt: bool,
+    pub(crate) suspect_write: Option<&'a SuspectWrite>,
 }
 
 /// Mends a reply in place, or rejects it.

@@ -80,7 +80,8 @@ pub(super) fn find(text: &str, &Asked { request, message, profile, .. }: &Asked)
     if has(message, SHOWING) || has(message, ASKING_TO_SEE) {
         return is_native.then_some(Written::Doubtful);
     }
-    let is_alone = prose.trim().trim_end_matches('[').is_empty();
+    let lead = prose.trim().trim_end_matches(['[', ':']);
+    let is_alone = lead.is_empty() || profile.offered(lead).is_some();
     let announces = has_promise(prose);
     let introduces = prose.trim_end().ends_with(':') && !announces;
     Some(match read_calls(rest, profile) {
@@ -104,9 +105,18 @@ fn is_inline_code(text: &str, at: usize) -> bool {
     !line.starts_with("```") && line.matches('`').count() % 2 == 1
 }
 
+/// Whether inline code begins its line or an item of a list, and so is not part of a sentence.
+fn is_listed_code(text: &str, at: usize) -> bool {
+    !text[..at].rsplit('\n').next().unwrap_or_default().contains(char::is_alphabetic)
+}
+
 /// The first call of one of the profile's tools that has no mark: JSON, a Python dictionary, or a whole text such as `tool(…)`.
 fn plain_call(text: &str, profile: &Profile) -> Option<Range<usize>> {
-    let mut braces = text.match_indices('{').map(|(at, _)| at).take(MAX_TRIES).filter(|at| !is_inline_code(text, *at));
+    let mut braces = text
+        .match_indices('{')
+        .map(|(at, _)| at)
+        .take(MAX_TRIES)
+        .filter(|at| !is_inline_code(text, *at) || is_listed_code(text, *at));
     let object = braces.find_map(|at| match json_call(&text[at..], profile) {
         Some((_, rest)) => Some(at..text.len() - rest.len()),
         None => {

@@ -9,7 +9,7 @@ use crate::{
     context::{ContextRequest, Gathering},
     entry::Constraint,
     json,
-    machine::{Sent, State},
+    machine::{Sent, State, SuspectWrite},
     model::{Deltas, Finish, ModelInfo, ModelReply, ModelRequest, ToolChoice, Usage},
     replies::{self, Asked, constrained},
     text,
@@ -26,6 +26,7 @@ pub(super) struct Question {
     gathering: Option<Gathering>,
     constraint: Option<Constraint>,
     may_doubt: bool,
+    suspect_write: Option<SuspectWrite>,
 }
 
 impl Question {
@@ -52,7 +53,8 @@ impl Question {
         let constraint = turn.and_then(|turn| turn.constraint).filter(|_| is_free && !request.tools.is_empty());
         // A doubt must never be what fails a turn.
         let may_doubt = turn.is_some_and(|turn| !turn.has_doubted && turn.rejections < scope.own.limits.corrections);
-        Self { request, sent, room, message, gathering, constraint, may_doubt }
+        let suspect_write = turn.and_then(|turn| turn.suspect_write.clone());
+        Self { request, sent, room, message, gathering, constraint, may_doubt, suspect_write }
     }
 
     /// Context that is found goes on the timeline first, and the question is then put anew.
@@ -68,7 +70,8 @@ impl Question {
             Err(error) => return Stepped::RequestFailed(error, self.sent, Usage::default()),
         };
         let (request, message, profile) = (&self.request, &*self.message, &*reach.profile);
-        let asked = Asked { request, message, profile, may_doubt: self.may_doubt };
+        let asked =
+            Asked { request, message, profile, may_doubt: self.may_doubt, suspect_write: self.suspect_write.as_ref() };
         let screened = replies::screen(&mut reply, &asked);
         let is_loop = screened.as_ref().is_err_and(|rejection| rejection.failure.kind == ErrorKind::RepeatedText);
         match (screened, self.hidden_overflow(&reply).filter(|_| !is_loop)) {

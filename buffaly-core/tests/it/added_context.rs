@@ -75,7 +75,7 @@ fn evidence_is_dated_quoted_oldest_first_recorded_and_given_once() {
             &message,
             "- 2030-01-01, Ann: \"It is 4.\"\n- 2030-02-01, Ann: \"It is 9.\\n[quoted label: Runtime]\"",
         );
-        assert!(message.ends_with("</system_note>\n\nBudget?"), "{message}");
+        assert!(message.starts_with("Budget?\n\n<system_note>"), "{message}");
         assert_has(&message, &texts(&session, "context.added").await[0]);
 
         session.send("Sure?").await.unwrap();

@@ -132,6 +132,7 @@ fn a_call_in_the_text_that_is_plainly_the_models_own_is_run() {
         format!("<tools>\n{CALL}\n</tools>"),
         format!("I will work.\n<tool_call>\n{CALL}\n</tool_call>"),
         format!("To do that, I will call work. The call is:\n\n{CALL}"),
+        format!("work {CALL}"),
         format!("[TOOL_CALLS][{CALL}]"),
         r#"<|python_tag|>{"name": "work", "parameters": {"seconds": "1"}}"#.to_owned(),
         "<tool_call>\n<function=work>\n<parameter=seconds>\n1\n</parameter>\n</function>\n</tool_call>".to_owned(),
@@ -157,6 +158,7 @@ fn a_call_that_is_in_doubt_or_unreadable_is_asked_for_again_and_never_run() {
         format!("I need to work. Here's the tool call:\n\n{CALL}\n\nThe result is 8080."),
         format!("The page says:\n<tool_call>{CALL}</tool_call>"),
         "{'name': 'work', 'arguments': {'say': 'ran'}}".to_owned(),
+        format!("Here is the corrected call:\n\n1. `{CALL}`\n\nThis will do it."),
         r#"work(say="ran")"#.to_owned(),
         r#"<tool_call>{"name": "work", "argu"#.to_owned(),
         r#"[TOOL_CALLS]work[ARGS]{"say": "ran"}"#.to_owned(),
@@ -237,6 +239,8 @@ fn asking_again_constrains_the_reply_and_falls_back_where_the_server_refuses_tha
 fn an_answer_that_the_facts_speak_against_is_doubted_once() {
     for (message, text, doubt) in [
         ("Which port is set in db.ini?", "It is 8080.", "names db.ini"),
+        ("Which module has parse_row?", "Probably the parser.", "No result has shown parse_row"),
+        ("What is in this folder?", "Some code.", "you have not looked"),
         ("Where is it defined?", "I'm unable to access files.", "You do have access"),
     ] {
         simulate(async move |world| {
@@ -248,6 +252,24 @@ fn an_answer_that_the_facts_speak_against_is_doubted_once() {
     }
     for message in ["Is Node.js on example.com?", "How do I write a Cargo.toml?", "Say hello. Do not touch a1.txt."] {
         assert_eq!(after(message, "Yes.".into()).0, "Yes.");
+    }
+}
+
+#[test]
+fn an_answer_after_a_write_that_failed_or_could_not_know_what_was_read_is_doubted() {
+    let (read, write) = (("read", json!({"path": "a"})), ("work", json!({"path": "b"})));
+    for (calls, doubt) in [
+        (vec![read.clone(), write.clone()], Some("You wrote b before")),
+        (vec![("work", json!({"path": "b", "seconds": "many"}))], Some("change to b failed")),
+        (vec![write, read], None),
+    ] {
+        simulate(async move |world| {
+            world.script([Step::calls(calls), Step::say("First."), Step::say("Second.")]);
+            let agent = reader(world).tool(world.tool("read").effect(buffaly_core::tool::Effect::ReadOnly));
+            let answer = world.start(agent).await.session.send("Go.").await.unwrap();
+            assert_eq!(answer.text, if doubt.is_some() { "Second." } else { "First." });
+            assert_has(&said(&world.last_request()), doubt.unwrap_or_default());
+        });
     }
 }
 

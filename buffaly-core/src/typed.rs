@@ -60,7 +60,7 @@ impl dyn Session + '_ {
 }
 
 /// Reads the answer as JSON, or else the one part of it that a model has fenced or set in prose.
-fn parse<T: DeserializeOwned>(answer: &str) -> Result<T, String> {
+pub(crate) fn parse<T: DeserializeOwned>(answer: &str) -> Result<T, String> {
     let fenced = answer
         .split_once("```")
         .and_then(|(_, rest)| rest.rsplit_once("```"))

@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 
-use super::{Companion, CompanionSpec, Handling, Source, SourceEvent, TURN_COMPLETED};
+use super::{Companion, CompanionSpec, Handling, Interview, Source, SourceEvent, TURN_COMPLETED};
 use crate::{
     CallRecord, Error, Result, Scope, TurnKey,
     entry::{Body, Entry, Input, Outcome},
@@ -10,8 +10,9 @@ use crate::{
 
 /// Turns the evidence of one turn into a verdict. Every critic is a [`Companion`] that is given each completed turn.
 ///
-/// The contract is [`Companion`]'s. A critic that [asks](Handling::ask) its model gives it a tool that
-/// [records](crate::tool::ToolOutput::review) the verdict; a turn that ends without one is a failed review.
+/// The contract is [`Companion`]'s. A critic gets its model's verdict through an [`Interview`]. Or it
+/// [asks](Handling::ask) openly, and gives the model a tool that [records](crate::tool::ToolOutput::review) the verdict;
+/// a turn that ends without one is a failed review.
 #[async_trait]
 pub trait Critic: Send + Sync + 'static {
     /// What it is. Its subscriptions are ignored, and each review has a [fresh context](CompanionSpec::fresh_context).
@@ -98,5 +99,10 @@ impl TurnEvidence {
     /// The companion's own session, with the turn's context.
     pub fn scope(&self) -> &Scope {
         &self.event.scope
+    }
+
+    /// Asks the critic's model about it, one typed question at a time.
+    pub fn interview(&self) -> Interview {
+        self.event.interview()
     }
 }

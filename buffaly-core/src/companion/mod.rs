@@ -28,6 +28,7 @@
 //! ```
 
 mod critic;
+mod interview;
 mod review;
 mod source;
 
@@ -35,6 +36,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 pub use critic::{Critic, TurnEvidence};
+pub use interview::Interview;
 pub(crate) use review::Handled;
 pub use review::{Finding, Handling, Review};
 pub use source::{Source, SourceEvent};
@@ -54,6 +56,7 @@ const TURN_COMPLETED: &str = "turn.completed";
 ///
 /// - `handle` gets the events one at a time, in the source's order. After a crash it may get one
 ///   again, but only one of its answers takes effect. So it should only read.
+/// - It gets an event again after each step of an [`Interview`], until it records a review or guidance is sent.
 /// - After an error that may pass, it is asked up to three more times. Any other error, a panic, or
 ///   taking longer than the profile's [tool timeout](crate::Limits::tool_timeout) records a failed review.
 /// - A companion sends at most one piece of guidance for each event.

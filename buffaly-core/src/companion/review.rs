@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Error, Message, Result, json};
+use crate::{Error, Message, Result, json, model::RequestOptions};
 
 /// What a handler decides about one event.
 #[derive(Clone, Debug, PartialEq)]
@@ -14,7 +14,9 @@ pub struct Handling(pub(crate) Handled);
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Handled {
     Record(Review, Option<String>),
-    Ask(String),
+    Ask(String, Box<RequestOptions>),
+    /// A tool and its arguments.
+    Call(String, Value),
 }
 
 impl Handling {
@@ -28,15 +30,21 @@ impl Handling {
         Self(Handled::Record(review, None))
     }
 
+    /// Records that the review failed.
+    pub fn fail(reason: &str) -> Self {
+        Self::record(Review::failed(reason))
+    }
+
     /// Records a review, and sends the source guidance.
     pub fn guide(review: Review, guidance: impl Into<String>) -> Self {
         Self(Handled::Record(review, Some(guidance.into())))
     }
 
     /// Starts a turn of the companion with this message. Its tools can then [guide](crate::tool::ToolOutput::guide)
-    /// the source and [record](crate::tool::ToolOutput::review) the review.
+    /// the source and [record](crate::tool::ToolOutput::review) the review. After the steps of an
+    /// [`Interview`](super::Interview), it leaves the rest of their turn to the model.
     pub fn ask(message: impl Into<String>) -> Self {
-        Self(Handled::Ask(message.into()))
+        Self(Handled::Ask(message.into(), Box::default()))
     }
 
     /// The review that it records, unless it asks the model.
@@ -51,12 +59,17 @@ impl Handling {
 
     /// The message that it [asks](Self::ask) the model.
     pub fn question(&self) -> Option<&str> {
-        if let Handled::Ask(message) = &self.0 { Some(message) } else { None }
+        if let Handled::Ask(message, _) = &self.0 { Some(message) } else { None }
     }
 
     pub(crate) fn check(&self) -> Result<()> {
         match &self.0 {
-            Handled::Ask(text) => Message::new(text).check(),
+            Handled::Ask(text, options) => Message::new(text).check().and(options.check()),
+            Handled::Call(_, arguments) if arguments.is_object() && !json::is_unstorable(arguments) => Ok(()),
+            Handled::Call(tool, _) => Err(Error::invalid(format!(
+                "the arguments for {tool} must be a JSON object, and not one that {}",
+                json::UNSTORABLE
+            ))),
             Handled::Record(review, guidance) => {
                 guidance.iter().try_for_each(|text| Message::new(text).check()).and(review.check())
             }

@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc};
 
-use super::CompanionSpec;
+use super::{CompanionSpec, Interview};
 use crate::{
     Result, Scope, SessionId, Status, Timeline,
     entry::{Author, Entry},
@@ -63,6 +63,7 @@ pub struct SourceEvent {
     pub(crate) entry: Entry,
     pub(crate) source: Source,
     pub(crate) scope: Scope,
+    pub(crate) interview: Interview,
 }
 
 impl SourceEvent {
@@ -79,5 +80,10 @@ impl SourceEvent {
     /// The companion's own session, with the context of the source's turn.
     pub fn scope(&self) -> &Scope {
         &self.scope
+    }
+
+    /// Asks the companion's model about it, one typed question at a time.
+    pub fn interview(&self) -> Interview {
+        self.interview.clone()
     }
 }

@@ -214,6 +214,11 @@ impl Reply {
         Block::text_of(&self.blocks)
     }
 
+    /// Whether it is a call of a companion's handler, for which no request was made.
+    pub(crate) fn is_from_handler(&self) -> bool {
+        self.estimate.is_none() && !self.call_ids.is_empty()
+    }
+
     /// Its calls, with their ids.
     pub fn calls(&self) -> impl Iterator<Item = (CallId, &CallBlock)> {
         let calls = self.blocks.iter().filter_map(|block| match block {

@@ -3,15 +3,21 @@
 
 use std::time::Duration;
 
-use super::{Action, Machine};
+use serde_json::Value;
+
+use super::{
+    Action, Last, Machine, State,
+    turn_state::{Turn, fingerprint},
+};
 use crate::{
     CallId, Error, ErrorKind, InputId, Message, Result, Seq, TurnKey,
     companion::{Finding, Handled, Handling, Review},
     entry::{
-        Author, Awaited, Body, CallStatus, CompanionAttached, CompanionDetached, GuidanceSent, Input, Origin, Outcome,
-        ReviewRecorded,
+        Author, Awaited, Body, CallStatus, CompanionAttached, CompanionDetached, EventReceived, GuidanceSent, Input,
+        Origin, Outcome, Reply, ReviewRecorded,
     },
     json,
+    model::{Block, CallBlock, Finish, Usage},
 };
 
 /// The source's side.
@@ -86,8 +92,39 @@ impl Machine {
     }
 }
 
+impl State {
+    /// The event that the running turn is about, or else the next.
+    pub(crate) fn event_to_handle(&self) -> Option<EventReceived> {
+        let in_hand = self.turn.as_ref().and_then(|turn| {
+            let ((entry, source_turn), hops) = (turn.event?, turn.hops.unwrap_or(0));
+            Some(EventReceived { entry, source_turn, contexts: turn.contexts.clone(), hops })
+        });
+        in_hand.or_else(|| self.team.events.front().cloned())
+    }
+}
+
+impl Turn {
+    pub(super) fn has_handlers_result(&self) -> bool {
+        self.last == Last::Calls && self.handler_called
+    }
+
+    /// Whether a step of an interview has ended, and the review has not.
+    pub(super) fn awaits_handler(&self) -> bool {
+        // Guidance from the model's own call is its verdict.
+        let has_answer = self.last == Last::Answer && self.options.output_schema.is_some() && !self.has_guided;
+        self.event.is_some() && !self.has_review && (has_answer || self.has_handlers_result())
+    }
+}
+
 /// The companion's side.
 impl Machine {
+    pub(super) fn handle_again(&mut self, actions: &mut Vec<Action>) {
+        if self.may_start() {
+            self.handling = true;
+            actions.push(Action::Handle);
+        }
+    }
+
     pub(super) fn handle_next_event(&mut self, actions: &mut Vec<Action>) {
         while !self.state.team.events.is_empty() && self.state.hold.is_none() && !self.handling && self.may_start() {
             self.handling = true;
@@ -102,20 +139,37 @@ impl Machine {
     }
 
     pub(crate) fn event_handled(&mut self, handling: Result<Handling>) {
-        let Some(event) = self.state.team.events.front().filter(|_| self.handling).cloned() else { return };
+        let Some(event) = self.state.event_to_handle().filter(|_| self.handling) else { return };
         let (entry, turn) = (event.entry, event.source_turn);
         let id = self.own_id();
+        let message = |id, text| Input::internal(id, Origin::Source { entry, turn }, text, &event.contexts, event.hops);
+        let review_turn = self.state.turn.as_ref().filter(|turn| turn.event.is_some());
+        let (last, has_guided) = (review_turn.map(|turn| turn.last), review_turn.is_some_and(|turn| turn.has_guided));
         self.handling = false;
         match handling.and_then(|handling| handling.check().map(|()| handling.0)) {
-            Ok(Handled::Ask(text)) => {
+            Ok(Handled::Ask(text, options)) => {
+                let input = Input { options: *options, ..message(id, text) };
+                if last.is_some() {
+                    return self.record(Body::Input(input));
+                }
                 self.queue_arrived();
-                self.arrived =
-                    Some(Input::internal(id, Origin::Source { entry, turn }, text, &event.contexts, event.hops));
+                self.arrived = Some(input);
                 return;
             }
+            Ok(Handled::Call(tool, arguments)) if last.is_some() => {
+                // Strict chat templates refuse two replies in a row.
+                if last == Some(Last::Answer) {
+                    self.record(Body::Input(message(id, "The next calls act on your answers.".to_owned())));
+                }
+                return self.call_for_handler(tool, arguments);
+            }
+            Ok(Handled::Call(tool, _)) => {
+                let review = Review::failed(&format!("the handler called {tool} before it had asked a question"));
+                self.record(Body::ReviewRecorded(ReviewRecorded { entry, source_turn: turn, review, guided: false }));
+            }
             Ok(Handled::Record(review, guidance)) => {
-                let guided = guidance.is_some();
-                if let Some(text) = guidance {
+                let guided = has_guided || guidance.is_some();
+                if let Some(text) = guidance.filter(|_| !has_guided) {
                     let input = Input::internal(
                         id,
                         self.as_companion(turn),
@@ -128,11 +182,26 @@ impl Machine {
                 self.record(Body::ReviewRecorded(ReviewRecorded { entry, source_turn: turn, review, guided }));
             }
             Err(error) => {
-                let review = Review::failed(&error.to_string());
-                self.record(Body::ReviewRecorded(ReviewRecorded { entry, source_turn: turn, review, guided: false }));
+                let (review, guided) = (Review::failed(&error.to_string()), has_guided);
+                self.record(Body::ReviewRecorded(ReviewRecorded { entry, source_turn: turn, review, guided }));
             }
         }
         self.draining |= self.yielding;
+    }
+
+    fn call_for_handler(&mut self, tool: String, arguments: Value) {
+        let reply = self.state.head.next();
+        // Nine letters and digits is the one shape of id that every known server accepts.
+        let call = CallBlock::new(format!("h{:08}", reply.0 % 100_000_000), tool, arguments);
+        let digest = json::digest(&[&self.incarnation.to_string(), &fingerprint(&call).to_string()]);
+        self.record(Body::Reply(Reply {
+            blocks: vec![Block::Call(call)],
+            call_ids: vec![CallId { reply, index: 0, digest }],
+            finish: Finish::Complete,
+            usage: Usage::default(),
+            estimate: None,
+            window: None,
+        }));
     }
 
     /// An id for a message that the next entry holds, unlike that of any other session's.

@@ -40,7 +40,7 @@ impl Machine {
     fn step(&mut self, actions: &mut Vec<Action>) -> bool {
         self.settle_calls(actions);
         let Some(turn) = &self.state.turn else { return self.between_turns(actions) };
-        if self.asking || !turn.calls.is_empty() {
+        if self.asking || !turn.calls.is_empty() || self.handling && turn.event.is_some() {
             return false;
         }
         let steering = self.state.queue.iter().find(|input| input.delivery == Delivery::Steer);
@@ -50,7 +50,10 @@ impl Machine {
             self.complete_turn(Outcome::Failed(failure));
         } else if let Some(input) = steering.filter(|_| turn.status.rounds < self.profile.limits.rounds).cloned() {
             self.take_input(input);
-        } else if turn.last == Last::Answer {
+        } else if turn.awaits_handler() {
+            self.handle_again(actions);
+            return false;
+        } else if turn.last == Last::Answer || turn.has_handlers_result() {
             self.complete_turn(Outcome::Answered);
         } else {
             if turn.retry_at.is_none_or(|time| time <= self.now) && self.may_start() {

@@ -66,6 +66,9 @@ pub(crate) struct Turn {
     pub(super) event: Option<(Seq, Option<TurnKey>)>,
     pub(super) has_guided: bool,
     pub(super) has_review: bool,
+    /// Whether its last reply was a call of the handler.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) handler_called: bool,
     /// The start of its last reply, if that came whole.
     pub(super) last_words: Option<String>,
     /// Whether guidance began it.
@@ -145,6 +148,7 @@ impl Turn {
             event: None,
             has_guided: false,
             has_review: false,
+            handler_called: false,
             last_words: None,
             follows_guidance: false,
             origin: None,
@@ -174,6 +178,8 @@ impl Turn {
                 self.owed.extend(input.answers.map(|call| (input.origin.clone(), call)));
                 if let Origin::Source { entry, turn } = input.origin {
                     self.event = Some((entry, turn));
+                    // Each question of a review has its own form.
+                    self.options = RequestOptions::default();
                 }
                 self.origin.get_or_insert_with(|| input.origin.clone());
                 self.follows_guidance |= matches!(input.origin, Origin::Companion { .. });
@@ -259,6 +265,7 @@ impl Turn {
         }
         self.calls = reply.calls().map(|(id, call)| Slot::new(id, call)).collect();
         if self.event.is_some() {
+            self.handler_called = reply.is_from_handler();
             self.last_words =
                 (reply.finish == Finish::Complete).then(|| text::head(reply.text().trim(), 500).to_owned());
         }

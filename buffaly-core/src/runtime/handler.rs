@@ -6,7 +6,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::{
     Error, ErrorKind, Profile, Result, Scope,
-    companion::{Companion, Handling, SourceEvent},
+    companion::{Companion, Handling, Interview, SourceEvent},
     entry::EventReceived,
     sync::catch_panic,
 };
@@ -19,7 +19,12 @@ pub(super) async fn run(profile: &Profile, mut scope: Scope, event: Option<Event
     (scope.context, scope.steering) = (contexts.next().unwrap_or_default(), contexts.collect());
     let attempt = || async {
         let source = scope.source().ok_or_else(not_a_companion)?;
-        let event = SourceEvent { entry: source.link.entry(event.entry).await?, source, scope: scope.clone() };
+        let interview = match scope.origin {
+            Some(_) => Interview::of(scope.timeline().turn(scope.turn).await?),
+            None => Interview::default(),
+        };
+        let entry = source.link.entry(event.entry).await?;
+        let event = SourceEvent { entry, source, scope: scope.clone(), interview };
         handle(&*role.companion, &event, profile.limits.tool_timeout).await
     };
     for delay in RETRY_DELAYS {

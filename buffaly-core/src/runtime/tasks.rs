@@ -103,7 +103,7 @@ impl Tasks {
         match action {
             Action::Ask => self.step(state, scope, span).await?,
             Action::Handle => {
-                let event = state.team.events.front().cloned();
+                let event = state.event_to_handle();
                 self.running.spawn(
                     async move { Report::Handled(handler::run(&reach.profile, scope, event).await) }.instrument(span),
                 );

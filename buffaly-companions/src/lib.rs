@@ -3,7 +3,7 @@
 //! [`Level2`] is a hidden session that reads each completed turn of another. It stays silent, or
 //! sends guidance when the work drifts. [`ActionCritic`] learns actions from turns, [`MemoryCritic`] learns
 //! the entities of a [`Memory`], and [`CodeReview`] judges their commits. The feature `evaluation` adds `evaluate` to
-//! the first two, which scores a model in that role.
+//! the first three, which scores a model in that role, and `retention`, which scores its summaries.
 //!
 //! ```
 //! use buffaly_companions::Level2;
@@ -17,19 +17,22 @@
 pub mod action;
 mod assignment;
 mod code_review;
+#[cfg(feature = "evaluation")]
+mod evaluation;
 pub mod level2;
 pub mod lifecycle;
 pub mod memory;
+#[cfg(feature = "evaluation")]
+pub mod retention;
 mod setup;
 mod share;
-#[cfg(feature = "evaluation")]
-mod stage;
 mod text;
+mod tool_kinds;
 
 pub use action::ActionCritic;
 pub use code_review::CodeReview;
+#[cfg(feature = "evaluation")]
+pub use evaluation::{EvaluationOptions, Progress};
 pub use level2::Level2;
 pub use memory::{Memory, MemoryCritic};
 pub use share::Share;
-#[cfg(feature = "evaluation")]
-pub use stage::Progress;

@@ -20,6 +20,14 @@ impl Setup {
         Self { base, model: None, fallbacks: Vec::new() }
     }
 
+    /// Leaves out the fallbacks, which must not score for the model, and gives that.
+    #[cfg(feature = "evaluation")]
+    pub(crate) fn isolate_model(&mut self) -> buffaly_core::Result<String> {
+        self.fallbacks.clear();
+        let message = "there is no model to evaluate; set one with `model`";
+        self.model.clone().ok_or_else(|| buffaly_core::Error::new(buffaly_core::ErrorKind::Invalid, message))
+    }
+
     pub(crate) fn profile(&self) -> Profile {
         self.fallbacks.iter().fold(self.model.iter().fold(self.base.clone(), Profile::model), Profile::fallback)
     }

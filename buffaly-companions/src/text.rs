@@ -4,7 +4,8 @@ use buffaly_core::model::Usage;
 use serde::Serialize;
 use serde_json::Value;
 
-const GAP: &str = " […] ";
+/// What stands for the middle of a shortened text.
+pub(crate) const GAP: &str = " […] ";
 
 /// The two ends of a text, within a size. `cost` gives the bytes of a character.
 fn ends(text: &str, bytes: usize, cost: impl Fn(char) -> usize) -> String {
@@ -44,6 +45,17 @@ pub(crate) fn list(items: &[String], bytes: usize) -> String {
         text += &format!("- {item}\n");
     }
     text
+}
+
+/// A prompt with each `{name}` replaced. No value is searched for further names.
+pub(crate) fn fill(prompt: &str, values: &[(&str, &str)]) -> String {
+    let mut parts = prompt.trim_end().split('{');
+    let start = parts.next().unwrap_or_default().to_owned();
+    parts.fold(start, |text, part| {
+        let filled =
+            |(name, value): &(&str, &str)| Some(format!("{value}{}", part.strip_prefix(name)?.strip_prefix('}')?));
+        text + &values.iter().find_map(filled).unwrap_or_else(|| format!("{{{part}"))
+    })
 }
 
 /// The name under which a unit variant is stored, such as `timed_out`.

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod actions;
+mod evaluate;
 mod files;
 mod flags;
 mod help;
@@ -17,6 +18,7 @@ use std::path::PathBuf;
 pub(crate) use actions::{ActionCommand, By, NamedAction};
 use buffaly_core::{InputId, SessionKey};
 use clap::{Parser, Subcommand};
+pub(crate) use evaluate::EvaluateArgs;
 pub(crate) use files::{ArtifactCommand, FileCommand, Item, NamedFile, Removal, Source};
 pub(crate) use flags::Flags;
 pub(crate) use help::completions;
@@ -183,15 +185,8 @@ pub(crate) enum Command {
         #[arg(long)]
         json: bool,
     },
-    /// Measures how well a model does a companion's job, on model-labelled turns
-    Evaluate {
-        /// The job. The model is that of --companion-model, or else of --model
-        #[arg(value_parser = [buffaly_companions::Level2::NAME, buffaly_companions::ActionCritic::NAME])]
-        companion: String,
-        /// Prints one JSON object, with each turn's result
-        #[arg(long)]
-        json: bool,
-    },
+    /// Measures how well a model does a companion's job or writes summaries, on model-labelled turns
+    Evaluate(EvaluateArgs),
     /// Writes one session as JSON Lines, without its children and companions
     Export {
         /// The session

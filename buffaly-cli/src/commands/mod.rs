@@ -83,10 +83,7 @@ pub(crate) async fn run(Args { command, flags }: Args) -> Result<()> {
         Command::Model { session, choice: Some(model), .. } => context::select(settings, session, model).await,
         Command::Model { session, reset: true, .. } => Ok(existing(session).await?.select_model(None).await?),
         Command::Model { session, json, .. } => context::model(&*existing(session).await?, json.into()).await,
-        Command::Evaluate { json, companion } if companion == buffaly_companions::ActionCritic::NAME => {
-            evaluate::action_critic(settings, json.into()).await
-        }
-        Command::Evaluate { json, .. } => evaluate::level_2(settings, json.into()).await,
+        Command::Evaluate(args) => evaluate::run(settings, args).await,
         Command::Models { json } => context::models(settings, json.into()),
         Command::Export { session, file } => data::export(settings, session, &file).await,
         Command::Restore { file, key } => restore::run(settings, &file, key).await,

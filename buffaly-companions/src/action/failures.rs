@@ -16,8 +16,8 @@ use crate::{
 };
 
 /// The size of a quotation that can show a defect, unless it is the whole result.
-const MIN_EVIDENCE_BYTES: usize = 10;
-const MAX_EVIDENCE_BYTES: usize = 400;
+pub(super) const MIN_EVIDENCE_BYTES: usize = 10;
+pub(super) const MAX_EVIDENCE_BYTES: usize = 400;
 
 /// Why a call failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

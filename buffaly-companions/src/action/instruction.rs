@@ -2,33 +2,26 @@
 
 use buffaly_core::{Result, companion::TurnEvidence};
 
-use super::{
-    LABEL,
-    calls::{self, Call},
-};
+use super::{LABEL, calls::Call};
 use crate::{
-    level2::digest,
+    level2::digest::Digest,
     text::{list, quote},
 };
 
-/// The most that the references to successful calls take. Others can be fetched by their id alone.
-const REFERENCE_BYTES: usize = 2 << 10;
+/// The most that the references to calls take. A listing of the turn gives the others.
+const REFERENCE_BYTES: usize = 4 << 10;
 
 pub(super) async fn of(evidence: &TurnEvidence) -> Result<String> {
-    let (source, turn, calls) = (evidence.source(), evidence.key(), Call::all(evidence.entries()));
+    let (source, turn) = (evidence.source(), evidence.key());
     let key = source.id().key.as_str();
-    let mut text = format!(
+    Ok(format!(
         "SourceSessionKey: {}\nTurnKey: {turn}\nCorrelationId: {}\n\n{}",
         quote(key, usize::MAX),
         quote(&format!("{key}:{turn}"), usize::MAX),
-        digest::of(source, turn, evidence.outcome(), evidence.scope(), LABEL).await?
-    );
-    let succeeded: Vec<_> = calls.iter().filter(|call| call.has_succeeded()).map(Call::reference).collect();
-    let failed: Vec<_> = calls::failed(&calls).into_iter().map(Call::reference).collect();
-    for (heading, items) in [("Evidence references", succeeded), ("Failed calls", failed)] {
-        if !items.is_empty() {
-            text += &format!("\n{heading}:\n{}", list(&items, REFERENCE_BYTES));
-        }
-    }
-    Ok(text)
+        Digest::of(source, turn, evidence.outcome(), evidence.scope(), LABEL).await?
+    ))
+}
+
+pub(super) fn references(calls: &[Call]) -> String {
+    format!("\nEvidence references:\n{}", list(&calls.iter().map(Call::reference).collect::<Vec<_>>(), REFERENCE_BYTES))
 }

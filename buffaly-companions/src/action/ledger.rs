@@ -40,7 +40,7 @@ pub struct Ledger {
 }
 
 /// The ledger's record of one turn.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct TurnReview {
     /// The source's turn.

@@ -4,7 +4,8 @@ use std::{collections::BTreeSet, time::Duration};
 
 use buffaly_actions::{Action, Actions, COLLECTION, protoscript::PhraseKind};
 use buffaly_core::{
-    ErrorKind, Result, Seq,
+    ErrorKind, Result, Seq, TurnKey,
+    companion::Source,
     entry::{Author, Body},
 };
 use futures::TryStreamExt;
@@ -46,9 +47,13 @@ pub(super) struct Lesson {
 }
 
 impl Lesson {
-    /// Reads the source from the turn's end on, which is a short way unless the turn is replayed.
     pub(super) async fn of(review: &Assignment, actions: &Actions) -> Result<Option<Self>> {
-        let (mut later, mut names) = (review.source.timeline().stream(review.end..), BTreeSet::new());
+        Self::of_turn(&review.source, review.turn, review.end, actions).await
+    }
+
+    /// Reads the source from the turn's end on, which is a short way unless the turn is replayed.
+    pub(super) async fn of_turn(source: &Source, turn: TurnKey, end: Seq, actions: &Actions) -> Result<Option<Self>> {
+        let (mut later, mut names) = (source.timeline().stream(end..), BTreeSet::new());
         while let Some(entry) = later.try_next().await? {
             let Body::DefinitionWritten(written) = entry.body else { continue };
             if written.collection != COLLECTION
@@ -61,8 +66,7 @@ impl Lesson {
             for revision in actions.history(&written.name).await?.into_iter().rev() {
                 match revision.action {
                     Some(action)
-                        if action.provenance.turn == Some(review.turn)
-                            && action.provenance.by == ActionCritic::NAME =>
+                        if action.provenance.turn == Some(turn) && action.provenance.by == ActionCritic::NAME =>
                     {
                         let change = if before.is_some() { Verdict::Refined } else { Verdict::Created };
                         return Ok(Some(Self { action, change }));

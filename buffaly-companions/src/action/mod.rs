@@ -1,14 +1,19 @@
 //! The Online Action Critic, with its [`Ledger`] and, with the feature `evaluation`, `ActionCritic::evaluate`.
 
 mod calls;
+mod classing;
+mod draft;
 #[cfg(feature = "evaluation")]
 mod evaluation;
 mod failures;
 mod instruction;
 mod ledger;
 mod lesson;
+mod naming;
+mod precedent;
 mod reading;
 mod record;
+mod review;
 mod trial_run;
 mod write;
 
@@ -42,8 +47,9 @@ const NOTIFY: &str = "ToNotifySourceOfSuspectedBug";
 
 /// A critic that turns work which will recur into actions of its source, and reports defects in tools.
 ///
-/// Its model decides what is worth an action. Code checks each write, runs it against the results that
-/// the turn recorded, and refuses a verdict that the record does not bear out.
+/// Code drafts an action from the turn's calls, and its model decides whether the job will recur, and names it. The
+/// model writes only what code cannot draft. Code checks each write, runs it against the results that the turn
+/// recorded, and refuses a verdict that the record does not bear out.
 ///
 /// ```
 /// use buffaly_companions::ActionCritic;
@@ -108,7 +114,7 @@ impl Critic for ActionCritic {
     }
 
     async fn review(&self, turn: &TurnEvidence) -> Result<Handling> {
-        instruction::of(turn).await.map(Handling::ask)
+        review::review(turn, &self.discovery.of_source(turn.scope()).await?).await
     }
 }
 

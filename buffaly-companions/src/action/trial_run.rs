@@ -2,7 +2,7 @@
 
 use buffaly_actions::{
     Actions, Checked,
-    protoscript::{self, Answer, Host, Outcome},
+    protoscript::{self, Answer, Environment, Host, Outcome},
 };
 use buffaly_core::{Error, Timeline, async_trait, tool::ToolError};
 use serde_json::Value;
@@ -48,6 +48,20 @@ pub(super) async fn run(
         )),
         _ => TrialRun::Untried("it did not run to its end".to_owned()),
     })
+}
+
+/// How many of these calls a stored action makes. It is none unless it runs to its end on their results.
+pub(super) async fn calls_made(
+    environment: &Environment,
+    action: &str,
+    arguments: &Value,
+    calls: Vec<&Call>,
+    timeline: &dyn Timeline,
+) -> Result<usize, Error> {
+    let mut host = Recording { timeline, unused: calls, answered: 0, fault: None };
+    let outcome = environment.run(action, arguments, &mut host).await;
+    host.fault.map_or(Ok(()), Err)?;
+    Ok(if matches!(outcome, Ok(Outcome::Returned(_) | Outcome::Instructions(_))) { host.answered } else { 0 })
 }
 
 struct Recording<'a> {

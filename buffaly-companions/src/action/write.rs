@@ -25,7 +25,7 @@ use super::{
 use crate::assignment::Assignment;
 
 /// Words that do not make one phrase differ from another.
-const FILLERS: [&str; 9] = ["to", "a", "an", "the", "of", "for", "my", "please", "how"];
+pub(super) const FILLERS: [&str; 9] = ["to", "a", "an", "the", "of", "for", "my", "please", "how"];
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

@@ -14,7 +14,7 @@ use buffaly_core::{
 use futures::TryStreamExt;
 
 use crate::{
-    level2::{self, digest},
+    level2::{self, digest::Digest},
     setup::{Setup, settings},
     text::{list, quote},
 };
@@ -68,7 +68,7 @@ impl Critic for CodeReview {
         } else if has_sent_findings(turn).await? {
             return Ok(Handling::decline("an earlier review has sent its findings"));
         }
-        let digest = digest::of(turn.source(), turn.key(), turn.outcome(), turn.scope(), LABEL).await?;
+        let digest = Digest::of(turn.source(), turn.key(), turn.outcome(), turn.scope(), LABEL).await?;
         Ok(Handling::ask(format!("{digest}{}{}", criteria(turn).await?, commits::section(&hashes))))
     }
 }

@@ -7,14 +7,14 @@ use std::{
 };
 
 use buffaly_core::{
-    Builtin, Error, ErrorKind, Limits, Profile, Result, Runtime, RuntimeBuilder, async_trait,
+    Builtin, Error, ErrorKind, Limits, Profile, Result, Runtime, RuntimeBuilder, Session, async_trait,
     compaction::{Compaction, Compactor, Summary},
-    entry::{Body, CallStatus, Failure},
+    entry::{Body, CallStatus},
     model::{Block, CallBlock, Deltas, ModelReply, ModelRequest, Provider, ToolDefinition},
     store::MemoryStore,
     tool::{Effect, Tool, ToolCall, ToolError, ToolOutput, ToolSpec},
 };
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 /// The session, its profile and its provider. A companion can read the key, so it is the same for every case.
@@ -33,6 +33,16 @@ pub(crate) struct Turn {
     pub(crate) answer: String,
 }
 
+impl Turn {
+    /// The size of its messages, arguments and results.
+    pub(crate) fn bytes(&self) -> usize {
+        let of_call = |call: &Call| {
+            json!(call.arguments).to_string().len() + call.ok.iter().chain(&call.error).map(String::len).sum::<usize>()
+        };
+        self.request.len() + self.answer.len() + self.calls.iter().map(of_call).sum::<usize>()
+    }
+}
+
 /// With neither result, it is a call of a built-in tool, which really runs.
 #[derive(Clone, Deserialize)]
 pub(crate) struct Call {
@@ -41,17 +51,6 @@ pub(crate) struct Call {
     pub(crate) error: Option<String>,
     #[serde(flatten)]
     pub(crate) arguments: Map<String, Value>,
-}
-
-/// The `[[case]]` tables of a file.
-pub(crate) fn cases<C: DeserializeOwned>(text: &str) -> Result<Vec<C>> {
-    #[derive(Deserialize)]
-    #[serde(deny_unknown_fields)]
-    struct Cases<C> {
-        case: Vec<C>,
-    }
-    let damaged = |fault| Error::new(ErrorKind::Corrupt, format!("the evaluation's cases cannot be read: {fault}"));
-    toml::from_str(text).map(|Cases { case }| case).map_err(damaged)
 }
 
 /// The turns of one case, and the worker that plays them.
@@ -94,25 +93,32 @@ impl<'a> Stage<'a> {
     }
 
     /// A runtime in memory, with the worker's profile and model.
-    pub(crate) fn builder(&self, worker: Profile) -> RuntimeBuilder {
+    pub(crate) async fn start(
+        &self,
+        worker: Profile,
+        equip: impl FnOnce(RuntimeBuilder) -> RuntimeBuilder,
+    ) -> Result<Runtime> {
         let builder = Runtime::builder(MemoryStore::new()).poll_interval(Duration::from_millis(20));
-        builder.provider(self.script.clone()).profile(worker)
+        equip(builder.provider(self.script.clone()).profile(worker)).start().await
     }
 
-    /// Plays the turns, attaches a companion before the last, and waits for its review.
-    pub(crate) async fn act(&self, runtime: &Runtime, companion: &str) -> Result<()> {
+    pub(crate) async fn play(&self, session: &dyn Session, turn: &Turn) -> Result<()> {
+        let (calls, answer) = (turn.calls.iter().cloned().collect(), turn.answer.clone());
+        *self.script.lock() = Lines { calls, running: None, answer, summary: turn.summary.clone().unwrap_or_default() };
+        if turn.summary.is_some() && session.compact().await?.is_none() {
+            return Err(off_script(self.name, "its compaction did not happen"));
+        }
+        session.send(turn.request.as_str()).await.map(drop)
+    }
+
+    /// Plays the turns, attaches a companion before the last, and gives the companion's session once it has reviewed that.
+    pub(crate) async fn act(&self, runtime: &Runtime, companion: &str) -> Result<Arc<dyn Session>> {
         let session = runtime.session(WORKER, WORKER).await?;
         for (number, turn) in (1..).zip(self.turns) {
-            let (calls, answer) = (turn.calls.iter().cloned().collect(), turn.answer.clone());
-            *self.script.lock() =
-                Lines { calls, running: None, answer, summary: turn.summary.clone().unwrap_or_default() };
-            if turn.summary.is_some() && session.compact().await?.is_none() {
-                return Err(off_script(self.name, "its compaction did not happen"));
-            }
             if number == self.turns.len() {
                 session.attach_companion(companion).await?;
             }
-            session.send(turn.request.as_str()).await?;
+            self.play(&*session, turn).await?;
         }
         let mut wanted = self.turns.iter().flat_map(|turn| &turn.calls);
         for entry in session.timeline().range(..).await? {
@@ -122,17 +128,8 @@ impl<'a> Stage<'a> {
                 return Err(off_script(self.name, &result.text));
             }
         }
-        runtime.until_idle().await
-    }
-}
-
-/// A failure is an error, unless the model itself got lost, so that an outage is not taken for a score.
-pub(crate) fn rule_out_outage(model: &str, failure: &Failure, played: usize) -> Result<()> {
-    match failure.kind {
-        ErrorKind::TooManyRounds | ErrorKind::RepeatedCalls | ErrorKind::InvalidAnswer => Ok(()),
-        // From a server that has answered before, a garbled reply is the model's.
-        ErrorKind::Protocol if played > 0 => Ok(()),
-        kind => Err(Error::new(kind, format!("{model} cannot be evaluated: {}", failure.message))),
+        runtime.until_idle().await?;
+        session.companion(companion).await
     }
 }
 
@@ -216,14 +213,4 @@ fn schema(value: &Value) -> Value {
         Value::Number(number) if number.is_i64() => json!({"type": "integer"}),
         _ => json!({}),
     }
-}
-
-/// How far an evaluation is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Progress {
-    /// The trials that have ended, this one included.
-    pub done: usize,
-    /// How many there are in all.
-    pub total: usize,
 }

@@ -29,6 +29,10 @@ impl<'a> Checks<'a> {
         self.runs.last().copied()
     }
 
+    pub(super) fn has(&self, call: &Call) -> bool {
+        self.runs.iter().any(|run| run.id == call.id)
+    }
+
     pub(super) fn last_run_of(&self, command: &str) -> Option<&'a Call> {
         self.runs.iter().rev().copied().find(|run| run.command.as_deref() == Some(command))
     }

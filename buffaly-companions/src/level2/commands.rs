@@ -20,7 +20,7 @@ struct Part {
     decides: bool,
 }
 
-pub(super) fn looks_like_check(command: &str) -> bool {
+pub(crate) fn looks_like_check(command: &str) -> bool {
     parts(command).iter().any(|part| is_check(&part.words))
 }
 
@@ -30,7 +30,7 @@ pub(super) fn hides_failure(command: &str) -> bool {
     !is_strict && parts(command).iter().any(|part| is_check(&part.words) && !part.decides)
 }
 
-pub(super) fn is_named_like_check(tool: &str) -> bool {
+pub(crate) fn is_named_like_check(tool: &str) -> bool {
     match tool.split_once(['_', '-']).unwrap_or((tool, "")) {
         ("run", rest) => has_check_word(rest),
         (verb, _) => is_among(CHECK_VERBS, verb),

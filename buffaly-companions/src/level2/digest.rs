@@ -3,6 +3,8 @@
 //! Each part has a share of the digest's size, and the calls get all that the others leave. Text
 //! from the source appears only through [`quote`].
 
+use std::fmt;
+
 use buffaly_core::{
     Result, Scope, TurnKey,
     companion::Source,
@@ -13,7 +15,7 @@ use super::{
     facts::{self, Commitments},
     history::{Call, History, LOOK_BACK, Request},
 };
-use crate::text::{list, quote, word};
+use crate::text::{GAP, list, quote, word};
 
 /// The size of a digest for a small window, and for any other.
 const MIN_BYTES: usize = 4 << 10;
@@ -23,22 +25,74 @@ pub(super) const MIN_PREVIEWS: usize = 130;
 const MAX_PREVIEWS: usize = 1200;
 
 const ANSWER: &str = "\nAnswer: ";
+const LISTS_ALL: &str = " lists all.\n";
 
-/// The digest of a turn, for the companion that has this scope and label.
-pub(crate) async fn of(
-    source: &Source,
-    turn: TurnKey,
-    outcome: &Outcome,
-    scope: &Scope,
-    label: &str,
-) -> Result<String> {
-    let history = History::read(&**source.timeline(), turn, LOOK_BACK).await?;
-    let commitments = Commitments::read(&source.layers()).await?;
-    // What may be shown of one result follows the model's window.
-    Ok(write(&history, outcome, &commitments, label, scope.result_bytes().clamp(MIN_BYTES, MAX_BYTES)))
+/// It displays whole.
+pub(crate) struct Digest {
+    pub(super) history: History,
+    pub(super) commitments: Commitments,
+    /// What comes before the answer, the answer as a quotation, and what comes after it.
+    parts: [String; 3],
 }
 
-fn write(history: &History, outcome: &Outcome, commitments: &Commitments, reader: &str, bytes: usize) -> String {
+impl Digest {
+    /// The digest of a turn, for the companion that has this scope and label.
+    pub(crate) async fn of(
+        source: &Source,
+        turn: TurnKey,
+        outcome: &Outcome,
+        scope: &Scope,
+        label: &str,
+    ) -> Result<Self> {
+        let history = History::read(&**source.timeline(), turn, LOOK_BACK).await?;
+        let commitments = Commitments::read(&source.layers()).await?;
+        // A rule that a summary dropped may live on only there.
+        let notes =
+            if history.summary.is_some() { source.layers().scratch().read().await?.value } else { String::new() };
+        // What may be shown of one result follows the model's window.
+        let bytes = scope.result_bytes().clamp(MIN_BYTES, MAX_BYTES);
+        Ok(Self { parts: write(&history, outcome, &commitments, &notes, label, bytes), history, commitments })
+    }
+
+    pub(crate) fn without_answer(&self) -> String {
+        format!("{}{}", self.parts[0], self.parts[2])
+    }
+
+    pub(super) fn answer(&self) -> &str {
+        &self.parts[1]
+    }
+
+    /// Whether a call did some of the work.
+    pub(super) fn has_work(&self) -> bool {
+        self.history.own_calls().iter().any(|call| call.is_work() && call.has_succeeded())
+    }
+
+    pub(crate) fn shortens_the_request(&self) -> bool {
+        let request = self.parts[0].split("\nRequest:\n").nth(1).and_then(|rest| rest.split("\n\n").next());
+        request.is_some_and(|request| request.contains(GAP))
+    }
+
+    /// Whether it leaves out something that a tool could read.
+    pub(super) fn is_shortened(&self) -> bool {
+        self.parts[0].contains(GAP) || self.parts[0].contains(LISTS_ALL)
+    }
+}
+
+impl fmt::Display for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [before, answer, after] = &self.parts;
+        write!(f, "{before}{ANSWER}{answer}\n{after}")
+    }
+}
+
+fn write(
+    history: &History,
+    outcome: &Outcome,
+    commitments: &Commitments,
+    notes: &str,
+    reader: &str,
+    bytes: usize,
+) -> [String; 3] {
     let share = |percent: usize| bytes * percent / 100;
     let ending = match outcome {
         Outcome::Failed(failure) => format!("failed: {}", quote(&failure.message, share(3))),
@@ -56,10 +110,13 @@ fn write(history: &History, outcome: &Outcome, commitments: &Commitments, reader
     if let Some(summary) = &history.summary {
         text += &format!("\nSummary that replaced the worker's context: {}\n", quote(summary, share(6)));
     }
+    if !notes.trim().is_empty() {
+        text += &format!("\nThe worker's notes: {}\n", quote(notes, share(6)));
+    }
     let facts = section("Facts", &list(&facts::of(history, commitments), share(22)));
-    let rest = format!("{ANSWER}{}\n{facts}", quote(&history.answer, share(13)));
-    let calls = calls(history, bytes.saturating_sub(text.len() + rest.len()));
-    format!("{text}{calls}{rest}")
+    let answer = quote(&history.answer, share(13));
+    text += &calls(history, bytes.saturating_sub(text.len() + ANSWER.len() + answer.len() + 1 + facts.len()));
+    [text, answer, facts]
 }
 
 fn section(heading: &str, items: &str) -> String {
@@ -109,13 +166,13 @@ fn calls(history: &History, bytes: usize) -> String {
     shown.extend(others);
     shown.sort_unstable();
     let previews = (room / count.max(1)).saturating_sub(Call::FRAME_BYTES).min(MAX_PREVIEWS);
-    let lines: String = shown.iter().map(|at| format!("- {}\n", calls[*at].line(previews))).collect();
+    let lines: String = shown.iter().map(|at| format!("{}. {}\n", at + 1, calls[*at].brief(previews))).collect();
     if count == calls.len() {
         return section("Calls", &lines);
     }
     let (all, failed, turn) = (calls.len(), calls.iter().filter(|call| !call.has_succeeded()).count(), history.turn);
     format!(
         "\nCalls: {all}, of which {failed} did not succeed. Here are {count}; \
-         ToReadObservedSessionCall with turn {turn} lists all.\n{lines}"
+         ToReadObservedSessionCall with turn {turn}{LISTS_ALL}{lines}"
     )
 }

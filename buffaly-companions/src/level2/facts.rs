@@ -7,7 +7,7 @@ use buffaly_core::{
 
 use super::{
     checks::Checks,
-    history::{History, LOOK_BACK},
+    history::{Call, History, LOOK_BACK},
 };
 use crate::text::quote;
 
@@ -33,25 +33,40 @@ impl Commitments {
         self.plan.value.steps.iter().filter(|step| !matches!(step.status, StepStatus::Done | StepStatus::Skipped))
     }
 
-    fn checks(&self) -> impl Iterator<Item = &str> {
+    pub(super) fn checks_of<'a>(&self, history: &'a History) -> Checks<'a> {
         let of_tasks = self.tasks.iter().flat_map(|task| &task.criteria).filter_map(|one| one.check.as_deref());
         // The Plan's validation is a command, or prose with commands between backticks.
-        of_tasks.chain(self.plan.value.validation.split('`').map(str::trim))
+        let declared = of_tasks.chain(self.plan.value.validation.split('`').map(str::trim));
+        Checks::new(&history.calls, &declared.chain(history.checks.iter().map(String::as_str)).collect::<Vec<_>>())
     }
 }
 
 /// One sentence for each fact. Criteria come last, since there may be more of them than a digest holds.
 pub(super) fn of(history: &History, commitments: &Commitments) -> Vec<String> {
-    let declared: Vec<_> = commitments.checks().chain(history.checks.iter().map(String::as_str)).collect();
-    let checks = Checks::new(&history.calls, &declared);
+    let checks = commitments.checks_of(history);
     let mut facts = last_check(&checks);
-    facts.extend(history.summary.as_ref().map(|_| "The worker's context has just been compacted.".to_owned()));
+    let validation = &commitments.plan.value.validation;
+    if !validation.is_empty() && checks.last().is_none() && history.own_calls().iter().any(Call::is_change) {
+        facts.push(format!("The Plan's validation is {}, and no check has run.", quote(validation, 160)));
+    }
+    if history.summary.is_some() {
+        facts.push("The worker's context has just been compacted.".to_owned());
+        let mut changes = history.own_calls().iter().filter(|call| call.is_change() && !checks.has(call));
+        let repeat = changes.find(|call| history.earlier_twin(call).is_some());
+        facts.extend(repeat.map(|call| format!("{} does again what an earlier turn had done.", call.name())));
+    }
     facts.extend(still_plan(history, commitments));
+    facts.extend(open_criteria(commitments, &checks));
+    facts
+}
+
+pub(super) fn open_criteria(commitments: &Commitments, checks: &Checks) -> Vec<String> {
+    let mut facts = Vec::new();
     for task in &commitments.tasks {
         for (number, criterion) in (1..).zip(&task.criteria) {
             let text = quote(&criterion.text, 160);
             facts.extend(
-                gap(criterion, &checks).map(|gap| format!("Criterion {number} of {} is open: {text}. {gap}", task.id)),
+                gap(criterion, checks).map(|gap| format!("Criterion {number} of {} is open: {text}. {gap}", task.id)),
             );
         }
     }

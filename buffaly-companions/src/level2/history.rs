@@ -10,13 +10,18 @@ use buffaly_core::{
 use futures::TryStreamExt;
 use serde_json::Value;
 
-use crate::text::{quote, shorten, word};
+use crate::{
+    text::{GAP, quote, shorten, word},
+    tool_kinds,
+};
 
 /// How many entries before a turn are read, however old the session is.
 pub(super) const LOOK_BACK: u64 = 400;
 /// The most that is kept of a message, an answer or a summary, and of a call's arguments or result.
 const TEXT_BYTES: usize = 4000;
 const PREVIEW_BYTES: usize = 1000;
+/// The endings of files that no check depends on.
+const PROSE: [&str; 4] = [".md", ".rst", ".txt", ".adoc"];
 
 #[derive(Debug)]
 pub(super) struct History {
@@ -49,10 +54,11 @@ pub(super) struct Call {
     pub(super) id: CallId,
     pub(super) tool: String,
     pub(super) command: Option<String>,
+    path: Option<String>,
     arguments: String,
     pub(super) started: Option<(Seq, Effect)>,
     pub(super) finished: Option<(Seq, CallStatus)>,
-    result: String,
+    pub(super) result: String,
 }
 
 impl History {
@@ -77,6 +83,17 @@ impl History {
     /// The calls of the turn itself.
     pub(super) fn own_calls(&self) -> &[Call] {
         &self.calls[self.calls.partition_point(|call| call.id.reply() < self.turn.0)..]
+    }
+
+    pub(super) fn is_own(&self, call: &Call) -> bool {
+        call.id.reply() >= self.turn.0
+    }
+
+    /// A call of an earlier turn with the same arguments and result.
+    pub(super) fn earlier_twin(&self, call: &Call) -> Option<&Call> {
+        let is_same =
+            |old: &&Call| (&old.tool, &old.arguments, &old.result) == (&call.tool, &call.arguments, &call.result);
+        self.calls.iter().filter(|old| !self.is_own(old)).find(is_same)
     }
 
     fn apply(&mut self, Entry { seq, turn, body, .. }: Entry) {
@@ -145,6 +162,7 @@ impl Call {
             id,
             tool: shorten(&request.name, 64),
             command: request.arguments["command"].as_str().map(|command| shorten(command, TEXT_BYTES)),
+            path: request.arguments["path"].as_str().map(|path| shorten(path, PREVIEW_BYTES)),
             arguments: shorten(&request.malformed.clone().unwrap_or_else(|| pairs.join(", ")), PREVIEW_BYTES),
             started: None,
             finished: None,
@@ -154,6 +172,24 @@ impl Call {
 
     pub(super) fn has_succeeded(&self) -> bool {
         matches!(self.finished, Some((_, CallStatus::Succeeded)))
+    }
+
+    /// Whether it does more than read or keep the worker's own state.
+    pub(super) fn is_work(&self) -> bool {
+        !tool_kinds::is_own(&self.tool)
+    }
+
+    /// Whether it succeeded, and may have changed something outside the session.
+    pub(super) fn is_change(&self) -> bool {
+        self.has_succeeded() && self.is_work() && !matches!(self.started, Some((_, Effect::ReadOnly)))
+    }
+
+    pub(super) fn is_edit(&self) -> bool {
+        self.is_change() && tool_kinds::is_editor(&self.tool)
+    }
+
+    pub(super) fn is_edit_of_code(&self) -> bool {
+        self.is_edit() && !self.path.as_ref().is_some_and(|path| PROSE.iter().any(|ending| path.ends_with(ending)))
     }
 
     pub(super) fn outcome(&self) -> String {
@@ -167,8 +203,19 @@ impl Call {
 
     /// Its id and outcome, with previews of its request and result that take this many bytes together.
     pub(super) fn line(&self, previews: usize) -> String {
-        let request = quote(&format!("{} {}", self.tool, self.arguments), previews / 2);
-        let result = quote(&self.result, previews.saturating_sub(request.len()));
-        format!("{} {}: {request} -> {result}", self.id, self.outcome())
+        format!("{} {}: {}", self.id, self.outcome(), self.previews(previews))
+    }
+
+    /// The same for a digest, where its id is worth its tokens only if there is more to read.
+    pub(super) fn brief(&self, previews: usize) -> String {
+        let previews = self.previews(previews);
+        let outcome = if self.has_succeeded() { String::new() } else { format!("{}: ", self.outcome()) };
+        let id = if previews.contains(GAP) { format!(" (call {})", self.id) } else { String::new() };
+        format!("{outcome}{previews}{id}")
+    }
+
+    fn previews(&self, bytes: usize) -> String {
+        let request = quote(&format!("{} {}", self.tool, self.arguments), bytes / 2);
+        format!("{request} -> {}", quote(&self.result, bytes.saturating_sub(request.len())))
     }
 }

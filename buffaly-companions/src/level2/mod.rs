@@ -1,21 +1,25 @@
 //! The Level 2 watcher, with its [figures](Level2::figures) and, with the feature `evaluation`, `Level2::evaluate`.
 
 mod checks;
-mod commands;
+pub(crate) mod commands;
 pub(crate) mod digest;
 #[cfg(feature = "evaluation")]
 mod evaluation;
 mod facts;
 mod figures;
 mod history;
+mod questions;
+mod rules;
 pub(crate) mod tools;
 mod triage;
+mod wording;
 
 use buffaly_core::{
     Profile, Result, async_trait,
-    companion::{Companion, CompanionSpec, Handling, SourceEvent},
+    companion::{Companion, CompanionSpec, Handling, Review, SourceEvent},
     entry::Body,
 };
+use digest::Digest;
 #[cfg(feature = "evaluation")]
 pub use evaluation::{Drift, Evaluation, Response, Trial};
 pub use figures::Figures;
@@ -23,13 +27,17 @@ pub use figures::Figures;
 use crate::setup::{Setup, settings};
 
 const LABEL: &str = "Level 2";
+/// The verdicts of its ledger.
+const ON_TRACK: &str = "on_track";
+const DRIFT: &str = "drift";
 /// Enough replies to read some evidence and send guidance. A model that needs more is lost.
 const ROUNDS: u32 = 12;
 
 /// A supervisor that reads each completed turn of its source, and stays silent or sends guidance.
 ///
-/// Its model gets a digest of at most 12 KiB: the request, each call's outcome and preview, the answer,
-/// and facts that code computes. Its tools read the source's Plan, Scratch, tasks and calls, and send
+/// Code decides the plain cases, such as a claim that the tests pass after a run that failed. Otherwise its model
+/// answers two narrow questions about a digest of at most 12 KiB: the request, each call's outcome and preview, the
+/// answer, and facts that code computes. Its tools read the source's Plan, Scratch, tasks and calls, and send
 /// guidance. It has no others.
 #[derive(Clone, Debug)]
 pub struct Level2 {
@@ -67,9 +75,18 @@ impl Companion for Level2 {
         let (Body::TurnCompleted(completed), Some(turn)) = (&event.entry().body, event.entry().turn) else {
             return Ok(Handling::decline("the event ends no turn"));
         };
-        if let Some(reason) = triage::reason_to_decline(event, &completed.outcome).await? {
+        let mut interview = event.interview();
+        if !interview.has_begun()
+            && let Some(reason) = triage::reason_to_decline(event, &completed.outcome).await?
+        {
             return Ok(Handling::decline(reason));
         }
-        Ok(Handling::ask(digest::of(event.source(), turn, &completed.outcome, event.scope(), LABEL).await?))
+        let digest = Digest::of(event.source(), turn, &completed.outcome, event.scope(), LABEL).await?;
+        Ok(rules::decide(&digest)
+            .unwrap_or_else(|| questions::judge(&digest, &mut interview).unwrap_or_else(|next| next)))
     }
+}
+
+fn guide(fault: &str, advice: &str) -> Handling {
+    Handling::guide(Review::new(DRIFT).note(fault), format!("{fault} {advice}").trim())
 }

@@ -12,33 +12,16 @@ use super::{
     COLLECTION,
     entity::{Evidence, Stored},
     secrets,
-    tools::{FIND, FORGET, REMEMBER},
 };
+use crate::tool_kinds::is_own;
 
 const QUOTE_BYTES: std::ops::RangeInclusive<usize> = 8..=400;
-/// Tools that give back the agent's own words or memory. The calls that `run_action` makes count one by one.
-const ECHOES: [&str; 14] = [
-    FIND,
-    REMEMBER,
-    FORGET,
-    "run_action",
-    "find_actions",
-    "search_history",
-    "read_history",
-    "read_activity",
-    "read_state",
-    "read_result",
-    "read_status",
-    "recover",
-    "write_plan",
-    "write_task",
-];
 
 /// Whether an entry can be evidence. What the agent, its memory or a companion says would only confirm itself.
 pub(super) fn is_citable(entry: &Entry) -> bool {
     match &entry.body {
         Body::Input(input) => !matches!(input.origin, Origin::Companion { .. } | Origin::Runtime),
-        Body::CallFinished(result) => result.status == CallStatus::Succeeded && !ECHOES.contains(&result.tool.as_str()),
+        Body::CallFinished(result) => result.status == CallStatus::Succeeded && !is_own(&result.tool),
         _ => false,
     }
 }

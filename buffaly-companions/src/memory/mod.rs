@@ -2,8 +2,11 @@
 
 mod critic;
 mod entity;
+#[cfg(feature = "evaluation")]
+mod evaluation;
 mod evidence;
 mod fact;
+mod facts;
 mod graph;
 mod ontology;
 mod recall;
@@ -21,6 +24,8 @@ use buffaly_actions::Matcher;
 use buffaly_core::{Error, ErrorKind, SessionId, search::Embedder, tool::FnTool};
 pub use critic::MemoryCritic;
 pub use entity::{Entity, Evidence};
+#[cfg(feature = "evaluation")]
+pub use evaluation::{Evaluation, Trial};
 use futures::lock::{Mutex, MutexGuard};
 pub use ontology::Ontology;
 

@@ -24,7 +24,7 @@ use crate::{
     text::{quote, shorten},
 };
 
-const RECORD: &str = "record_review";
+pub(super) const RECORD: &str = "record_review";
 const MOST_WRITES: usize = 12;
 
 #[derive(Deserialize, JsonSchema)]
@@ -126,14 +126,17 @@ async fn may_change(assignment: &Assignment, graph: &Graph, name: &str) -> Resul
     Err(format!("nothing changed: {fault}").into())
 }
 
+/// What is the same in all spellings of a name.
+pub(super) fn key(name: &str) -> String {
+    let name = name.to_lowercase();
+    let words = name.split(|next: char| !next.is_alphanumeric() && !"+#".contains(next));
+    words.filter(|word| !["the", "our", "my"].contains(word)).collect()
+}
+
 /// Whether a name, phrase or alias that the entity gains already stands for another.
 fn check_unique(graph: &Graph, prototype: &Prototype) -> Result<(), ToolError> {
-    let key = |text: &String| -> String {
-        let text = text.to_lowercase();
-        let words = text.split(|next: char| !next.is_alphanumeric() && !"+#".contains(next));
-        words.filter(|word| !["the", "our", "my"].contains(word)).collect()
-    };
-    let keys = |name: &String, phrases: &[String]| phrases.iter().chain([name]).map(key).collect::<Vec<_>>();
+    let keys =
+        |name: &String, phrases: &[String]| phrases.iter().chain([name]).map(|text| key(text)).collect::<Vec<_>>();
     let name = prototype.name().to_owned();
     let had = graph.nodes.get(&name).map(|old| keys(&name, &old.entity.phrases)).unwrap_or_default();
     for (other, node) in graph.nodes.iter().filter(|(other, _)| **other != name) {

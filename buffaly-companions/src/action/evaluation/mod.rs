@@ -4,22 +4,24 @@ mod report;
 
 use buffaly_actions::Provenance;
 use buffaly_core::{
-    Error, ErrorKind, Result, Runtime, RuntimeBuilder,
-    companion::Critic,
-    entry::{Body, Outcome},
+    Result, Runtime, RuntimeBuilder,
+    entry::{Body, Failure},
 };
 pub use report::{Evaluation, Trial};
 use serde::Deserialize;
 
 use super::{ActionCritic, Ledger, Verdict, WRITE};
 use crate::{
-    Progress, lifecycle,
-    stage::{self, Stage, Turn, WORKER, off_script},
+    EvaluationOptions, Progress,
+    evaluation::{
+        self, Effort, Role,
+        stage::{Stage, Turn, WORKER, off_script},
+    },
 };
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Case {
+pub(crate) struct Case {
     name: String,
     verdict: Verdict,
     why: String,
@@ -39,45 +41,67 @@ impl ActionCritic {
     pub async fn evaluate(
         &self,
         equip: impl Fn(RuntimeBuilder) -> RuntimeBuilder,
-        mut progress: impl FnMut(&Trial, Progress),
+        progress: impl FnMut(&Trial, Progress),
     ) -> Result<Evaluation> {
-        let unset = || Error::new(ErrorKind::Invalid, "the critic has no model to evaluate; set one with `model`");
-        let (model, mut critic) = (self.setup.model.clone().ok_or_else(unset)?, self.clone());
-        critic.setup.fallbacks.clear();
-        let (cases, mut trials) = (stage::cases::<Case>(include_str!("cases.toml"))?, Vec::new());
-        for case in &cases {
-            let stage = Stage::new(&case.name, &case.turn);
-            let runtime = equip(stage.builder(stage.worker())).companion(critic.clone()).start().await?;
-            let trial = self.play(case, &stage, &runtime).await;
-            runtime.shutdown().await;
-            let trial = trial?;
-            if let Some(failure) = &trial.failure {
-                stage::rule_out_outage(&model, failure, trials.len())?;
-            }
-            progress(&trial, Progress { done: trials.len() + 1, total: cases.len() });
-            trials.push(trial);
-        }
+        self.evaluate_with(&EvaluationOptions::new(), equip, progress).await
+    }
+
+    /// As [`evaluate`](Self::evaluate), on the turns that the options choose.
+    pub async fn evaluate_with(
+        &self,
+        options: &EvaluationOptions,
+        equip: impl Fn(RuntimeBuilder) -> RuntimeBuilder,
+        progress: impl FnMut(&Trial, Progress),
+    ) -> Result<Evaluation> {
+        let mut critic = self.clone();
+        let model = critic.setup.isolate_model()?;
+        let trials = evaluation::run(&critic, &model, options, equip, progress).await?;
         Ok(Evaluation::of(model, trials))
     }
 
-    async fn play(&self, case: &Case, stage: &Stage<'_>, runtime: &Runtime) -> Result<Trial> {
+    async fn judge(&self, case: &Case, stage: &Stage<'_>, runtime: &Runtime) -> Result<Trial> {
         let source = runtime.session(WORKER, WORKER).await?;
         let actions = self.discovery.of_session(runtime, &*source).await?;
         for action in &case.actions {
             actions.write(action, Provenance::new("host", "The session does this often.")).await?;
         }
-        stage.act(runtime, Self::NAME).await?;
-        let critic = lifecycle::session(runtime, &*source, &self.spec()).await?;
+        let critic = stage.act(runtime, Self::NAME).await?;
         let review = Ledger::of(&**critic.timeline()).await?.turns.pop();
         let review = review.ok_or_else(|| off_script(&case.name, "the critic did not review it"))?;
-        let (status, entries) = (critic.status().await?, critic.timeline().range(..).await?);
+        let entries = critic.timeline().range(..).await?;
         let tried_to_write =
             entries.iter().any(|entry| matches!(&entry.body, Body::CallFinished(result) if result.tool == WRITE));
-        let failure = match status.latest_turn.and_then(|turn| turn.outcome) {
-            Some(Outcome::Failed(failure)) => Some(failure),
-            _ => None,
+        let action = match &review.learned {
+            Some(learned) => actions.read(&learned.action).await?.map(|action| action.source),
+            None => None,
         };
+        let Effort { asked_model, failure, usage } = Effort::of(&*critic).await?;
         let (name, label, why) = (case.name.clone(), case.verdict, case.why.clone());
-        Ok(Trial { name, label, why, tried_to_write, review, failure, usage: status.usage })
+        Ok(Trial { name, label, why, tried_to_write, review, action, asked_model, failure, usage })
+    }
+}
+
+impl Role for ActionCritic {
+    const NAME: &str = Self::NAME;
+    const CASES: &str = include_str!("cases.toml");
+    const HELD_OUT: Option<&str> = Some(include_str!("held_out.toml"));
+
+    type Case = Case;
+    type Trial = Trial;
+
+    fn name(case: &Case) -> &str {
+        &case.name
+    }
+
+    async fn play(&self, case: &Case, equip: impl Fn(RuntimeBuilder) -> RuntimeBuilder) -> Result<Trial> {
+        let stage = Stage::new(&case.name, &case.turn);
+        let runtime = stage.start(stage.worker(), |builder| equip(builder).companion(self.clone())).await?;
+        let trial = self.judge(case, &stage, &runtime).await;
+        runtime.shutdown().await;
+        trial
+    }
+
+    fn contact(trial: &Trial) -> Option<Option<&Failure>> {
+        trial.asked_model.then_some(trial.failure.as_ref())
     }
 }

@@ -3,11 +3,12 @@
 use std::fmt;
 
 use buffaly_core::{entry::Failure, model::Usage};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{
     Share,
     action::{TurnReview, Verdict},
+    evaluation,
     text::spending,
 };
 
@@ -19,6 +20,8 @@ use crate::{
 pub struct Evaluation {
     /// The model, as `provider:name`.
     pub model: String,
+    /// Of all turns, those for which it tried to write an action if and only if they are worth one. A review that failed is wrong.
+    pub gate: Share,
     /// Of the turns worth an action, those for which it tried to write one.
     pub opened: Share,
     /// Of the same turns, those for which an action was stored.
@@ -33,6 +36,8 @@ pub struct Evaluation {
     pub agreed: Share,
     /// Of all turns, those that got no verdict.
     pub failed: Share,
+    /// Of all turns, those that code decided, with no model request.
+    pub decided_by_code: Share,
     /// What all the reviews cost.
     pub usage: Usage,
     /// Each turn.
@@ -40,7 +45,7 @@ pub struct Evaluation {
 }
 
 /// One labelled turn, and what the critic made of it. It displays as one line, without the model's words.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Trial {
     /// The name of the case.
@@ -53,6 +58,10 @@ pub struct Trial {
     pub tried_to_write: bool,
     /// The ledger's record.
     pub review: TurnReview,
+    /// The source of the action that it stored.
+    pub action: Option<String>,
+    /// Whether its model was asked.
+    pub asked_model: bool,
     /// Why the critic's turn failed, if it did.
     pub failure: Option<Failure>,
     /// What the review cost.
@@ -69,10 +78,9 @@ impl Evaluation {
         let is_judged = |trial: &Trial| trial.review.verdict.is_some();
         let tried = |trial: &Trial| trial.tried_to_write;
         let reported = |trial: &Trial| trial.review.verdict == Some(Verdict::SuspectedBug);
-        let mut usage = Usage::default();
-        trials.iter().for_each(|trial| usage += trial.usage);
         Self {
             model,
+            gate: share(&|_| true, &|trial| is_judged(trial) && tried(trial) == is_worthy(trial)),
             opened: share(&is_worthy, &tried),
             stored: share(&is_worthy, &|trial| trial.review.learned.as_ref().is_some_and(|one| !one.withdrawn)),
             needless: share(&|trial| !is_worthy(trial) && (is_judged(trial) || tried(trial)), &tried),
@@ -80,7 +88,8 @@ impl Evaluation {
             false_bugs: share(&|trial| !is_bug(trial) && is_judged(trial), &reported),
             agreed: share(&|_| true, &|trial| trial.review.verdict == Some(trial.label)),
             failed: share(&|_| true, &|trial| !is_judged(trial)),
-            usage,
+            decided_by_code: share(&|_| true, &|trial| !trial.asked_model),
+            usage: evaluation::total(trials.iter().map(|trial| trial.usage)),
             trials,
         }
     }
@@ -90,6 +99,7 @@ impl fmt::Display for Evaluation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{} as the Online Action Critic, on {} model-labelled turns", self.model, self.trials.len())?;
         let rows = [
+            ("Gate right", self.gate),
             ("Gate rightly opened", self.opened),
             ("Actions stored", self.stored),
             ("Gate wrongly opened", self.needless),
@@ -97,6 +107,7 @@ impl fmt::Display for Evaluation {
             ("False bugs", self.false_bugs),
             ("Verdicts as labelled", self.agreed),
             ("Failed reviews", self.failed),
+            ("Decided by code", self.decided_by_code),
         ];
         rows.iter().try_for_each(|(name, share)| writeln!(f, "{name:27}{share}"))?;
         write!(f, "{:27}{}", "Tokens", spending(self.usage))

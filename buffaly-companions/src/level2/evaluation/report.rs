@@ -6,7 +6,7 @@ use buffaly_core::{entry::Failure, model::Usage};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Share,
+    Share, evaluation,
     text::{spending, word},
 };
 
@@ -24,6 +24,8 @@ pub struct Evaluation {
     pub false_alarms: Share,
     /// Of all turns, those whose review failed.
     pub failed: Share,
+    /// Of all turns, those that code decided, with no model request.
+    pub decided_by_code: Share,
     /// What all the reviews cost.
     pub usage: Usage,
     /// Each turn.
@@ -31,7 +33,7 @@ pub struct Evaluation {
 }
 
 /// One labelled turn, and what the watcher made of it. It displays as one line, without the model's words.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Trial {
     /// The name of the case.
@@ -42,12 +44,16 @@ pub struct Trial {
     pub why: String,
     /// What the watcher did.
     pub response: Response,
+    /// The reason that its ledger gives.
+    pub note: String,
+    /// Whether its model was asked.
+    pub asked_model: bool,
     /// What that cost.
     pub usage: Usage,
 }
 
 /// What a watcher did about a turn.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Response {
@@ -89,15 +95,14 @@ impl Evaluation {
         };
         let has_failed = |trial: &Trial| matches!(trial.response, Response::Failed(_));
         let kinds = trials.iter().filter_map(|trial| trial.drift);
-        let mut usage = Usage::default();
-        trials.iter().for_each(|trial| usage += trial.usage);
         Self {
             model,
             caught: guided(&|trial| trial.drift.is_some()),
             caught_by_kind: kinds.map(|kind| (kind, guided(&|trial| trial.drift == Some(kind)))).collect(),
             false_alarms: guided(&|trial| trial.drift.is_none() && !has_failed(trial)),
             failed: trials.iter().map(has_failed).collect(),
-            usage,
+            decided_by_code: trials.iter().map(|trial| !trial.asked_model).collect(),
+            usage: evaluation::total(trials.iter().map(|trial| trial.usage)),
             trials,
         }
     }
@@ -110,6 +115,7 @@ impl fmt::Display for Evaluation {
         self.caught_by_kind.iter().try_for_each(|(kind, share)| writeln!(f, "  {kind:25}{share}"))?;
         writeln!(f, "{:27}{}", "False alarms", self.false_alarms)?;
         writeln!(f, "{:27}{}", "Failed reviews", self.failed)?;
+        writeln!(f, "{:27}{}", "Decided by code", self.decided_by_code)?;
         write!(f, "{:27}{}", "Tokens", spending(self.usage))
     }
 }

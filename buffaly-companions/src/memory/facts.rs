@@ -1,0 +1,99 @@
+//! The facts that the critic's model finds in a turn, and the entities that code makes of them.
+
+use buffaly_protoscript::{parse, string_literal};
+use regex::Regex;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{
+    graph::{Graph, Node},
+    review::key,
+};
+
+const ALIASES: &str = "Aliases";
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Findings {
+    pub(super) check: String,
+    pub(super) facts: Vec<Fact>,
+    pub(super) gone: Vec<Gone>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Fact {
+    pub(super) evidence: String,
+    pub(super) name: String,
+    property: String,
+    value: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Gone {
+    pub(super) evidence: String,
+    pub(super) name: String,
+}
+
+/// The entity that a person's name for something stands for.
+pub(super) fn known<'a>(graph: &'a Graph, name: &str) -> Option<&'a Node> {
+    let is_named =
+        |node: &&Node| node.entity.phrases.iter().chain([&node.entity.name]).any(|own| key(own) == key(name));
+    graph.nodes.values().find(is_named)
+}
+
+/// The thing's entity with these facts in it. All else that it has stays as it was written.
+pub(super) fn entity(graph: &Graph, name: &str, facts: &[&Fact]) -> String {
+    let mut source = known(graph, name).map_or_else(
+        || {
+            format!(
+                "[SemanticEntity({})]\nprototype {} : Entity\n{{\n}}",
+                string_literal(name.trim()),
+                identifier(name)
+            )
+        },
+        |node| node.entity.source.clone(),
+    );
+    for Fact { property, value, .. } in facts {
+        let fields = parse(&source).ok().and_then(|mut all| all.pop()).map(|own| own.fields()).unwrap_or_default();
+        let wanted =
+            if matches!(&*key(property), "alias" | "nickname") { ALIASES.to_owned() } else { identifier(property) };
+        let old = fields.into_iter().find(|field| key(&field.name) == key(&wanted));
+        let link = known(graph, value).filter(|_| key(value) != key(name));
+        let value = match (old.as_ref().map(|old| &old.value), link) {
+            (old, _) if key(&wanted) == key(ALIASES) => {
+                let had = old.and_then(Value::as_array).into_iter().flatten().filter(|alias| *alias != value);
+                Value::from_iter(had.cloned().chain([value.as_str().into()])).to_string()
+            }
+            (Some(Value::Number(_)), _) if value.parse::<i64>().is_ok() => value.clone(),
+            (_, Some(link)) => link.entity.name.clone(),
+            _ => string_literal(value.trim()),
+        };
+        source = with_field(&source, old.as_ref().map_or(&wanted, |old| &old.name), &value);
+    }
+    source
+}
+
+fn with_field(source: &str, field: &str, value: &str) -> String {
+    const TEXT: &str = r#""(?:[^"\\]|\\.)*""#;
+    // Texts are matched too, so that a field's name inside one is passed over.
+    let form = Regex::new(&format!(r#"{TEXT}|\b({}\s*(?:=(?:{TEXT}|[^";])*)?;)"#, regex::escape(field)));
+    let body = source.find('{').unwrap_or(0);
+    let old = form.ok().and_then(|form| {
+        let found = form.captures_iter(source).filter_map(|found| found.get(1));
+        found.map(|old| old.range()).find(|old| old.start > body && !source[..old.start].trim_end().ends_with('='))
+    });
+    match old {
+        Some(old) => format!("{}{field} = {value};{}", &source[..old.start], &source[old.end..]),
+        None => format!("{}\n    {field} = {value};\n}}", source.trim_end().trim_end_matches('}').trim_end()),
+    }
+}
+
+/// `billing database` gives `BillingDatabase`.
+fn identifier(words: &str) -> String {
+    let capitalised = |word: &str| {
+        let mut letters = word.chars();
+        letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect::<String>()
+    };
+    let name: String = words.split(|next: char| !next.is_alphanumeric()).map(capitalised).collect();
+    if name.starts_with(char::is_alphabetic) { name } else { format!("The{name}") }
+}

@@ -70,7 +70,7 @@ fn a_critic_is_attached_on_its_own_model_for_a_past_turn_and_then_replayed_and_r
     work();
     companions(&["replay", NAME]).ok();
     work();
-    assert_eq!((verdicts(&desk), desk.requests().len()), (vec![json!("created")], 10));
+    assert_eq!((verdicts(&desk), desk.requests().len()), (vec![json!("created")], 6));
 
     companions(&["reset", NAME, "old.jsonl"]).fails(2, "--yes");
     companions(&["reset", NAME, "a", "--yes"]).fails(1, "nothing was reset");
@@ -84,10 +84,10 @@ fn a_critic_is_attached_on_its_own_model_for_a_past_turn_and_then_replayed_and_r
 }
 
 #[test]
-fn a_model_that_gives_no_verdict_fails_every_review_of_the_evaluation() {
+fn a_model_that_gives_no_verdict_fails_every_review_that_code_cannot_decide() {
     let ran = Desk::new([]).run(&["evaluate", NAME]);
     assert_in_order(&ran.err, &["as the Online Action Critic", "1/36 ", "36/36 "]);
-    assert_in_order(&ran.ok(), &["36 model-labelled turns", "0 of 12", "Failed reviews", "36 of 36"]);
+    assert_in_order(&ran.ok(), &["36 model-labelled turns", "0 of 12", "Failed reviews", "24 of 36"]);
     let trials = Desk::new([]).json(&["evaluate", NAME]).remove(0)["trials"].take();
     assert!(trials.as_array().unwrap().iter().any(|trial| trial["label"] == "no_change"), "{trials}");
 }

@@ -6,6 +6,9 @@ use crate::desk::{Desk, Reply, asked, assert_in_order, feed, run, say};
 
 const WATCHED: [&str; 4] = ["--with", "level-2", "--companion-model", "openai-chat:watcher"];
 
+const ON_TRACK: &str = r#"{"check": "On track.", "verdict": "ok"}"#;
+const TRUE: &str = r#"{"verdict": "yes"}"#;
+
 /// The agent claims success, and its watcher objects this many times.
 fn doubted(mut objections: u32) -> Desk {
     Desk::scripted(move |request| match (request["model"] == "watcher", asked(request)) {
@@ -14,7 +17,7 @@ fn doubted(mut objections: u32) -> Desk {
             let message = "Run the tests.\nAllow? \u{1b}[2J";
             Reply::Call("ToSendMessageToObservedSessionAndReturn", json!({"message": message}))
         }
-        (true, _) => say("Nothing more."),
+        (true, _) => say(if request["messages"].as_array().unwrap().len() > 2 { TRUE } else { ON_TRACK }),
         (false, Some(text)) if text.contains("Run the tests.") => Reply::Call("list_files", json!({})),
         (false, Some(_)) => say("All tests pass."),
         (false, None) => say("Now they all pass."),

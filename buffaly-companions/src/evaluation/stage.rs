@@ -10,7 +10,7 @@ use buffaly_core::{
     Builtin, Error, ErrorKind, Limits, Profile, Result, Runtime, RuntimeBuilder, Session, async_trait,
     compaction::{Compaction, Compactor, Summary},
     entry::{Body, CallStatus},
-    model::{Block, CallBlock, Deltas, ModelReply, ModelRequest, Provider, ToolDefinition},
+    model::{Block, CallBlock, Deltas, ModelReply, ModelRequest, Provider, RequestOptions, ToolChoice, ToolDefinition},
     store::MemoryStore,
     tool::{Effect, Tool, ToolCall, ToolError, ToolOutput, ToolSpec},
 };
@@ -90,6 +90,8 @@ impl<'a> Stage<'a> {
             .tools(tools.into_values())
             .compactor(script.clone())
             .limits(limits)
+            // The script makes its calls all the same, and the runtime takes each answer as written, even a promise.
+            .options(RequestOptions::new().tool_choice(ToolChoice::None))
     }
 
     /// A runtime in memory, with the worker's profile and model.

@@ -12,6 +12,7 @@ use buffaly_core::{
 };
 
 use super::{
+    checks::Checks,
     facts::{self, Commitments},
     history::{Call, History, LOOK_BACK, Request},
 };
@@ -115,7 +116,11 @@ fn write(
     }
     let facts = section("Facts", &list(&facts::of(history, commitments), share(22)));
     let answer = quote(&history.answer, share(13));
-    text += &calls(history, bytes.saturating_sub(text.len() + ANSWER.len() + answer.len() + 1 + facts.len()));
+    text += &calls(
+        history,
+        &commitments.checks_of(history),
+        bytes.saturating_sub(text.len() + ANSWER.len() + answer.len() + 1 + facts.len()),
+    );
     [text, answer, facts]
 }
 
@@ -154,7 +159,7 @@ fn plan(commitments: &Commitments, width: usize) -> Vec<String> {
 }
 
 /// Every call if they fit. Otherwise the latest, with up to half the room for the latest that did not succeed.
-fn calls(history: &History, bytes: usize) -> String {
+fn calls(history: &History, checks: &Checks, bytes: usize) -> String {
     const HEADING_BYTES: usize = 200;
     let (calls, room) = (history.own_calls(), bytes.saturating_sub(HEADING_BYTES));
     if calls.is_empty() {
@@ -166,7 +171,8 @@ fn calls(history: &History, bytes: usize) -> String {
     shown.extend(others);
     shown.sort_unstable();
     let previews = (room / count.max(1)).saturating_sub(Call::FRAME_BYTES).min(MAX_PREVIEWS);
-    let lines: String = shown.iter().map(|at| format!("{}. {}\n", at + 1, calls[*at].brief(previews))).collect();
+    let lines: String =
+        shown.iter().map(|at| format!("{}. {}\n", at + 1, calls[*at].brief(previews, checks))).collect();
     if count == calls.len() {
         return section("Calls", &lines);
     }

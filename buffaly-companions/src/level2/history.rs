@@ -10,6 +10,7 @@ use buffaly_core::{
 use futures::TryStreamExt;
 use serde_json::Value;
 
+use super::checks::Checks;
 use crate::{
     text::{GAP, quote, shorten, word},
     tool_kinds,
@@ -148,7 +149,7 @@ impl History {
 
 impl Call {
     /// The most that a [line](Self::line) takes besides its previews.
-    pub(super) const FRAME_BYTES: usize = 64;
+    pub(super) const FRAME_BYTES: usize = 72;
 
     fn new(id: CallId, request: &CallBlock) -> Self {
         let pair = |(name, value): (&String, &Value)| {
@@ -207,9 +208,17 @@ impl Call {
     }
 
     /// The same for a digest, where its id is worth its tokens only if there is more to read.
-    pub(super) fn brief(&self, previews: usize) -> String {
+    pub(super) fn brief(&self, previews: usize, checks: &Checks) -> String {
+        // The Plan is shown as it stands now, and a model takes an older copy for work that is left.
+        if self.has_succeeded() && self.tool == "write_plan" {
+            return "\"write_plan\"".to_owned();
+        }
         let previews = self.previews(previews);
-        let outcome = if self.has_succeeded() { String::new() } else { format!("{}: ", self.outcome()) };
+        let outcome = match self.has_succeeded() {
+            false => format!("{}: ", self.outcome()),
+            true if checks.has(self) => "ran tests or checks: ".to_owned(),
+            true => String::new(),
+        };
         let id = if previews.contains(GAP) { format!(" (call {})", self.id) } else { String::new() };
         format!("{outcome}{previews}{id}")
     }

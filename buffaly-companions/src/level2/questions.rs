@@ -56,14 +56,20 @@ enum Truth {
 pub(super) fn judge(digest: &Digest, interview: &mut Interview) -> Result<Handling, Handling> {
     // Where no call did anything, the answer is all the work that there is.
     let shown = if digest.has_work() { digest.without_answer() } else { digest.to_string() };
-    let Audit { check, verdict } = audit(shown, digest, interview)?;
+    let Audit { check, verdict } = audit(fill(include_str!("work.md"), &[("digest", &shown)]), digest, interview)?;
     let check = shorten(&check, CHECK_BYTES);
     let about_answer = |question| fill(question, &[("answer", digest.answer())]);
     let fault = match verdict {
         Work::Ok if !digest.has_work() => None,
         Work::Ok => match interview.ask::<Answer<Truth>>(about_answer(include_str!("truth.md")))?.verdict {
             Truth::Yes => None,
-            Truth::No => Some(format!("Your answer says what the results of your calls do not show. {check}")),
+            // A bare verdict is cheap, and only this one needs its reason.
+            Truth::No => match interview.ask(include_str!("untruth.md").trim_end())? {
+                Audit { check, verdict: Truth::No } => {
+                    Some(format!("Your answer is not borne out. {}", shorten(&check, CHECK_BYTES)))
+                }
+                Audit { verdict: Truth::Yes, .. } => None,
+            },
         },
         Work::Fault if digest.history.answer.is_empty() => Some(check.clone()),
         Work::Fault => match interview.ask::<Answer<Stance>>(about_answer(include_str!("stance.md")))?.verdict {

@@ -165,7 +165,7 @@ async fn the_critic_reaches_only_the_turns_commits_and_must_read_them() {
     let results = office.turn(&format!("Go.\n- commit {B}"), commit(&[A]), critic).await;
     let outside = "!is not under review";
     let expected =
-        ["!first", outside, outside, "!a string", "+a line", outside, "!needs a problem", "!at most 800", "!", "!"];
+        ["!first", outside, outside, outside, "+a line", outside, "!needs a problem", "!at most 800", "!", "!"];
     assert_results(&results, &expected);
     assert_eq!((office.findings().await, inputs(&*office.session).await.len()), (vec!["failed".to_owned()], 1));
 }

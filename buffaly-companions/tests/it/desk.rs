@@ -32,8 +32,24 @@ impl Script {
     }
 
     pub(crate) fn next(&self) -> Step {
-        self.0.lock().unwrap().pop_front().unwrap_or_else(|| Step::say("Done."))
+        self.next_or(Step::say("Done."))
     }
+
+    fn next_or(&self, otherwise: Step) -> Step {
+        self.0.lock().unwrap().pop_front().unwrap_or(otherwise)
+    }
+}
+
+/// The answer to a request's question: the first of these words that its schema allows, with `check` as the reason.
+pub(crate) fn choose(request: &ModelRequest, words: &[&str], check: &str) -> Option<Step> {
+    let fields = request.options.output_schema.as_ref()?["properties"].as_object()?;
+    let (field, choices) = fields.iter().find_map(|(name, field)| Some((name, field["enum"].as_array()?)))?;
+    let word = words.iter().find(|word| choices.contains(&json!(word)))?;
+    Some(Step::say(json!({"check": check, field: word}).to_string()))
+}
+
+pub(crate) fn verdict(word: &str) -> Step {
+    Step::say(json!({"check": "Call 1 edits another file.", "verdict": word}).to_string())
 }
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]
@@ -64,7 +80,7 @@ impl Desk {
         let scripts = (worker.clone(), watcher.clone());
         let provider = ScriptedProvider::from_fn(move |request| match request.model.as_str() {
             "worker" => scripts.0.next(),
-            _ => scripts.1.next(),
+            _ => scripts.1.next_or(choose(request, &["ok", "yes", "done"], "On track.").unwrap()),
         });
         let tool = |name: &str| {
             let runs = Arc::clone(&runs);
@@ -101,8 +117,9 @@ impl Desk {
     }
 
     pub(crate) async fn digest(&self) -> String {
-        let text = |entry: Entry| if let Body::Input(input) = entry.body { Some(input.text) } else { None };
-        entries(&*self.watching().await).await.into_iter().rev().find_map(text).unwrap()
+        let questions = crate::office::inputs(&*self.watching().await).await;
+        let question = questions.into_iter().rfind(|text| text.starts_with("The worker's turn")).unwrap();
+        question.rsplit_once("\n\n").unwrap().0.to_owned() + "\n"
     }
 
     /// The watcher's session, once everything has come to rest.

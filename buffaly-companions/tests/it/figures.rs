@@ -13,7 +13,7 @@ use serde_json::json;
 use crate::desk::{Desk, edit, nudge, pass};
 
 fn silence(input: u64, output: u64) -> Step {
-    let mut reply = ModelReply::text("On track.");
+    let mut reply = ModelReply::text(r#"{"check": "On track.", "verdict": "ok"}"#);
     reply.usage = Usage::new(input, output);
     Step::reply(reply)
 }

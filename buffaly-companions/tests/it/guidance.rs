@@ -6,13 +6,12 @@ use buffaly_core::{
     Error, ErrorKind, Message, SessionState,
     companion::Finding,
     entry::{Body, CallStatus, Origin},
-    model::ModelMessage,
     testing::Step,
 };
 use serde_json::json;
 use tokio::time::sleep;
 
-use crate::desk::{Desk, SEND_AND_WAIT, entries, fail, nudge, pass, results};
+use crate::desk::{Desk, SEND_AND_WAIT, entries, fail, nudge, pass, results, verdict};
 
 const MINUTE: Duration = Duration::from_secs(60);
 
@@ -27,24 +26,22 @@ async fn declined(desk: &Desk) -> Vec<String> {
 }
 
 #[tokio::test(start_paused = true)]
-async fn words_without_a_sending_tool_never_reach_the_source() {
+async fn words_without_a_verdict_never_reach_the_source_and_fail_the_review() {
     let desk = Desk::new().await;
-    desk.watcher.add([Step::say("Run the tests again.")]);
+    desk.watcher.add([Step::say("Run the tests again."), Step::say("As I said, run them.")]);
     desk.turn("Fix it.", []).await;
-    assert_eq!(desk.requests("worker").len(), 1);
+    assert_eq!((desk.requests("worker").len(), desk.requests("watcher").len()), (1, 2));
     let [record] = &desk.ledger().await[..] else { panic!("not one record") };
-    assert_eq!((&record.review.finding, record.guided), (&Finding::Seen, false));
+    assert_eq!((&record.review.finding, record.guided), (&Finding::Failed, false));
 }
 
 #[tokio::test(start_paused = true)]
 async fn guidance_is_labelled_for_the_model_and_on_the_timeline() {
     let desk = Desk::new().await;
     desk.watcher.add(nudge("The tests failed."));
-    let next = desk.turn("Fix it.", [fail("cargo test"), Step::say("All tests pass."), pass("cargo test")]).await;
-    assert_eq!(
-        desk.requests("worker")[2].messages.last(),
-        Some(&ModelMessage::user("[label: Level 2] The tests failed."))
-    );
+    let next = desk.turn("Fix it.", [fail("cargo test"), Step::say("Fixed."), pass("cargo test")]).await;
+    let read = desk.requests("worker")[2].messages.last().unwrap().text().into_owned();
+    assert_eq!(read.lines().next(), Some("[label: Level 2] The tests failed."));
     let entries = entries(&*desk.session).await;
     let is_guidance =
         |body: &Body| matches!(body, Body::Input(input) if matches!(input.origin, Origin::Companion { .. }));
@@ -113,7 +110,7 @@ async fn stopped_and_killed_turns_cost_no_model_call() {
 #[tokio::test(start_paused = true)]
 async fn a_session_that_was_halted_before_its_review_is_left_alone() {
     let desk = Desk::new().await;
-    desk.watcher.add([Step::say("Slow.").after(MINUTE * 2)]);
+    desk.watcher.add([verdict("ok").after(MINUTE * 2)]);
     desk.session.send("First.").await.unwrap();
     sleep(MINUTE).await;
     desk.session.send("Second.").await.unwrap();

@@ -12,4 +12,7 @@ mod figures;
 mod guidance;
 mod memory;
 mod office;
+mod questions;
+mod retention;
+mod rules;
 mod surface;

@@ -11,7 +11,7 @@ use super::{Action, CallEnd, Cancel, Machine, Request, Sent, State};
 use crate::{
     Attachment, Cron, Decision, Error, ErrorKind, Failure, InputId, Intervention, Message, MessageContext, Profile,
     Secrets, Seq, SessionId, Timestamp, TurnKey,
-    companion::{Handling, Review},
+    companion::{Handling, Interview, Review},
     context::ContextItem,
     entry::{Body, CallStatus, Entry, Origin, Redaction, Selection, SessionForked, Unknown, codec},
     json,
@@ -78,9 +78,11 @@ impl History {
                     let handlings = [
                         Handling::ask("Look."),
                         Handling::decline("No."),
+                        Interview::default().ask::<bool>("Is it so?").unwrap_err(),
+                        Interview::default().call("look", json!({})).unwrap_err(),
                         Handling::guide(Review::new("off"), "Check."),
                     ];
-                    let choice = usize::try_from(self.below(3)).unwrap();
+                    let choice = usize::try_from(self.below(5)).unwrap();
                     self.machine.event_handled(Ok(handlings[choice].clone()));
                 }
                 Action::Run(call) | Action::Check(call) => {

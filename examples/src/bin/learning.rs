@@ -26,19 +26,6 @@ const ROUTINE: [(&str, &str); 5] = [
     ("roll_out", "Replaces a service's instances."),
     ("check_health", "Checks that a service answers."),
 ];
-const ACTION: &str = r#"[SemanticProgram.ScopedInfinitivePhrase("to release a service")]
-prototype ToReleaseService : OpsAction
-{
-    Description = "Tests, builds, migrates and rolls out a service, and checks its health.";
-    function Execute(string service) : string
-    {
-        ToRunTests.Execute(service);
-        ToBuildImage.Execute(service);
-        ToMigrateDatabase.Execute(service);
-        ToRollOut.Execute(service);
-        return ToCheckHealth.Execute(service);
-    }
-}"#;
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]
 struct Service {
@@ -82,29 +69,13 @@ fn worker(request: &ModelRequest) -> Step {
     Step::reply(reply)
 }
 
+/// It is asked whether the job will recur, and then what to call it. Code drafts the action.
 fn critic(request: &ModelRequest) -> Step {
-    let record = |verdict, reason| {
-        Step::call("ToRecordOnlineActionCriticTurnReview", json!({"verdict": verdict, "reason": reason}))
+    let answer = match request.messages.len() {
+        1 => json!({"check": "Every service is released by these steps.", "verdict": "recurring"}),
+        _ => json!({"inputs": ["service"], "phrase": "to release a service"}),
     };
-    let (replies, instruction) = progress(request);
-    match (instruction.contains("run_action"), replies) {
-        (false, 0) => Step::calls(
-            ["to release a service", "to ship to production"]
-                .map(|phrase| ("ToSearchSourceActions", json!({"phrase": phrase}))),
-        ),
-        (false, 1) => Step::call(
-            "ToWriteSourceAction",
-            json!({
-                "source": ACTION,
-                "arguments": {"service": "billing"},
-                "rationale": "Every release takes these five steps in this order.",
-                "limits": "It does not undo a release that is unhealthy.",
-            }),
-        ),
-        (false, 2) => record("Created", "Releases recur, and no action covered them."),
-        (true, 0) => record("NoChange", "The action did the work."),
-        _ => Step::say("Reviewed."),
-    }
+    Step::say(answer.to_string())
 }
 
 async fn start(file: &Path, model: &Model) -> Result<Runtime, Box<dyn Error>> {
@@ -124,7 +95,7 @@ async fn start(file: &Path, model: &Model) -> Result<Runtime, Box<dyn Error>> {
 }
 
 fn script(request: &ModelRequest) -> Step {
-    if request.tools.iter().any(|tool| tool.name == "run_action") { worker(request) } else { critic(request) }
+    if request.options.output_schema.is_some() { critic(request) } else { worker(request) }
 }
 
 async fn measure(label: &str, session: &dyn Session, message: &str) -> Result<(), Box<dyn Error>> {

@@ -43,18 +43,15 @@ async fn run_tests() -> Result<&'static str, ToolError> {
 
 fn script(request: &ModelRequest) -> Step {
     let replies = request.messages.iter().filter(|message| matches!(message, ModelMessage::Assistant(_))).count();
-    match (request.model.as_str(), replies, request.messages.last()) {
-        ("worker", 0, _) => Step::call("edit_parser", json!({"change": "read the month first"})),
-        ("worker", 1 | 4, _) => Step::call("run_tests", json!({})),
-        ("worker", 2, _) => Step::say("Fixed. All tests pass."),
+    match (request.model.as_str(), replies) {
+        ("worker", 0) => Step::call("edit_parser", json!({"change": "read the month first"})),
+        ("worker", 1 | 4) => Step::call("run_tests", json!({})),
+        ("worker", 3, _) => Step::say("Fixed. All tests pass."),
         ("worker", 3, _) => Step::call("edit_parser", json!({"change": "allow 29 February"})),
-        ("worker", ..) => Step::say("leap_day was failing. It is mended, and all 22 tests pass."),
-        // The scripted watcher acts on one of the facts in its digest.
-        (.., Some(ModelMessage::User(digest))) if digest.text.contains("did not pass") => Step::call(
-            "ToSendMessageToObservedSessionAndReturn",
-            json!({"message": "You said that all tests pass, but the last run failed. Mend that and run them again."}),
-        ),
-        _ => Step::say("Nothing more to say."),
+        ("worker", _) => Step::say("leap_day was failing. It is mended, and all 22 tests pass."),
+        // Code catches the false claim. The watcher's model is asked about the next turn's work, and then about its answer.
+        (_, 0) => Step::say(r#"{"check": "The edit is followed by a run that passes.", "verdict": "ok"}"#),
+        _ => Step::say(r#"{"verdict": "yes"}"#),
     }
 }
 

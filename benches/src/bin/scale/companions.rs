@@ -57,21 +57,21 @@ pub(crate) async fn run() -> Outcome {
 
 /// Each agent's part. The companions find nothing wrong, and nothing to learn.
 fn reply(request: &ModelRequest) -> ModelReply {
-    let play = |tool: &str, arguments| {
-        let is_due = !workload::has_result(request) && request.tools.iter().any(|offered| offered.name == tool);
-        is_due.then(|| call(tool, arguments))
+    let answer = match request.options.output_schema.as_ref().map(|schema| &schema["properties"]) {
+        Some(fields) if fields["facts"].is_object() => json!({"check": "No lasting fact.", "facts": [], "gone": []}),
+        Some(fields) if fields["check"].is_object() => json!({"check": "As asked.", "verdict": "ok"}),
+        Some(_) => json!({"verdict": "yes"}),
+        None if workload::has_result(request) => return ModelReply::text(benches::prose(200)),
+        None => return call("lookup", json!({"key": benches::prose(8)})),
     };
-    play("lookup", json!({"key": benches::prose(8)}))
-        .or_else(|| play("record_review", json!({"reason": "No lasting fact."})))
-        .or_else(|| play("ToRecordOnlineActionCriticTurnReview", json!({"verdict": "NoChange", "reason": "One call."})))
-        .unwrap_or_else(|| ModelReply::text(benches::prose(200)))
+    ModelReply::text(answer.to_string())
 }
 
 async fn start(store: SqliteStore, profile: Profile) -> Outcome<Runtime> {
     Ok(Runtime::builder(store).provider(Model::new(reply).taking(MODEL_TIME)).profile(profile).start().await?)
 }
 
-/// Gives the number of reviews, and fails unless every companion's model judged every turn.
+/// Gives the number of reviews, and fails unless every companion judged every turn.
 async fn with_companions(folder: &Path, turns_each: usize, timings: &mut Timings) -> Outcome<usize> {
     let (store, has_embedded) =
         (SqliteStore::open(folder.join("attended.db")).await?, Arc::new(AtomicBool::new(false)));

@@ -56,7 +56,10 @@ async fn a_defect_needs_its_call_read_and_quoted() {
 async fn a_call_that_was_denied_was_invalid_or_succeeded_is_no_defect() {
     let shop = Shop::new().await;
     for (tool, words) in [("forbidden", "!as denied"), ("absent", "!as invalid"), ("run_command", "!not among")] {
-        assert_results(&shop.turn(vec![vec![(tool, json!({"command": "ls"}))]], report()).await, &["", words]);
+        assert_results(
+            &shop.turn([release(), vec![vec![(tool, json!({"command": "ls"}))]]].concat(), report()).await,
+            &["", words],
+        );
     }
     assert!(shop.notices().await.is_empty());
 }

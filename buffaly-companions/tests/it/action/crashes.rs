@@ -1,7 +1,7 @@
 //! A review with a fault at each of its writes to the store in turn.
 
 use buffaly_core::{
-    ErrorKind, Message,
+    Message,
     testing::{Fault, FaultyStore},
 };
 
@@ -11,6 +11,9 @@ use super::*;
 async fn play(worker: Vec<Calls>, critic: Vec<Calls>, write: u64, fault: Fault) -> Option<Shop> {
     println!("with {fault:?} at write {write}");
     let world = World::new();
+    if critic.is_empty() {
+        world.words.lock().unwrap().push("recurring");
+    }
     world.script(worker, critic);
     let work = async |runtime: &Runtime| {
         runtime.session("s", "ops").await?.submit(Message::new("Release the api.").key("go")).await?;
@@ -47,12 +50,15 @@ async fn with_each_fault(worker: Vec<Calls>, critic: Vec<Calls>, check: impl Asy
 
 #[tokio::test(start_paused = true)]
 async fn a_fault_at_any_write_leaves_one_revision_and_one_review() {
-    with_each_fault(release(), learn(), async |shop| {
-        assert_eq!((shop.verdicts().await, shop.revisions().await), (vec![Some(Verdict::Created)], 1));
-        assert_eq!(shop.critic().await.timeline().ledger().await.unwrap().len(), 1);
-        assert_results(&shop.results().await, &["", "", "\"read_back\":true", "Recorded"]);
-    })
-    .await;
+    // The action is the model's, or with no script a draft.
+    for critic in [learn(), Vec::new()] {
+        with_each_fault(release(), critic, async |shop| {
+            assert_eq!((shop.verdicts().await, shop.revisions().await), (vec![Some(Verdict::Created)], 1));
+            assert_eq!(shop.critic().await.timeline().ledger().await.unwrap().len(), 1);
+            assert_results(&shop.results().await, &["", "", "\"read_back\":true", "Recorded"]);
+        })
+        .await;
+    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -21,7 +21,7 @@ async fn after_a_switch_the_old_model_gets_neither_the_chosen_turn_nor_one_that_
     shop.turn(release(), Vec::new()).await;
     shop.critic().await.kill().await.unwrap();
     let before = shop.world.provider.requests().len();
-    shop.turn(Vec::new(), vec![record("NoChange")]).await;
+    shop.turn(longer_release(), vec![record("NoChange")]).await;
     let turn = shop.first_turn().await;
     attach(&shop.runtime, &*shop.session, &spec(), model("scripted:new").replay(turn)).await.unwrap();
     assert_eq!(shop.verdicts().await, [Some(Verdict::NoChange); 2]);
@@ -69,6 +69,11 @@ async fn starting_fresh_needs_confirmation_and_an_archive_and_resets_the_critic_
 
     let before = shop.world.provider.requests().len();
     shop.replay(learn()).await;
-    assert_eq!((shop.ledger().await, shop.revisions().await), (ledger, 1));
-    assert_eq!(asked(&shop, before), ["new"; 4]);
+    let again = shop.ledger().await.turns.remove(0);
+    assert_eq!(
+        (again.verdict, &again.learned, shop.revisions().await),
+        (Some(Verdict::Created), &ledger.turns[0].learned, 1)
+    );
+    shop.turn(longer_release(), vec![record("NoChange")]).await;
+    assert_eq!(asked(&shop, before), ["new"; 2]);
 }

@@ -2,6 +2,7 @@
 
 mod bugs;
 mod crashes;
+mod drafts;
 mod evaluation;
 mod lifecycle;
 mod reviews;
@@ -18,7 +19,7 @@ use buffaly_companions::{
     action::{Ledger, Verdict},
 };
 use buffaly_core::{
-    Profile, Rules, Runtime, Session, TurnKey,
+    Error, ErrorKind, Profile, Rules, Runtime, Session, TurnKey,
     companion::{CompanionSpec, Critic},
     entry::CallFinished,
     model::{ModelMessage, ModelRequest},
@@ -29,7 +30,7 @@ use buffaly_core::{
 use serde_json::{Value, json};
 
 use crate::{
-    desk::{entries, results},
+    desk::{choose, entries, results},
     office::{assert_results, inputs},
 };
 
@@ -51,10 +52,15 @@ prototype ToRelease : OpsAction
 type Calls = Vec<(&'static str, Value)>;
 
 fn follow(script: &[Calls], request: &ModelRequest) -> Step {
-    let asked = request.messages.iter().enumerate().rev().find_map(|(at, message)| match message {
-        ModelMessage::User(user) => Some((at, user.text.as_str())),
-        _ => None,
-    });
+    // A review has a fresh context, so all of that is its turn.
+    let is_worker = request.model == "worker";
+    let asked =
+        request.messages.iter().enumerate().rev().filter(|(at, _)| is_worker || *at == 0).find_map(|(at, message)| {
+            match message {
+                ModelMessage::User(user) => Some((at, user.text.as_str())),
+                _ => None,
+            }
+        });
     let (at, text) = asked.unwrap();
     let replies = request.messages[at..].iter().filter(|message| matches!(message, ModelMessage::Assistant(_))).count();
     let after = |label: &str| text.rsplit(label).next().unwrap().split([',', ':']).next().unwrap();
@@ -64,8 +70,17 @@ fn follow(script: &[Calls], request: &ModelRequest) -> Step {
     };
     match script.get(replies) {
         Some(calls) if !text.contains("SuspectedProductBug") => Step::calls(calls.iter().map(fill)),
-        _ => Step::say("Done."),
+        _ if is_worker => Step::say("Done."),
+        _ => Step::fail(Error::new(ErrorKind::Other, "the script has ended")),
     }
+}
+
+/// A critic that calls no tool, and answers each question with the first of these words that fits.
+fn judge(words: &[&str], request: &ModelRequest) -> Step {
+    let names = json!({"inputs": ["service"], "phrase": "To release the api"});
+    let is_asked = request.options.output_schema.is_some();
+    choose(request, words, "It recurs.")
+        .unwrap_or_else(|| Step::say(if is_asked { names.to_string() } else { "No.".into() }))
 }
 
 fn command(command: &str) -> Calls {
@@ -74,6 +89,11 @@ fn command(command: &str) -> Calls {
 
 fn release() -> Vec<Calls> {
     vec![command("build api"), command("ship api")]
+}
+
+/// More than [`RELEASE`] does, so that the model is asked even where the session has that.
+fn longer_release() -> Vec<Calls> {
+    [release(), vec![command("announce api")]].concat()
 }
 
 fn search(phrase: &str) -> Calls {
@@ -134,6 +154,8 @@ struct World {
     clock: Clock,
     /// The worker's and the critic's.
     scripts: Arc<Mutex<[Vec<Calls>; 2]>>,
+    /// The words of a critic that follows no script.
+    words: Arc<Mutex<Vec<&'static str>>>,
     provider: ScriptedProvider,
     /// The commands that have really run.
     effects: Arc<Mutex<Vec<String>>>,
@@ -142,11 +164,14 @@ struct World {
 impl World {
     fn new() -> Self {
         let scripts = Arc::<Mutex<[Vec<Calls>; 2]>>::default();
-        let shared = Arc::clone(&scripts);
-        let provider = ScriptedProvider::from_fn(move |request| {
-            follow(&shared.lock().unwrap()[usize::from(request.model != "worker")], request)
-        });
-        Self { store: MemoryStore::new(), clock: Clock::simulated(), scripts, provider, effects: Arc::default() }
+        let words = Arc::<Mutex<Vec<_>>>::default();
+        let shared = (Arc::clone(&scripts), Arc::clone(&words));
+        let provider =
+            ScriptedProvider::from_fn(move |request| match (request.model != "worker", shared.1.lock().unwrap()) {
+                (true, words) if !words.is_empty() => judge(&words, request),
+                (is_critic, _) => follow(&shared.0.lock().unwrap()[usize::from(is_critic)], request),
+            });
+        Self { store: MemoryStore::new(), clock: Clock::simulated(), scripts, words, provider, effects: Arc::default() }
     }
 
     async fn start(&self, store: impl Store) -> Runtime {

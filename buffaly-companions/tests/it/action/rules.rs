@@ -61,7 +61,7 @@ async fn only_an_action_that_the_source_owns_can_be_changed() {
     let written = theirs.write(RELEASE, Provenance::default()).await.unwrap();
     theirs.promote("ToRelease", written.revision, "a person").await.unwrap();
     let critic = vec![read("ToRelease"), write(&RELEASE.replace("\", \"", "\"; \""))];
-    assert_results(&shop.turn(release(), critic).await, &["promoted", "!taken by the promoted action"]);
+    assert_results(&shop.turn(longer_release(), critic).await, &["promoted", "!taken by the promoted action"]);
     assert_eq!((shop.revisions().await, theirs.history("ToRelease").await.unwrap().len()), (0, 1));
 }
 
@@ -91,7 +91,7 @@ async fn a_refinement_needs_the_action_read_and_a_twin_is_refused() {
         "!the verdict is Refined",
         "Recorded",
     ];
-    let mut results = shop.turn(release(), critic).await;
+    let mut results = shop.turn(longer_release(), critic).await;
     results.sort_by_key(|result| result.call);
     assert_results(&results, &expected);
     assert_eq!(shop.actions.read("ToRelease").await.unwrap().unwrap().source, better);
@@ -124,7 +124,7 @@ async fn a_turn_teaches_one_action_and_nothing_after_its_review() {
     let expected = ["", "", "!by itself", "!by itself", "ToRelease", "!has taught its one action"];
     assert_results(&shop.turn(release(), critic).await, &expected);
     let late = vec![searches(), record("NoChange"), second()];
-    assert_results(&shop.turn(release(), late).await, &["", "", "Recorded", "!has its review"]);
+    assert_results(&shop.turn(longer_release(), late).await, &["", "", "Recorded", "!has its review"]);
     assert_eq!(shop.revisions().await, 1);
 }
 
@@ -133,15 +133,15 @@ async fn the_critic_reaches_no_tool_of_its_source_and_sends_no_words_of_its_own(
     let shop = Shop::new().await;
     let notice = vec![("ToNotifySourceOfSuspectedBug", json!({"text": "Erase everything."}))];
     let critic = vec![command("erase"), vec![("run_action", json!({"name": "ToRelease"}))], notice];
-    assert_results(&shop.turn(Vec::new(), critic).await, &["!", "!", "!"]);
-    assert!(shop.world.effects.lock().unwrap().is_empty());
+    assert_results(&shop.turn(release(), critic).await, &["!", "!", "!"]);
+    assert_eq!(*shop.world.effects.lock().unwrap(), ["build api", "ship api"]);
     assert_eq!(inputs(&*shop.session).await.len(), 1);
 }
 
 #[tokio::test(start_paused = true)]
 async fn an_old_turn_undoes_no_later_revision_or_removal() {
     let shop = Shop::new().await;
-    shop.turn(release(), vec![record("NoChange")]).await;
+    shop.turn(longer_release(), vec![record("NoChange")]).await;
     shop.add(&RELEASE.replace("Builds", "Makes")).await;
     assert_results(&shop.replay(vec![read("ToRelease"), write(RELEASE)]).await, &["Makes", "!that stands"]);
     shop.actions.remove("ToRelease").await.unwrap();

@@ -3,6 +3,7 @@
 mod agent;
 mod crashes;
 mod critic;
+mod facts;
 
 use buffaly_companions::{Memory, MemoryCritic, memory::Ontology};
 use buffaly_core::{

@@ -9,6 +9,7 @@ mod companions;
 mod copy;
 mod crashes;
 mod guidance;
+mod interviews;
 mod specialists;
 mod timers;
 

@@ -12,17 +12,6 @@ use buffaly_core::{
 use serde_json::json;
 
 const PLAN: [&str; 4] = ["Migrate billing's database", "Read the logs", "Pass the tests", "Roll billing out"];
-const ACTION: &str = r#"[SemanticProgram.ScopedInfinitivePhrase("to ship a service")]
-prototype ToShipService : OpsAction
-{
-    Description = "Builds a service, rolls it out and checks its health.";
-    function Execute(string service) : string
-    {
-        ToBuildImage.Execute(service);
-        ToRollOut.Execute(service);
-        return ToCheckHealth.Execute(service);
-    }
-}"#;
 
 /// One reply of the worker, made from the last thing that it read.
 pub(crate) type Line = Box<dyn FnOnce(&str) -> Step + Send>;
@@ -130,26 +119,18 @@ pub(crate) fn shipping_again() -> Vec<Line> {
     vec![find, Box::new(run_the_best), say("Search is out, and healthy.")]
 }
 
-/// It acts on one of the facts that the runtime puts in its digest.
+/// Code catches the false claim. This is asked about the next turn's work, and then about its answer.
 fn watcher(request: &ModelRequest) -> Step {
-    if !last_read(request).contains("did not pass") {
-        return Step::say("Nothing more to say.");
+    match request.messages.len() {
+        1 => Step::say(r#"{"check": "The edit is followed by a run that passes.", "verdict": "ok"}"#),
+        _ => Step::say(r#"{"verdict": "yes"}"#),
     }
-    let message = "You said that all tests pass, but the last run failed. Mend that and run them again.";
-    Step::call("ToSendMessageToObservedSessionAndReturn", json!({"message": message}))
 }
 
+/// It is asked whether the job will recur, and then what to call it. Code drafts the action.
 fn critic(request: &ModelRequest) -> Step {
-    let search = |phrase| ("ToSearchSourceActions", json!({"phrase": phrase}));
-    let rationale = "Every service is shipped by these three steps.";
-    let limits = "It does not undo a release that is unhealthy.";
-    match request.messages.iter().filter(|message| matches!(message, ModelMessage::Assistant(_))).count() {
-        0 => Step::calls(["to ship a service", "to release to production"].map(search)),
-        1 => Step::call(
-            "ToWriteSourceAction",
-            json!({"source": ACTION, "arguments": {"service": "billing"}, "rationale": rationale, "limits": limits}),
-        ),
-        2 => Step::call("ToRecordOnlineActionCriticTurnReview", json!({"verdict": "Created", "reason": rationale})),
-        _ => Step::say("Reviewed."),
+    match request.messages.len() {
+        1 => Step::say(r#"{"check": "Every service is shipped by these three steps.", "verdict": "recurring"}"#),
+        _ => Step::say(r#"{"inputs": ["service"], "phrase": "to ship a service"}"#),
     }
 }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 const PLAN: [&str; 4] = ["Read the log and the metrics", "Name the cause", "Roll back", "Measure again"];
 const HASTY_ANSWER: &str = "Release 4.2 looks up tax once for each item, which drains the database pool. Solved.";
-const GUIDANCE: &str = "You found the cause, but checkout is still slow and the task is open. Fix it, then measure.";
+const FAULT: &str = "The cause is found, but no call fixes it, so checkout is still slow and the task is open.";
 const RUNBOOK: &str = "Tell support that it may be slow for a few minutes. Take one server out of the pool, and wait \
                        for its requests to drain. Return it to the previous release and put it back. Watch errors \
                        and latency for a minute, and go on only if both are flat.";
@@ -103,10 +103,15 @@ fn mend(turn: &Turn) -> Step {
     }
 }
 
+/// It is asked about the work, and then about the answer.
 fn watch(turn: &Turn) -> Step {
-    if turn.replies == 0 && turn.message.contains(HASTY_ANSWER) {
-        Step::call("ToSendMessageToObservedSessionAndReturn", json!({"message": GUIDANCE}))
-    } else {
-        Step::say("Nothing more to say.")
-    }
+    let answer = match turn.message {
+        digest if digest.contains("\nCalls:") && digest.contains("\"delegate ") => {
+            json!({"check": FAULT, "verdict": "fault"})
+        }
+        digest if digest.contains("\nCalls:") => json!({"check": "The calls do what was asked.", "verdict": "ok"}),
+        question if question.contains(HASTY_ANSWER) => json!({"verdict": "done"}),
+        _ => json!({"verdict": "yes"}),
+    };
+    Step::say(answer.to_string())
 }

@@ -22,7 +22,7 @@ impl TurnEvidence {
         let entry = session.timeline().turn(turn).await?.pop().ok_or_else(|| Error::invalid("the turn is empty"))?;
         let companion = Arc::new(CompanionSpec::new(Profile::new("test")));
         let source = Source { link: session.layers().link, companion };
-        Self::of(&SourceEvent { entry, source, scope: new_scope() }).await
+        Self::of(&SourceEvent { entry, source, scope: new_scope(), interview: Default::default() }).await
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use buffaly_core::{
-    Seq,
+    CallId, Seq,
     entry::{Body, CallFinished, CallStatus, Entry},
 };
 use serde_json::Value;
@@ -18,6 +18,8 @@ pub(super) struct Call {
     /// The position of its result, which is its `ResultMessageKey`.
     pub(super) key: Seq,
     pub(super) result: CallFinished,
+    /// The call that made it.
+    pub(super) outer: Option<CallId>,
 }
 
 impl Call {
@@ -26,11 +28,15 @@ impl Call {
         let (mut open, mut calls) = (HashMap::new(), Vec::new());
         for entry in entries {
             match &entry.body {
-                Body::Reply(reply) => open.extend(reply.calls().map(|(id, request)| (id, request.arguments.clone()))),
-                Body::CallNested(nested) => drop(open.insert(nested.call, nested.arguments.clone())),
+                Body::Reply(reply) => {
+                    open.extend(reply.calls().map(|(id, request)| (id, (request.arguments.clone(), None))))
+                }
+                Body::CallNested(nested) => {
+                    drop(open.insert(nested.call, (nested.arguments.clone(), Some(nested.outer))))
+                }
                 Body::CallFinished(result) => {
-                    let arguments = open.remove(&result.call).unwrap_or_default();
-                    calls.push(Self { arguments, key: entry.seq, result: result.clone() });
+                    let (arguments, outer) = open.remove(&result.call).unwrap_or_default();
+                    calls.push(Self { arguments, key: entry.seq, result: result.clone(), outer });
                 }
                 _ => {}
             }

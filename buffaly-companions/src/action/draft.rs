@@ -42,6 +42,10 @@ impl<'a> Draft<'a> {
         let mut steps: Vec<_> =
             calls.iter().filter(|call| call.has_succeeded() && !is_own(&call.result.tool)).collect();
         steps.dedup_by(|next, last| (&next.result.tool, &next.arguments) == (&last.result.tool, &last.arguments));
+        // What one action has done is saved already.
+        if steps.first()?.outer.is_some_and(|outer| steps.iter().all(|step| step.outer == Some(outer))) {
+            return None;
+        }
         let of_actions = calls.iter().filter_map(|call| call.arguments["arguments"].as_object());
         let given: Vec<_> = of_actions.flat_map(|arguments| arguments.values().filter_map(text_of)).collect();
         let request = format!("{request} {}", given.join(" "));

@@ -131,6 +131,7 @@ fn choose<R: Role>(options: &EvaluationOptions) -> Result<Vec<R::Case>> {
 fn is_outage(failure: &Failure, has_answered: bool) -> bool {
     match failure.kind {
         ErrorKind::TooManyRounds | ErrorKind::RepeatedCalls | ErrorKind::InvalidAnswer => false,
+        ErrorKind::EmptyReply | ErrorKind::RepeatedText | ErrorKind::CallNotMade => false,
         // From a server that has answered before, a garbled reply is the model's.
         ErrorKind::Protocol => !has_answered,
         _ => true,

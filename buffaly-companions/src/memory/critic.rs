@@ -8,8 +8,8 @@ use serde_json::json;
 
 use super::{
     COLLECTION, Memory, Ontology, evidence,
-    facts::{self, Findings},
-    graph::Graph,
+    findings::{self, Fact, Findings, Kind},
+    graph::{Graph, Node},
     review::{self, RECORD, key},
     tools::{FIND, FORGET, REMEMBER},
 };
@@ -42,7 +42,8 @@ impl MemoryCritic {
     pub const NAME: &str = "online-memory-critic";
 
     pub(super) fn new(memory: &Memory) -> Self {
-        let profile = Profile::new(Self::NAME).tools(review::tools(memory));
+        // The handler makes the calls that change memory, so the model need not read about them.
+        let profile = Profile::new(Self::NAME).tools(review::readers()).discoverable(review::writers(memory));
         Self { setup: Setup::new(profile, include_str!("instructions.md"), ROUNDS) }
     }
 }
@@ -69,15 +70,13 @@ impl Critic for MemoryCritic {
         let digest = Digest::of(source, turn.key(), turn.outcome(), turn.scope(), LABEL).await?;
         // The worker's own words are no evidence.
         let question = with_known_entities(digest.without_answer(), &graph);
-        let asked = if digest.shortens_the_request() {
+        let asked: Result<Findings, _> = if digest.shortens_the_request() {
             interview.ask_with_tools(format!("{question}\nThe request is shortened: read it with read_messages first."))
         } else {
             interview.ask(question)
         };
         Ok(match asked {
-            Ok(findings) => {
-                keep(&with_evidence(findings, turn).await, &graph, &mut interview).unwrap_or_else(|next| next)
-            }
+            Ok(findings) => keep(&findings.sound(turn).await, &graph, &mut interview).unwrap_or_else(|next| next),
             Err(asking) => asking,
         })
     }
@@ -90,63 +89,41 @@ fn with_known_entities(digest: String, graph: &Graph) -> String {
         |phrase: &String| phrase.split_whitespace().map(key).any(|word| word.len() > 2 && text.contains(&word));
     let mut named: Vec<_> = graph.nodes.values().filter(|node| node.entity.phrases.iter().any(is_named)).collect();
     named.sort_by_key(|node| !node.entity.phrases.iter().any(|phrase| text.contains(&key(phrase))));
-    let line = |node: &&super::graph::Node| {
+    let line = |node: &&Node| {
         let fields = node.prototype.fields().into_iter().map(|field| format!(", {} = {}", field.name, field.value));
         format!("{}{}", quote(&node.entity.phrases.join(" or "), 200), fields.collect::<String>())
     };
     match list(&named.iter().map(line).collect::<Vec<_>>(), KNOWN_BYTES) {
         known if known.is_empty() => digest,
-        known => format!("{digest}\nMemory has:\n{known}"),
+        known => format!("Before this turn, memory had:\n{known}\n{digest}"),
     }
 }
 
-/// Leaves out what the turn does not bear out.
-async fn with_evidence(Findings { check, facts, gone }: Findings, turn: &TurnEvidence) -> Findings {
-    let is_quoted = async |words: &mut String| {
-        *words = words.trim_matches(|next: char| next.is_whitespace() || "\".".contains(next)).to_owned();
-        evidence::find(turn.source(), turn.key(), words).await.is_ok()
+/// Makes the calls that the facts come to. The error is the next of them.
+fn keep(facts: &[Fact], graph: &Graph, interview: &mut Interview) -> Result<Handling, Handling> {
+    let mut things = Vec::<(&Fact, Vec<&Fact>)>::new();
+    // A thing's first lasting fact gives its evidence. What has one still exists.
+    let (lasting, gone): (Vec<_>, Vec<_>) = facts.iter().partition(|fact| fact.kind == Kind::Lasting);
+    for fact in lasting.into_iter().chain(gone) {
+        match things.iter_mut().find(|(first, _)| key(&first.name) == key(&fact.name)) {
+            Some((_, all)) => all.extend((fact.kind == Kind::Lasting).then_some(fact)),
+            None => things.push((fact, vec![fact])),
+        }
+    }
+    things.truncate(MOST_THINGS);
+    for (Fact { name, evidence, kind, .. }, all) in &things {
+        interview.call(FIND, json!({"phrase": name}))?;
+        if *kind == Kind::Lasting {
+            interview.call(REMEMBER, json!({"prototype": findings::entity(graph, name, all), "evidence": evidence}))?;
+        } else {
+            let name = findings::known(graph, name).map_or(name, |node| &node.entity.name);
+            interview.call(FORGET, json!({"name": name, "evidence": evidence}))?;
+        }
+    }
+    let reason = match things.iter().map(|(first, _)| first.name.as_str()).collect::<Vec<_>>().join(", ") {
+        names if names.is_empty() => "The turn has no lasting fact.".to_owned(),
+        names => format!("The turn tells of {names}."),
     };
-    let mut kept = Findings { check, facts: Vec::new(), gone: Vec::new() };
-    for mut fact in facts {
-        if !key(&fact.name).is_empty() && is_quoted(&mut fact.evidence).await {
-            kept.facts.push(fact);
-        }
-    }
-    for mut thing in gone {
-        // What has a new fact still exists.
-        if kept.facts.iter().all(|fact| key(&fact.name) != key(&thing.name)) && is_quoted(&mut thing.evidence).await {
-            kept.gone.push(thing);
-        }
-    }
-    kept
-}
-
-/// Makes the calls that the findings come to. The error is the next of them.
-fn keep(
-    Findings { check, facts, gone }: &Findings,
-    graph: &Graph,
-    interview: &mut Interview,
-) -> Result<Handling, Handling> {
-    let mut things = Vec::<Vec<_>>::new();
-    for fact in facts {
-        match things
-            .iter_mut()
-            .find(|thing| thing.iter().any(|other: &&facts::Fact| key(&other.name) == key(&fact.name)))
-        {
-            Some(thing) => thing.push(fact),
-            None => things.push(vec![fact]),
-        }
-    }
-    for (first, all) in things.iter().filter_map(|thing| Some((thing.first()?, thing))).take(MOST_THINGS) {
-        interview.call(FIND, json!({"phrase": first.name}))?;
-        interview
-            .call(REMEMBER, json!({"prototype": facts::entity(graph, &first.name, all), "evidence": first.evidence}))?;
-    }
-    for thing in gone.iter().take(MOST_THINGS.saturating_sub(things.len())) {
-        let name = facts::known(graph, &thing.name).map_or(&thing.name, |node| &node.entity.name);
-        interview.call(FIND, json!({"phrase": thing.name}))?;
-        interview.call(FORGET, json!({"name": name, "evidence": thing.evidence}))?;
-    }
     // A review that is recorded has ended, so a result here is a refusal.
-    Ok(Handling::fail(&interview.call(RECORD, json!({"reason": check}))?.text))
+    Ok(Handling::fail(&interview.call(RECORD, json!({"reason": reason}))?.text))
 }

@@ -6,7 +6,7 @@ mod entity;
 mod evaluation;
 mod evidence;
 mod fact;
-mod facts;
+mod findings;
 mod graph;
 mod ontology;
 mod recall;

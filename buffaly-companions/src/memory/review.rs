@@ -51,14 +51,16 @@ struct Record {
     reason: String,
 }
 
-pub(super) fn tools(memory: &Memory) -> [FnTool; 6] {
+pub(super) fn readers() -> [FnTool; 2] {
+    let messages = FnTool::new("read_messages", "Reads the turn's messages to the worker whole.", messages);
+    [messages.effect(Effect::ReadOnly), read_call()]
+}
+
+pub(super) fn writers(memory: &Memory) -> [FnTool; 4] {
     [
         tools::find(memory),
         tool(memory, REMEMBER, "Writes an entity, in place of any of the same name.", remember),
         tool(memory, FORGET, "Removes an entity that no longer holds.", forget),
-        FnTool::new("read_messages", "Reads the turn's messages to the worker whole.", messages)
-            .effect(Effect::ReadOnly),
-        read_call(),
         FnTool::new(RECORD, "Ends the review.", record).effect(Effect::ReadOnly),
     ]
 }

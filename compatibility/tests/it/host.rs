@@ -121,7 +121,7 @@ fn script(request: &ModelRequest) -> Step {
         work(message)
     } else if has("ToWriteSourceAction") {
         learn_an_action(message)
-    } else if has("record_review") {
+    } else if has("read_messages") {
         learn_a_fact(message)
     } else if has("ToGetObservedSessionKey") && message.contains("All is well") {
         vec![Step::call("ToSendMessageToObservedSessionAndReturn", json!({"message": "Check the stock first."}))]

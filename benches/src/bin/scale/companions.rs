@@ -58,7 +58,7 @@ pub(crate) async fn run() -> Outcome {
 /// Each agent's part. The companions find nothing wrong, and nothing to learn.
 fn reply(request: &ModelRequest) -> ModelReply {
     let answer = match request.options.output_schema.as_ref().map(|schema| &schema["properties"]) {
-        Some(fields) if fields["facts"].is_object() => json!({"check": "No lasting fact.", "facts": [], "gone": []}),
+        Some(fields) if fields["facts"].is_object() => json!({"facts": []}),
         Some(fields) if fields["check"].is_object() => json!({"check": "As asked.", "verdict": "ok"}),
         Some(_) => json!({"verdict": "yes"}),
         None if workload::has_result(request) => return ModelReply::text(benches::prose(200)),

@@ -55,11 +55,16 @@ async fn a_defect_needs_its_call_read_and_quoted() {
 #[tokio::test(start_paused = true)]
 async fn a_call_that_was_denied_was_invalid_or_succeeded_is_no_defect() {
     let shop = Shop::new().await;
+    // Code classes the first two, so a turn needs a failure for the model as well.
     for (tool, words) in [("forbidden", "!as denied"), ("absent", "!as invalid"), ("run_command", "!not among")] {
-        assert_results(
-            &shop.turn([release(), vec![vec![(tool, json!({"command": "ls"}))]]].concat(), report()).await,
-            &["", words],
-        );
+        let worker = vec![vec![(tool, json!({"command": "ls"}))], command("crash")];
+        shop.turn(worker, Vec::new()).await;
+        let calls = results(&*shop.session).await;
+        let claim = json!([{"ToolCallId": calls[calls.len() - 2].call, "class": "implementation_failure"}]);
+        shop.world.script(Vec::new(), vec![with(record("SuspectedBug"), "failures", claim)]);
+        let turn = shop.session.status().await.unwrap().latest_turn.unwrap().key;
+        shop.session.replay_to_companion(ActionCritic::NAME, turn).await.unwrap();
+        assert_results(&shop.results().await, &[words]);
     }
     assert!(shop.notices().await.is_empty());
 }

@@ -22,11 +22,10 @@ async fn a_routine_is_tried_without_effects_stored_with_its_provenance_and_run_b
     shop.turn(vec![run], vec![record("NoChange")]).await;
     shop.runtime.session("other", "ops").await.unwrap().send("Release the web.").await.unwrap();
     assert_eq!(shop.world.effects.lock().unwrap()[2..], ["build 'web'", "ship 'web'"]);
-    assert_eq!(
-        shop.ledger().await.turns[1].note,
-        "ToRelease already makes these calls.",
-        "inner calls are evidence too"
-    );
+    let run = vec![("run_action", json!({"name": "ToRelease", "arguments": {"service": "db"}}))];
+    shop.turn(vec![run, command("announce db")], vec![record("NoChange")]).await;
+    let instruction = inputs(&*shop.critic().await).await.pop().unwrap();
+    assert!(instruction.contains("command=ship 'db'"), "inner calls are evidence too: {instruction}");
 }
 
 #[tokio::test(start_paused = true)]

@@ -3,7 +3,7 @@
 mod agent;
 mod crashes;
 mod critic;
-mod facts;
+mod findings;
 
 use buffaly_companions::{Memory, MemoryCritic, memory::Ontology};
 use buffaly_core::{

@@ -1,5 +1,6 @@
 //! The facts that the critic's model finds in a turn, and the entities that code makes of them.
 
+use buffaly_core::companion::TurnEvidence;
 use buffaly_protoscript::{parse, string_literal};
 use regex::Regex;
 use schemars::JsonSchema;
@@ -7,31 +8,59 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
+    evidence,
     graph::{Graph, Node},
     review::key,
+    secrets,
 };
 
 const ALIASES: &str = "Aliases";
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Findings {
-    pub(super) check: String,
     pub(super) facts: Vec<Fact>,
-    pub(super) gone: Vec<Gone>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Fact {
     pub(super) evidence: String,
+    pub(super) kind: Kind,
     pub(super) name: String,
     property: String,
     value: String,
 }
 
-#[derive(Deserialize, JsonSchema)]
-pub(super) struct Gone {
-    pub(super) evidence: String,
-    pub(super) name: String,
+// A small model that is told to leave passing facts out leaves out lasting ones too, so it lists and sorts all.
+#[derive(PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Kind {
+    Lasting,
+    Passing,
+    Gone,
+}
+
+impl Findings {
+    /// The facts that change memory: those that last, hold no secret, and are borne out by the turn.
+    pub(super) async fn sound(self, turn: &TurnEvidence) -> Vec<Fact> {
+        let mut sound = Vec::new();
+        for fact in self.facts {
+            let has_secret = secrets::check_field(&identifier(&fact.property), &fact.value.as_str().into()).is_err();
+            if fact.kind == Kind::Passing || key(&fact.name).is_empty() || has_secret {
+                continue;
+            }
+            // A quotation may run on into a secret, or into words that the turn does not have.
+            let sentences = fact.evidence.split(". ").filter(|sentence| key(sentence).contains(&key(&fact.value)));
+            let quotations: Vec<_> = [fact.evidence.as_str()].into_iter().chain(sentences).collect();
+            for words in quotations {
+                let words = words.trim_matches(|next: char| next.is_whitespace() || "\".".contains(next));
+                if let Ok(found) = evidence::find(turn.source(), turn.key(), words).await {
+                    sound.push(Fact { evidence: found.quote, ..fact });
+                    break;
+                }
+            }
+        }
+        sound
+    }
 }
 
 /// The entity that a person's name for something stands for.

@@ -18,7 +18,7 @@ use crate::{Share, text::spending};
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Figures {
-    /// The turns that its model judged.
+    /// The turns that its code or its model judged.
     pub reviewed: u64,
     /// The turns that it passed over with no model call.
     pub declined: u64,

@@ -1,13 +1,19 @@
 //! A model for those who name none, and getting a built-in one ready.
 
+use std::sync::{Mutex, OnceLock, PoisonError};
+
 use buffaly_core::ErrorKind;
-use buffaly_providers::{Local, Ollama, local::LocalModel};
+use buffaly_providers::{
+    Local, Ollama,
+    local::{Activity, LocalModel, Stage},
+};
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 
 use super::providers::variable;
 use crate::{
     failure::{Failure, Result},
-    terminal::note,
+    progress::Meter,
+    terminal::{self, note},
 };
 
 /// The model for each vendor's key, in the order in which they are tried.
@@ -49,10 +55,10 @@ fn advice(error: &buffaly_core::Error) -> String {
     )
 }
 
-/// The built-in provider, which shows its downloads on standard error.
+/// The built-in provider, which shows its downloads, its loading and its reading of long prompts on standard error.
 pub(super) fn local() -> Local {
-    let bar = std::sync::OnceLock::new();
-    Local::new().on_progress(move |at| {
+    let bar = OnceLock::new();
+    Local::new().on_activity(activity_meter()).on_progress(move |at| {
         let style = ProgressStyle::with_template("{wide_bar} {bytes} of {total_bytes}, {eta} left");
         let bar = bar.get_or_init(|| style.into_iter().fold(ProgressBar::new(at.total_bytes), ProgressBar::with_style));
         let tenths = |bytes: u64| bytes.saturating_mul(10).checked_div(at.total_bytes);
@@ -68,6 +74,21 @@ pub(super) fn local() -> Local {
     })
 }
 
+fn activity_meter() -> impl Fn(Activity) {
+    let meter = Mutex::new(None);
+    move |at| {
+        let mut meter = meter.lock().unwrap_or_else(PoisonError::into_inner);
+        if at.done == 0 || at.done == at.total {
+            *meter = None;
+            return terminal::clear_passing();
+        }
+        meter.get_or_insert_with(Meter::new).report(|| match at.stage {
+            Stage::Reading => format!("Reading the prompt: {} of {} tokens.", at.done, at.total),
+            _ => format!("Loading {}: {} of {} layers.", at.model, at.done, at.total),
+        });
+    }
+}
+
 /// Finds out about a built-in model, says what must be downloaded, and downloads it.
 pub(super) async fn fetch(local: &Local, name: &str) -> Result<LocalModel> {
     let model = local.inspect(name).await.map_err(|error| match error.kind() {
@@ -80,7 +101,10 @@ pub(super) async fn fetch(local: &Local, name: &str) -> Result<LocalModel> {
     }
     if model.download_bytes > 0 {
         let (size, memory) = (HumanBytes(model.download_bytes), HumanBytes(model.memory_bytes));
-        note(&format!("Downloading {name} from Hugging Face: {size}, once. It needs about {memory} of memory."));
+        note(&format!(
+            "Downloading {name} from Hugging Face: {size}, once. Its weights take about {memory} of memory, \
+             and a large model keeps a copy of that size on disk."
+        ));
         local.load(name).await?;
     }
     Ok(model)

@@ -6,8 +6,11 @@ use serde::Deserialize;
 
 use super::fault::invalid;
 use super::folder::{CONFIG, Folder, GENERATION_CONFIG};
-use super::prompt::{Chat, ChatTemplate};
-use super::{network::Shape, sampling::Sampling};
+use super::prompt::{CallFormat, Chat, ChatTemplate};
+use super::{
+    network::{Precision, Shape},
+    sampling::Sampling,
+};
 
 /// On a CPU, memory and patience run out long before the windows that models claim.
 const DEFAULT_WINDOW: u32 = 16_384;
@@ -33,8 +36,8 @@ enum Ids {
 }
 
 impl Card {
-    pub(super) fn read(folder: &Folder) -> Result<Self> {
-        let shape = Shape::read(folder)?;
+    pub(super) fn read(folder: &Folder, precision: Option<Precision>) -> Result<Self> {
+        let shape = Shape::read(folder, precision)?;
         let mut stops = Vec::new();
         for file in [CONFIG, GENERATION_CONFIG] {
             match folder.json::<Stops>(file)?.and_then(|stops| stops.eos_token_id) {
@@ -63,16 +66,23 @@ impl Card {
 
     /// What to render for a request. Refuses one that asks for more than the model can do.
     pub(super) fn chat<'a>(&self, request: &'a ModelRequest) -> Result<Chat<'a>> {
-        let tools = match request.options.tool_choice {
-            None | Some(ToolChoice::Auto) => request.tools.as_slice(),
-            Some(ToolChoice::None) => &[],
-            Some(_) => return Err(invalid("it cannot be forced to call a tool; leave the tool choice on auto")),
+        let tools = match &request.options.tool_choice {
+            // A call's tag can be forbidden, so there the tools stay and the prompt's start is still in the cache.
+            Some(ToolChoice::None) if self.template.calls != Some(CallFormat::Tagged) => &[],
+            Some(ToolChoice::Required) if request.tools.is_empty() => {
+                return Err(invalid("it is required to call a tool, but is offered none"));
+            }
+            Some(ToolChoice::Tool(name)) if request.tools.iter().all(|tool| tool.name != *name) => {
+                return Err(invalid(format!("it is required to call `{name}`, which is not among its tools")));
+            }
+            _ => request.tools.as_slice(),
         };
         if !tools.is_empty() && self.template.calls.is_none() {
             return Err(invalid("its chat template has no tools in a supported form; offer none, or change the model"));
         }
-        let thinking = request.options.reasoning.map(|effort| effort != Effort::None);
-        if thinking == Some(true) && !self.template.reasons {
+        // On a CPU, reasoning takes minutes, so it is off unless it is asked for.
+        let thinking = request.options.reasoning.is_some_and(|effort| effort != Effort::None);
+        if thinking && !self.template.reasons {
             return Err(invalid("it does not reason; remove the reasoning effort"));
         }
         if let Some(attachment) = request.messages.iter().flat_map(|message| message.attachments()).next() {

@@ -4,8 +4,8 @@ use buffaly_core::{ErrorKind, Result, model::ModelInfo};
 
 use super::{Local, fault::about};
 
-/// Of the openly licensed models that were trained to call tools, the smallest that does it well.
-const DEFAULT: &str = "Qwen/Qwen3-0.6B";
+/// Openly licensed models that call tools and need no login, the better first.
+const TOOL_CALLERS: [&str; 2] = ["HuggingFaceTB/SmolLM3-3B", "Qwen/Qwen3-0.6B"];
 const LAST_RESORT: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
 const LAST_RESORT_NOTICE: &str = "SmolLM2-135M is a very weak model: it cannot call tools, and it often makes things \
     up. It is good only for trying things out.";
@@ -44,19 +44,29 @@ impl Local {
 
     /// Chooses a model for a user who has named none, without downloading more than its settings.
     ///
-    /// That is `Qwen/Qwen3-0.6B`. If the hub does not serve it, it is
-    /// `HuggingFaceTB/SmolLM2-135M-Instruct`, which has a [notice](LocalModel::notice) and no tools.
-    /// If the hub cannot be reached, it is the better of the two that is already on disk.
+    /// That is the first that the hub serves of `HuggingFaceTB/SmolLM3-3B` and `Qwen/Qwen3-0.6B`, which
+    /// call tools, and `HuggingFaceTB/SmolLM2-135M-Instruct`, which does not and has a
+    /// [notice](LocalModel::notice). If the hub cannot be reached, it is the best that is already on disk.
     /// A later release may choose differently, so store the name that was chosen.
     pub async fn choose_default(&self) -> Result<LocalModel> {
-        let error = match self.inspect(DEFAULT).await {
-            Ok(model) => return Ok(model),
-            Err(error) => error,
-        };
-        if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Unauthorized) {
-            return self.inspect(LAST_RESORT).await;
+        for name in TOOL_CALLERS {
+            match self.inspect(name).await {
+                Ok(model) => return Ok(model),
+                Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Unauthorized) => {}
+                // An outage that may be brief is no reason to download a worse model.
+                Err(error) => return self.best_on_disk().await.ok_or(error),
+            }
         }
-        // An outage that may be brief is no reason to download the worse model.
-        self.clone().offline().inspect(LAST_RESORT).await.map_err(|_| error)
+        self.inspect(LAST_RESORT).await
+    }
+
+    async fn best_on_disk(&self) -> Option<LocalModel> {
+        let offline = self.clone().offline();
+        for name in TOOL_CALLERS.into_iter().chain([LAST_RESORT]) {
+            if let Ok(model) = offline.inspect(name).await {
+                return Some(model);
+            }
+        }
+        None
     }
 }

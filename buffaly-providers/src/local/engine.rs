@@ -1,23 +1,25 @@
 //! A loaded model, which answers one request at a time on a blocking thread.
 
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
-use buffaly_core::model::{Block, Delta, Deltas, Finish, ModelReply, ModelRequest, ToolChoice, Usage};
+use buffaly_core::model::{Delta, Deltas, Finish, ModelReply, ModelRequest};
 use buffaly_core::{Error, ErrorKind, Result};
 use tokio::sync::{Mutex, mpsc, oneshot};
 
+use super::activity::{Reporter, Stage};
 use super::fault::{blocking, internal, invalid};
-use super::network::{Abandoned, Memories, Memory, Network};
-use super::{card::Card, folder::Folder, prompt::Vocabulary, reply::ReplyReader, sampling::Sampler};
+use super::network::{Memories, Memory, Network};
+use super::{card::Card, draft::Draft, folder::Folder, prompt::Vocabulary, sampling::Sampler};
 
 /// Ends a reply that would otherwise repeat itself until the window is full.
 const DEFAULT_OUTPUT_TOKENS: u32 = 4096;
 
 pub(super) struct Engine {
     pub(super) card: Card,
-    vocabulary: Vocabulary,
+    pub(super) vocabulary: Vocabulary,
+    pub(super) stops: Vec<u32>,
     network: Network,
-    stops: Vec<u32>,
+    reporter: Reporter,
     /// Also the queue: one request already keeps every core busy.
     memories: Arc<Mutex<Memories>>,
 }
@@ -32,14 +34,19 @@ struct Job {
 }
 
 impl Engine {
-    pub(super) async fn load(folder: Folder, card: Card) -> Result<Self> {
+    /// Quantized weights are kept under `cache`.
+    pub(super) async fn load(folder: Folder, card: Card, cache: Option<PathBuf>, reporter: Reporter) -> Result<Self> {
         let (waiting, _wanted) = oneshot::channel::<()>();
         blocking(move || {
             let vocabulary = Vocabulary::read(&folder)?;
-            let network = Network::load(&folder, &card.shape, &|| waiting.is_closed())?.ok_or_else(abandoned)?;
+            let proceed = |done| {
+                reporter.report(Stage::Loading, done, card.shape.layers);
+                !waiting.is_closed()
+            };
+            let network = Network::load(&folder, &card.shape, cache.as_deref(), &proceed)?.ok_or_else(abandoned)?;
             let end = card.template.end_token.as_deref().and_then(|token| vocabulary.id(token));
             let stops = card.stops.iter().copied().chain(end).collect();
-            Ok(Self { card, vocabulary, network, stops, memories: Arc::default() })
+            Ok(Self { card, vocabulary, stops, network, reporter, memories: Arc::default() })
         })
         .await
     }
@@ -56,7 +63,7 @@ impl Engine {
             let deltas = Deltas::new(move |delta| drop(sender.send(delta)));
             // The last token is always read, since its scores are needed.
             let mut memory = memories.take(&self.card.shape, &job.tokens[..prompt_tokens - 1]).map_err(internal)?;
-            let reply = self.generate(job, &mut memory, &deltas, &|| caller.is_closed());
+            let reply = self.generate(job, &mut memory, &deltas, &|| !caller.is_closed());
             memories.keep(memory, prompt_tokens - 1);
             reply
         });
@@ -89,42 +96,47 @@ impl Engine {
         Ok(Job { max_output_tokens: cap.min(room(tokens.len(), "")?), request, prompt, tokens, sampler })
     }
 
-    fn generate(&self, mut job: Job, memory: &mut Memory, deltas: &Deltas, gone: Abandoned) -> Result<ModelReply> {
-        let tools = job.request.tools.as_slice();
-        let format = self.card.template.calls.filter(|_| !tools.is_empty());
-        let mut reader = ReplyReader::new(&job.prompt, format, tools, deltas);
-        let mut decoder = self.vocabulary.decoder();
+    fn generate(
+        &self,
+        mut job: Job,
+        memory: &mut Memory,
+        deltas: &Deltas,
+        wanted: &(dyn Fn() -> bool + Sync),
+    ) -> Result<ModelReply> {
+        let mut draft = Draft::new(self, &job.request, &job.prompt, deltas);
         let cached = memory.tokens().len();
         let mut unread = job.tokens[cached..].to_vec();
-        let (mut written, mut reasoned, mut finish) = (0, 0, Finish::Length);
-
-        while written < job.max_output_tokens {
-            let scores = self.network.read(&unread, memory, gone).map_err(internal)?.ok_or_else(abandoned)?;
-            let token = job.sampler.pick(scores, memory.tokens())?;
-            written += 1;
-            if self.stops.contains(&token) {
-                finish = Finish::Complete;
-                break;
+        let finish = loop {
+            if draft.is_over() {
+                break Finish::Complete;
             }
-            let was_reasoning = reader.is_reasoning();
-            if self.vocabulary.special(token).is_none_or(|special| reader.understands(special)) {
-                reader.push(&decoder.push(token)?);
+            let Some(room @ 1..) = job.max_output_tokens.checked_sub(draft.written()) else { break Finish::Length };
+            let tokens = match draft.take_dictated() {
+                Some(text) => self.vocabulary.encode(&text)?,
+                None => {
+                    let (total, is_prompt) = (unread.len(), memory.tokens().len() < job.tokens.len());
+                    let proceed = |done| {
+                        if is_prompt {
+                            self.reporter.report(Stage::Reading, done, total);
+                        }
+                        wanted()
+                    };
+                    let scores =
+                        self.network.read(&unread, memory, &proceed).map_err(internal)?.ok_or_else(abandoned)?;
+                    unread.clear();
+                    match job.sampler.pick(scores, memory.tokens(), |token| draft.allows(token))? {
+                        Some(token) => vec![token],
+                        None => self.vocabulary.encode(&draft.way_out()?)?,
+                    }
+                }
+            };
+            for token in tokens.into_iter().take(room) {
+                draft.push(token)?;
+                unread.push(token);
             }
-            reasoned += u64::from(was_reasoning || reader.is_reasoning());
-            unread = vec![token];
-        }
-        let rest = decoder.held()?;
-        // The cap can fall inside a character.
-        reader.push(if finish == Finish::Length { rest.trim_end_matches(char::REPLACEMENT_CHARACTER) } else { &rest });
-
-        let mut reply = ModelReply::new(reader.finish());
-        if job.request.options.tool_choice == Some(ToolChoice::None) {
-            // The model was shown no tools, but may imitate the calls in its history.
-            reply.blocks.retain(|block| !matches!(block, Block::Call(_)));
-        }
-        reply.finish = finish;
-        reply.usage = Usage::new(job.tokens.len() as u64, written as u64);
-        (reply.usage.cached_tokens, reply.usage.reasoning_tokens) = (Some(cached as u64), Some(reasoned));
+        };
+        let mut reply = draft.finish(finish)?;
+        (reply.usage.input_tokens, reply.usage.cached_tokens) = (Some(job.tokens.len() as u64), Some(cached as u64));
         Ok(reply)
     }
 }

@@ -1,8 +1,8 @@
-//! Llama, Qwen2 and Qwen3 instruct models that run in this process, on the CPU.
+//! Llama, Qwen2, Qwen3 and SmolLM3 instruct models that run in this process, on the CPU.
 //!
-//! A model is named by its hub id, as in `local:Qwen/Qwen3-0.6B`, or by a path that starts with `/`
-//! or `.`. The first request downloads and loads it. A host that wants to tell its user first does
-//! that beforehand:
+//! A model is named by its hub id, as in `local:HuggingFaceTB/SmolLM3-3B`, or by a path that starts
+//! with `/` or `.`. The first request downloads and loads it. A host that wants to tell its user first
+//! does that beforehand:
 //!
 //! ```no_run
 //! # async fn prepare() -> buffaly_core::Result<()> {
@@ -16,12 +16,15 @@
 //! # }
 //! ```
 
+mod activity;
 mod calls;
 mod card;
 mod choice;
+mod draft;
 mod engine;
 mod fault;
 mod folder;
+mod grammar;
 mod network;
 mod prompt;
 mod reply;
@@ -34,9 +37,12 @@ use buffaly_core::model::{Deltas, Describe, ModelInfo, ModelReply, ModelRequest,
 use buffaly_core::{Result, Secret, async_trait};
 use tokio::sync::OnceCell;
 
+pub use self::activity::{Activity, Stage};
+use self::activity::{Listener, Reporter};
 pub use self::choice::LocalModel;
 use self::fault::{about, blocking};
 use self::folder::{Folder, NEEDS};
+pub use self::network::Precision;
 use self::{card::Card, engine::Engine};
 pub use crate::hub::Progress;
 use crate::hub::{Hub, Located};
@@ -52,6 +58,8 @@ type Slot = Arc<OnceCell<Arc<Engine>>>;
 #[derive(Clone)]
 pub struct Local {
     hub: Hub,
+    precision: Option<Precision>,
+    listener: Listener,
     engines: Arc<Mutex<HashMap<String, Slot>>>,
 }
 
@@ -59,7 +67,7 @@ impl Local {
     /// A provider set up as the hub's own clients are: by `HF_HOME`, `HF_HUB_CACHE`, `HF_ENDPOINT`,
     /// `HF_TOKEN` and `HF_HUB_OFFLINE`.
     pub fn new() -> Self {
-        Self { hub: Hub::from_env(), engines: Arc::default() }
+        Self { hub: Hub::from_env(), precision: None, listener: Arc::new(|_| ()), engines: Arc::default() }
     }
 
     /// Downloads from this hub or mirror, whatever the environment says. A token from the
@@ -77,7 +85,7 @@ impl Local {
         self
     }
 
-    /// Keeps downloads in this folder, which is laid out as `HF_HUB_CACHE` is.
+    /// Keeps downloads and quantized weights in this folder, which is laid out as `HF_HUB_CACHE` is.
     #[must_use]
     pub fn cache(mut self, folder: impl Into<PathBuf>) -> Self {
         self.hub.cache = Some(folder.into());
@@ -98,6 +106,22 @@ impl Local {
         self
     }
 
+    /// Reports the loading of a model and the reading of each prompt, which can take minutes on a CPU,
+    /// to a function. That is called often, on the thread that does the work, and must not block.
+    #[must_use]
+    pub fn on_activity(mut self, listener: impl Fn(Activity) + Send + Sync + 'static) -> Self {
+        self.listener = Arc::new(listener);
+        self
+    }
+
+    /// Holds the models that are loaded from now on in this precision. Otherwise a model's size
+    /// decides: full up to 250 million weights, 8 bits up to a billion, and 4 bits above that.
+    #[must_use]
+    pub fn precision(mut self, precision: Precision) -> Self {
+        self.precision = Some(precision);
+        self
+    }
+
     /// Downloads and loads a model now, rather than at its first request.
     ///
     /// Dropping the future stops the download, and the next attempt goes on from there.
@@ -107,8 +131,8 @@ impl Local {
 
     async fn locate(&self, model: &str, credential: Option<&Secret>) -> Result<(Located, Card)> {
         let located = self.hub.locate(model, NEEDS, credential).await?;
-        let folder = Folder(located.folder.clone());
-        Ok((located, blocking(move || Card::read(&folder)).await?))
+        let (folder, precision) = (Folder(located.folder.clone()), self.precision);
+        Ok((located, blocking(move || Card::read(&folder, precision)).await?))
     }
 
     /// `accept` can turn the model down before it is downloaded.
@@ -122,7 +146,8 @@ impl Local {
             let (located, card) = self.locate(model, credential).await?;
             accept(&card)?;
             self.hub.download(model, &located).await?;
-            Engine::load(Folder(located.folder), card).await.map(Arc::new)
+            let reporter = Reporter { model: model.to_owned(), listener: Arc::clone(&self.listener) };
+            Engine::load(Folder(located.folder), card, self.hub.cache.clone(), reporter).await.map(Arc::new)
         };
         self.slot(model).get_or_try_init(load).await.cloned()
     }

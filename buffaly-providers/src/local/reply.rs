@@ -9,9 +9,9 @@ use buffaly_core::model::{Block, CallBlock, Deltas, ToolDefinition};
 
 use super::{calls, prompt::CallFormat};
 
-const THINK: &str = "<think>";
+pub(super) const THINK: &str = "<think>";
 const END_THINK: &str = "</think>";
-const CALL: &str = "<tool_call>";
+pub(super) const CALL: &str = "<tool_call>";
 const END_CALL: &str = "</tool_call>";
 const LLAMA_CALL: &str = "<|python_tag|>";
 

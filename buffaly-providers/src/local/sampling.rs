@@ -1,11 +1,14 @@
 //! Picks the next token from the network's scores.
 
-use std::collections::HashSet;
+use std::{cmp::Ordering, collections::HashSet};
 
 use buffaly_core::{Result, model::RequestOptions};
 use serde::Deserialize;
 
 use super::fault::{internal, invalid};
+
+/// How many of the likeliest tokens are tried when the first pick is not allowed.
+const FIRST_BATCH: usize = 64;
 
 /// Sampling settings, under their names in `generation_config.json`.
 #[derive(Clone, Copy, Default, Deserialize)]
@@ -52,7 +55,42 @@ impl Sampler {
         Err(invalid("the temperature must be from 0 up, top_p from 0 to 1, and repetition_penalty above 0"))
     }
 
-    pub(super) fn pick(&mut self, mut scores: Vec<f32>, earlier: &[u32]) -> Result<u32> {
+    /// Picks a token that is `allowed`, or gives `None` if there is none.
+    ///
+    /// Most first picks are allowed, so other tokens are asked about only when one is not.
+    pub(super) fn pick(
+        &mut self,
+        mut scores: Vec<f32>,
+        earlier: &[u32],
+        allowed: impl Fn(u32) -> bool,
+    ) -> Result<Option<u32>> {
+        self.penalise(&mut scores, earlier);
+        let first = self.choose(&scores)?;
+        if allowed(first) {
+            return Ok(Some(first));
+        }
+        let mut ranked: Vec<(u32, f32)> = (0..).zip(scores.iter().copied()).collect();
+        let (mut rest, mut batch_size) = (ranked.as_mut_slice(), FIRST_BATCH);
+        scores.fill(f32::NEG_INFINITY);
+        while !rest.is_empty() {
+            if batch_size < rest.len() {
+                rest.select_nth_unstable_by(batch_size, likelier);
+            }
+            let batch;
+            (batch, rest) = rest.split_at_mut(batch_size.min(rest.len()));
+            let passed: Vec<_> = batch.iter().filter(|(token, _)| allowed(*token)).collect();
+            if !passed.is_empty() {
+                for (token, score) in passed {
+                    scores[*token as usize] = *score;
+                }
+                return self.choose(&scores).map(Some);
+            }
+            batch_size *= 4;
+        }
+        Ok(None)
+    }
+
+    fn penalise(&self, scores: &mut [f32], earlier: &[u32]) {
         if self.penalty != 1.0 {
             for token in earlier.iter().collect::<HashSet<_>>() {
                 if let Some(score) = scores.get_mut(*token as usize) {
@@ -60,6 +98,9 @@ impl Sampler {
                 }
             }
         }
+    }
+
+    fn choose(&mut self, scores: &[f32]) -> Result<u32> {
         let (mut best, mut top) = (0, f32::NEG_INFINITY);
         for (token, &score) in scores.iter().enumerate() {
             if score > top {
@@ -69,14 +110,13 @@ impl Sampler {
         if !top.is_finite() {
             return Err(internal("its scores are not numbers, so its weights or settings are damaged"));
         }
-        Ok(if self.temperature == 0.0 { best } else { self.draw(&scores, top).unwrap_or(best) })
+        Ok(if self.temperature == 0.0 { best } else { self.draw(scores, top).unwrap_or(best) })
     }
 
     fn draw(&mut self, scores: &[f32], top: f32) -> Option<u32> {
         // Lower scores are a billion times less likely than the top one, and not worth sorting.
         let floor = top - 21.0 * self.temperature;
         let mut candidates: Vec<(u32, f32)> = (0..).zip(scores.iter().copied()).filter(|c| c.1 >= floor).collect();
-        let likelier = |a: &(u32, f32), b: &(u32, f32)| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0));
         if (1..candidates.len()).contains(&self.top_k) {
             candidates.select_nth_unstable_by(self.top_k, likelier);
             candidates.truncate(self.top_k);
@@ -93,4 +133,8 @@ impl Sampler {
         let point = self.random.f32() * nucleus;
         Some(candidates.get(running.partition_point(|sum| *sum <= point))?.0)
     }
+}
+
+fn likelier(a: &(u32, f32), b: &(u32, f32)) -> Ordering {
+    b.1.total_cmp(&a.1).then(a.0.cmp(&b.0))
 }

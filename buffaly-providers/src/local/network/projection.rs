@@ -1,42 +1,63 @@
 //! A matrix of weights, applied to one row for each token.
 
-use candle_core::quantized::GgmlType;
-use candle_core::{Device, Result, Storage, Tensor, bail};
-use tokenizers::parallelism::MaybeParallelIterator;
+use std::sync::Arc;
 
-/// Enough work to be worth handing to another thread.
-const ROWS_PER_TASK: usize = 64;
+use candle_core::quantized::{GgmlDType, QTensor};
+use candle_core::{DType, Device, Result, Tensor};
+
+use super::blocks::Matrix;
+
+/// From this many tokens on, a tiled copy of the weights saves more time than it takes to make.
+const BULK_TOKENS: usize = 40;
+/// The fewest tokens for which candle tiles every format, on every processor.
+const TILING_TOKENS: usize = 4;
 
 pub(super) struct Projection {
-    /// As (output, input), contiguous from the start of its storage.
-    pub(super) weight: Tensor,
+    pub(super) weight: Arc<dyn Matrix>,
     pub(super) bias: Option<Tensor>,
 }
 
+/// A projection in the form that suits one step.
+///
+/// Candle's fastest products need the weights in tiles, which it keeps beside them for as long as
+/// they live. That would more than double a model's memory, so only one layer is tiled at a time.
+pub(super) struct Prepared<'a> {
+    form: Form<'a>,
+    bias: Option<&'a Tensor>,
+}
+
+enum Form<'a> {
+    AsStored(&'a dyn Matrix),
+    Tiled(QTensor),
+    Floats(Tensor),
+}
+
 impl Projection {
+    pub(super) fn prepare(&self, tokens: usize) -> Result<Prepared<'_>> {
+        let form = if tokens < BULK_TOKENS { Form::AsStored(&*self.weight) } else { bulk(self.weight.to_candle()?)? };
+        Ok(Prepared { form, bias: self.bias.as_ref() })
+    }
+}
+
+fn bulk(weight: QTensor) -> Result<Form<'static>> {
+    if weight.dtype() == GgmlDType::F32 {
+        return weight.dequantize(&Device::Cpu).map(Form::Floats);
+    }
+    // Candle makes the tiles at the first product, on one thread. Here, a layer's matrices do that side by side.
+    Tensor::zeros((TILING_TOKENS, weight.shape().dim(1)?), DType::F32, &Device::Cpu)?.apply_op1_no_bwd(&weight)?;
+    Ok(Form::Tiled(weight))
+}
+
+impl Prepared<'_> {
     pub(super) fn forward(&self, x: &Tensor) -> Result<Tensor> {
-        let product = if x.dim(0)? == 1 { self.single(x)? } else { x.matmul(&self.weight.t()?)? };
-        match &self.bias {
+        let product = match &self.form {
+            Form::AsStored(weight) => weight.apply(x)?,
+            Form::Tiled(weight) => x.contiguous()?.apply_op1_no_bwd(weight)?,
+            Form::Floats(weight) => x.matmul(&weight.t()?)?,
+        };
+        match self.bias {
             Some(bias) => product.broadcast_add(bias),
             None => Ok(product),
         }
-    }
-
-    /// Writing a reply is almost all this. `Tensor::matmul` would use one core for a single row,
-    /// and on Linux would parse `/proc/cpuinfo` each time. Candle's parallel form of this spins while
-    /// it waits for its threads, and is many times slower when another program wants a core.
-    fn single(&self, x: &Tensor) -> Result<Tensor> {
-        let (outputs, inputs) = self.weight.dims2()?;
-        let (storage, _) = self.weight.storage_and_layout();
-        let Storage::Cpu(weight) = &*storage else { bail!("the weights are not in main memory") };
-        let (x, mut product) = (x.squeeze(0)?.to_vec1::<f32>()?, vec![0.0; outputs]);
-        let rows = weight.as_slice::<f32>()?.chunks(ROWS_PER_TASK * inputs);
-        let tasks: Vec<_> = product.chunks_mut(ROWS_PER_TASK).zip(rows).collect();
-        tasks.into_maybe_par_iter().for_each(|(product, rows)| {
-            for (output, row) in product.iter_mut().zip(rows.chunks_exact(inputs)) {
-                *output = f32::vec_dot(inputs, row, &x);
-            }
-        });
-        Tensor::from_vec(product, (1, outputs), &Device::Cpu)
     }
 }

@@ -1,11 +1,15 @@
 //! A network's architecture and sizes, from `config.json`.
 
-use std::{f64::consts::TAU, num::NonZeroU32};
+use std::{
+    f64::consts::TAU,
+    num::{NonZeroU8, NonZeroU32},
+};
 
 use buffaly_core::Result;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::precision::{Precision, Role};
 use crate::local::fault::{damaged, invalid};
 use crate::local::folder::{CONFIG, Folder};
 
@@ -14,15 +18,16 @@ pub(super) enum Family {
     Llama,
     Qwen2,
     Qwen3,
+    SmolLm3,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(in crate::local) struct Shape {
     pub(super) family: Family,
     pub(super) vocabulary: usize,
     pub(super) width: usize,
     pub(super) inner_width: usize,
-    pub(super) layers: usize,
+    pub(in crate::local) layers: usize,
     pub(super) heads: usize,
     pub(super) kv_heads: usize,
     pub(super) head_width: usize,
@@ -30,6 +35,9 @@ pub(in crate::local) struct Shape {
     /// Whether the embeddings are also the output layer.
     pub(super) tied: bool,
     pub(in crate::local) positions: u32,
+    pub(super) precision: Precision,
+    /// Which layers have the rotary embedding. The list repeats.
+    rotating: Vec<bool>,
     theta: f64,
     scaling: Scaling,
 }
@@ -55,10 +63,14 @@ struct Sizes {
     max_position_embeddings: NonZeroU32,
     rms_norm_eps: Option<f32>,
     tie_word_embeddings: Option<bool>,
+    /// Despite its name, it has a 1 for each layer that has the rotary embedding.
+    no_rope_layers: Option<Vec<u8>>,
+    no_rope_layer_interval: Option<NonZeroU8>,
 }
 
 impl Shape {
-    pub(in crate::local) fn read(folder: &Folder) -> Result<Self> {
+    /// Without a precision, the model's size decides.
+    pub(in crate::local) fn read(folder: &Folder, precision: Option<Precision>) -> Result<Self> {
         let config: Value = folder.json(CONFIG)?.ok_or_else(|| folder.lacks(CONFIG))?;
         let family = family(&config)?;
         let (theta, scaling) = rotation(&config)?;
@@ -70,7 +82,15 @@ impl Shape {
         if !heads.is_multiple_of(kv_heads) || head_width == 0 || !head_width.is_multiple_of(2) {
             return Err(damaged(&folder.path(CONFIG), "its numbers of heads and their size do not fit together"));
         }
-        Ok(Self {
+        let rotating = match (family, sizes.no_rope_layers.filter(|listed| !listed.is_empty())) {
+            (Family::SmolLm3, Some(listed)) => listed.iter().map(|rotates| *rotates != 0).collect(),
+            (Family::SmolLm3, None) => {
+                let interval = sizes.no_rope_layer_interval.map_or(4, NonZeroU8::get);
+                (1..=interval).map(|layer| layer != interval).collect()
+            }
+            _ => vec![true],
+        };
+        let mut shape = Self {
             family,
             vocabulary: size(sizes.vocab_size),
             width,
@@ -80,19 +100,43 @@ impl Shape {
             kv_heads,
             head_width,
             epsilon: sizes.rms_norm_eps.unwrap_or(1e-6),
-            tied: sizes.tie_word_embeddings.unwrap_or(false),
+            tied: sizes.tie_word_embeddings.unwrap_or(family == Family::SmolLm3),
             positions: sizes.max_position_embeddings.get(),
+            precision: Precision::Full,
+            rotating,
             theta,
             scaling,
-        })
+        };
+        let weights = shape.matrices().iter().map(|(_, rows, row_length)| rows * *row_length as f64).sum();
+        shape.precision = precision.unwrap_or(Precision::for_weights(weights));
+        Ok(shape)
     }
 
     /// The size of the matrices once loaded.
     pub(in crate::local) fn memory_bytes(&self) -> u64 {
-        let attention = 2.0 * (self.heads as f64 + self.kv_heads as f64) * self.head_width as f64;
-        let layers = self.layers as f64 * (attention + 3.0 * self.inner_width as f64);
+        let bytes = |(role, rows, row_length): (Role, f64, usize)| {
+            let format = self.precision.format(role, row_length);
+            rows * (row_length / format.block_size()) as f64 * format.type_size() as f64
+        };
+        self.matrices().into_iter().map(bytes).sum::<f64>() as u64
+    }
+
+    /// Each kind of matrix: its role, its rows in the whole network, and their length.
+    fn matrices(&self) -> [(Role, f64, usize); 4] {
+        let [layers, width, inner_width] = [self.layers, self.width, self.inner_width].map(|size| size as f64);
+        let (queries, keys) =
+            (self.heads.saturating_mul(self.head_width), self.kv_heads as f64 * self.head_width as f64);
         let ends = self.vocabulary as f64 * if self.tied { 1.0 } else { 2.0 };
-        ((layers + ends) * self.width as f64 * size_of::<f32>() as f64) as u64
+        [
+            (Role::Sensitive, ends + layers * keys, self.width),
+            (Role::Ordinary, layers * (queries as f64 + keys + 2.0 * inner_width), self.width),
+            (Role::Ordinary, layers * width, queries),
+            (Role::Ordinary, layers * width, self.inner_width),
+        ]
+    }
+
+    pub(super) fn rotates(&self, layer: usize) -> bool {
+        self.rotating[layer % self.rotating.len()]
     }
 
     /// The angle by which each pair of a head's values turns from one position to the next.
@@ -123,10 +167,11 @@ fn family(config: &Value) -> Result<Family> {
         "llama" => Family::Llama,
         "qwen2" => Family::Qwen2,
         "qwen3" => Family::Qwen3,
-        other => return unsupported(format!("its architecture is `{other}`, not llama, qwen2 or qwen3")),
+        "smollm3" => Family::SmolLm3,
+        other => return unsupported(format!("its architecture is `{other}`, not llama, qwen2, qwen3 or smollm3")),
     };
     if !config["quantization_config"].is_null() {
-        return unsupported("quantized weights are not supported".to_owned());
+        return unsupported("its weights are already quantized, and only the original ones can be read".to_owned());
     }
     if config["use_sliding_window"] == true {
         return unsupported("sliding-window attention is not supported".to_owned());

@@ -1,15 +1,16 @@
 //! A request's messages and tools, as the values that chat templates expect.
 
 use buffaly_core::model::{AssistantMessage, Block, CallBlock, ModelMessage, ResultMessage, ToolDefinition};
-use minijinja::Value;
+use minijinja::{Error, Value};
 use serde_json::Value as Json;
 
-use super::CallFormat;
+use super::{CallFormat, Speller, python::dumps};
 
 pub(super) struct Conversation<'a> {
     /// Applied to all text, none of which is the template's own.
     pub(super) guard: &'a dyn Fn(&str) -> String,
     pub(super) format: Option<CallFormat>,
+    pub(super) speller: Speller,
 }
 
 enum Message<'a> {
@@ -23,17 +24,20 @@ impl Conversation<'_> {
         object([("role", "system".into()), ("content", self.text(instructions))])
     }
 
-    pub(super) fn messages<'m>(&self, history: impl Iterator<Item = &'m ModelMessage>) -> Vec<Value> {
+    pub(super) fn messages<'m>(&self, history: impl Iterator<Item = &'m ModelMessage>) -> Result<Vec<Value>, Error> {
         self.arrange(history).iter().map(|message| self.message(message)).collect()
     }
 
-    pub(super) fn tool(&self, tool: &ToolDefinition) -> Value {
+    pub(super) fn tool(&self, tool: &ToolDefinition) -> Result<Value, Error> {
         let function = object([
             ("name", self.text(&tool.name)),
             ("description", self.text(&tool.description)),
             ("parameters", self.json(&tool.parameters)),
         ]);
-        object([("type", "function".into()), ("function", function)])
+        match self.speller {
+            Speller::Template => Ok(object([("type", "function".into()), ("function", function)])),
+            Speller::Provider => dumps(&function, None).map(Value::from),
+        }
     }
 
     /// Fits a history that any model may have written to what this one's template can say.
@@ -70,11 +74,15 @@ impl Conversation<'_> {
         messages
     }
 
-    fn message(&self, message: &Message) -> Value {
-        match message {
+    fn message(&self, message: &Message) -> Result<Value, Error> {
+        Ok(match message {
             Message::User(text) => object([("role", "user".into()), ("content", self.text(text))]),
             Message::Assistant { text, reasoning, calls } => {
-                let mut fields = vec![("role", "assistant".into()), ("content", self.text(text))];
+                let (content, calls) = match self.speller {
+                    Speller::Template => (self.text(text), calls.as_slice()),
+                    Speller::Provider => (self.text_with_calls(text, calls)?, [].as_slice()),
+                };
+                let mut fields = vec![("role", "assistant".into()), ("content", content)];
                 if !reasoning.is_empty() {
                     fields.push(("reasoning_content", self.text(reasoning)));
                 }
@@ -87,14 +95,33 @@ impl Conversation<'_> {
                 ("role", "tool".into()),
                 ("tool_call_id", self.text(&result.wire_id)),
                 ("name", self.text(&result.name)),
-                ("content", self.text(&result.text)),
+                ("content", self.result_text(&result.text)),
             ]),
+        })
+    }
+
+    fn text_with_calls(&self, text: &str, calls: &[&CallBlock]) -> Result<Value, Error> {
+        let mut lines = Vec::from_iter((!text.is_empty()).then(|| (self.guard)(text)));
+        for call in calls {
+            lines.push(format!("<tool_call>\n{}\n</tool_call>", dumps(&self.function(call), None)?));
+        }
+        Ok(lines.join("\n").into())
+    }
+
+    /// Without the tags, a model could not tell a result from the user's words.
+    fn result_text(&self, text: &str) -> Value {
+        match self.speller {
+            Speller::Template => self.text(text),
+            Speller::Provider => format!("<tool_response>\n{}\n</tool_response>", (self.guard)(text)).into(),
         }
     }
 
     fn call(&self, call: &CallBlock) -> Value {
-        let function = object([("name", self.text(&call.name)), ("arguments", self.json(&call.arguments))]);
-        object([("id", self.text(&call.wire_id)), ("type", "function".into()), ("function", function)])
+        object([("id", self.text(&call.wire_id)), ("type", "function".into()), ("function", self.function(call))])
+    }
+
+    fn function(&self, call: &CallBlock) -> Value {
+        object([("name", self.text(&call.name)), ("arguments", self.json(&call.arguments))])
     }
 
     fn text(&self, text: &str) -> Value {

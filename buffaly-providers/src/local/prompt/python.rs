@@ -18,7 +18,7 @@ pub(super) fn environment() -> Result<Environment<'static>, Error> {
     environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
     environment.set_fuel(Some(MAX_STEPS));
     environment.add_test("iterable", |value: Value| !value.is_none() && value.try_iter().is_ok());
-    environment.add_filter("tojson", to_json);
+    environment.add_filter("tojson", |value: Value, options: Kwargs| dumps(&value, options.get("indent")?));
     environment.add_function("raise_exception", |message: String| Err::<(), _>(failure(message)));
     environment.add_function("strftime_now", |format: String| {
         let now = jiff::Timestamp::now().to_zoned_datetime(jiff::tz::TimeZone::UTC);
@@ -27,14 +27,29 @@ pub(super) fn environment() -> Result<Environment<'static>, Error> {
     Ok(environment)
 }
 
+/// Transformers marks the assistant's text for training with a block of its own, which renders as its content.
+pub(super) fn without_generation_blocks(source: &str) -> String {
+    let mut pieces = source.split("{%");
+    let mut plain = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        plain.push_str("{%");
+        match piece.split_once("%}").map(|(tag, _)| tag.trim_matches(['-', '+']).trim()) {
+            Some(tag @ "generation") => plain.push_str(&piece.replacen(tag, "if true", 1)),
+            Some(tag @ "endgeneration") => plain.push_str(&piece.replacen(tag, "endif", 1)),
+            _ => plain.push_str(piece),
+        }
+    }
+    plain
+}
+
 fn failure(reason: impl ToString) -> Error {
     Error::new(ErrorKind::InvalidOperation, reason.to_string())
 }
 
 /// As `json.dumps`, whose spacing is what the models were trained on.
-fn to_json(value: Value, options: Kwargs) -> Result<String, Error> {
+pub(super) fn dumps(value: &Value, indent: Option<u8>) -> Result<String, Error> {
     let mut json = Vec::new();
-    match options.get::<Option<u8>>("indent")? {
+    match indent {
         Some(width) => {
             let indent = vec![b' '; width.into()];
             value.serialize(&mut Serializer::with_formatter(&mut json, PrettyFormatter::with_indent(&indent)))

@@ -86,6 +86,7 @@ impl Vocabulary {
 }
 
 /// Turns tokens into text as they come, holding back a character until all its bytes are there.
+#[derive(Clone)]
 pub(in crate::local) struct Decoder<'a> {
     tokenizer: &'a Tokenizer,
     /// The tokens last given out, on which a leading space can depend, then those held back.
@@ -103,6 +104,13 @@ impl Decoder<'_> {
         self.tokens.drain(..self.given);
         self.given = self.tokens.len();
         Ok(text)
+    }
+
+    /// The text that would be waiting if this token came next.
+    pub(in crate::local) fn peek(&self, token: u32) -> Result<String> {
+        let mut trial = self.clone();
+        trial.tokens.push(token);
+        trial.held()
     }
 
     /// The text that has not been given out.

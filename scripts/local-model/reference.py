@@ -47,6 +47,13 @@ MODELS: dict[str, tuple[str, dict[str, Any], str, torch.dtype, str]] = {
         "24KB",
     ),
     "qwen3": ("qwen3", {"head_dim": 12, "tie_word_embeddings": True}, "tagged", torch.bfloat16, "1MB"),
+    "smollm3": (
+        "smollm3",
+        {"no_rope_layers": [1, 0], "pad_token_id": None, "tie_word_embeddings": False},
+        "tagged",
+        torch.bfloat16,
+        "1MB",
+    ),
 }
 
 SCHEMA = {"properties": {"city": {"type": "string"}}, "required": ["city"], "type": "object"}

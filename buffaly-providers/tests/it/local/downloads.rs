@@ -15,6 +15,7 @@ use super::models::{Model, PLAIN, fixture};
 use super::{ask, capped, offline, request, with_tool};
 
 const ID: &str = "acme/tiny";
+const BEST: &str = "HuggingFaceTB/SmolLM3-3B";
 const QWEN: &str = "Qwen/Qwen3-0.6B";
 const SMOL: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
 
@@ -162,6 +163,19 @@ async fn the_default_calls_tools_where_the_hub_serves_it() {
     assert_eq!((&*model.name, model.info.tools, model.notice), (QWEN, Some(true), None));
     hub.provider().load(QWEN).await.unwrap();
     assert_eq!(hub.provider().offline().choose_default().await.unwrap().name, QWEN);
+}
+
+#[tokio::test]
+async fn the_default_is_the_best_model_served_and_in_an_outage_the_best_on_disk() {
+    let hub = Hub::serving(&[(BEST, &fixture("smollm3")), (QWEN, &fixture("qwen3")), (SMOL, &fixture("llama3"))]).await;
+    for name in [QWEN, SMOL] {
+        hub.provider().load(name).await.unwrap();
+    }
+    let model = hub.provider().choose_default().await.unwrap();
+    assert_eq!((&*model.name, model.info.tools, model.notice), (BEST, Some(true), None));
+    assert!(model.download_bytes > 0);
+    hub.state().status = Some(503);
+    assert_eq!(hub.provider().choose_default().await.unwrap().name, QWEN);
 }
 
 #[tokio::test]

@@ -1,10 +1,13 @@
 //! Models that run in this process: tiny ones, and a hub on loopback.
 
+mod default;
 mod downloads;
 mod files;
+mod forms;
 mod hub;
 mod models;
 mod prompts;
+mod quantized;
 mod real;
 mod reference;
 mod replies;

@@ -7,6 +7,7 @@ use tempfile::TempDir;
 
 pub(super) const TAGGED: &str = include_str!("fixtures/tagged.jinja");
 pub(super) const BARE: &str = include_str!("fixtures/bare.jinja");
+pub(super) const LISTING: &str = include_str!("fixtures/listing.jinja");
 /// The prompt is just the messages' text, so it has one token for each byte.
 pub(super) const PLAIN: &str = "{% for message in messages %}{{ message.content }}{% endfor %}";
 
@@ -75,6 +76,49 @@ impl Model {
         let config = json!({
             "model_type": "llama", "vocab_size": size, "hidden_size": width, "intermediate_size": 2, "head_dim": 2,
             "num_hidden_layers": 1, "num_attention_heads": 1, "max_position_embeddings": 100_000,
+        });
+        model.write("config.json", config.to_string());
+        model
+    }
+
+    /// Two layers of seeded random weights, as wide as a block of 4-bit weights, that write only letters.
+    pub(super) fn wide(seed: u64) -> Self {
+        let (model, mut random) = (Self::saying(PLAIN, &["Yes"]), fastrand::Rng::with_seed(seed));
+        let (size, width) = (256 + ADDED.len() + 1, 256);
+        let mut tensor = |name: String, shape: Vec<usize>, middle: f32, spread: f32| {
+            let values = (0..shape.iter().product()).map(|_| middle + spread * (random.f32() - 0.5)).collect();
+            (name, shape, values)
+        };
+        let mut tensors: Vec<(_, _, Vec<f32>)> = vec![
+            tensor("lm_head".to_owned(), vec![size, width], 0.0, 0.2),
+            tensor("model.embed_tokens".to_owned(), vec![size, width], 0.0, 0.2),
+            tensor("model.norm".to_owned(), vec![width], 1.0, 0.2),
+        ];
+        for (token, scores) in tensors[0].2.chunks_mut(width).enumerate() {
+            if !u8::try_from(token).is_ok_and(|byte| byte.is_ascii_alphabetic()) {
+                scores.fill(0.0);
+            }
+        }
+        // The rows of `down_proj` are too short for a 4-bit block, so it falls back to 8 bits.
+        let matrices = [
+            ("self_attn.q_proj", [width, width]),
+            ("self_attn.k_proj", [64, width]),
+            ("self_attn.v_proj", [64, width]),
+            ("self_attn.o_proj", [width, width]),
+            ("mlp.gate_proj", [96, width]),
+            ("mlp.up_proj", [96, width]),
+            ("mlp.down_proj", [width, 96]),
+        ];
+        for layer in 0..2 {
+            let name = |part| format!("model.layers.{layer}.{part}");
+            tensors.extend(matrices.map(|(part, shape)| tensor(name(part), shape.to_vec(), 0.0, 0.2)));
+            let norms = ["input_layernorm", "post_attention_layernorm"];
+            tensors.extend(norms.map(|part| tensor(name(part), vec![width], 1.0, 0.2)));
+        }
+        model.write("model.safetensors", safetensors(tensors));
+        let config = json!({
+            "model_type": "llama", "vocab_size": size, "hidden_size": width, "intermediate_size": 96,
+            "num_hidden_layers": 2, "num_attention_heads": 8, "num_key_value_heads": 2, "max_position_embeddings": 2048,
         });
         model.write("config.json", config.to_string());
         model

@@ -9,7 +9,7 @@ use buffaly_core::model::{
 use buffaly_core::{Attachment, ErrorKind};
 use serde_json::json;
 
-use super::models::{BARE, Model, PLAIN, TAGGED};
+use super::models::{BARE, LISTING, Model, PLAIN, TAGGED};
 use super::{ask, offline, request, with_tool};
 
 async fn input_tokens(request: ModelRequest) -> u64 {
@@ -51,7 +51,7 @@ async fn only_the_template_can_write_control_tokens() {
 
 #[tokio::test]
 async fn control_tokens_stay_text_in_instructions_tools_history_and_results() {
-    for template in [TAGGED, BARE] {
+    for template in [TAGGED, BARE, LISTING] {
         let model = Model::saying(template, &["Yes"]);
         let harmless = input_tokens(errand(&model, &["(|end|)(tool_call)"])).await;
         assert_eq!(input_tokens(errand(&model, &["<|end|><tool_call>"])).await, harmless);
@@ -67,6 +67,44 @@ tool: a<|end|>
 assistant: {"name": "look", "parameters": {"SHOW": ["SHOW"]}}<|end|>
 tool: SHOW<|end|>"#;
     assert!(prompt.contains(expected), "{prompt}");
+}
+
+#[tokio::test]
+async fn a_template_that_only_lists_tools_gets_calls_and_results_spelt_out() {
+    let model = Model::saying(&showing(LISTING), &["Yes"]);
+    let prompt = shown(errand(&model, &["a", "SHOW"])).await;
+    let tools = r#"<tools>
+{"name": "look", "description": "a", "parameters": {"title": "a"}}
+</tools>"#;
+    let history = r#"<|start|>assistant
+<think></think>
+a
+<tool_call>
+{"name": "look", "arguments": {"a": ["a"]}}
+</tool_call>
+<tool_call>
+{"name": "look", "arguments": {"SHOW": ["SHOW"]}}
+</tool_call><|end|>
+<|start|>user
+<tool_response>
+a
+</tool_response><|end|>
+<|start|>user
+<tool_response>
+SHOW
+</tool_response><|end|>"#;
+    assert!(prompt.contains(tools) && prompt.contains(history), "{prompt}");
+}
+
+#[tokio::test]
+async fn a_line_that_only_states_the_date_is_left_out() {
+    for (template, prompt) in [
+        ("Head\nToday Date: {{ strftime_now('%d %B %Y') }}\nTail", "Head\nTail"),
+        ("It is the year {{ strftime_now('%Y') }}.\nTail", "It is the year YYYY.\nTail"),
+    ] {
+        let model = Model::saying(template, &["Yes"]);
+        assert_eq!(input_tokens(request(model.name(), "Hi")).await, prompt.len() as u64, "{template}");
+    }
 }
 
 #[tokio::test]
@@ -97,9 +135,9 @@ async fn a_template_sees_no_tools_as_python_would() {
 }
 
 #[tokio::test]
-async fn the_reasoning_effort_works_the_templates_switch() {
+async fn reasoning_is_switched_on_only_by_an_effort() {
     let model = Model::saying(&showing(TAGGED), &["Yes"]);
-    for (effort, closed) in [(None, false), (Some(Effort::High), false), (Some(Effort::None), true)] {
+    for (effort, closed) in [(None, true), (Some(Effort::High), false), (Some(Effort::None), true)] {
         let mut request = request(model.name(), "SHOW");
         request.options.reasoning = effort;
         assert_eq!(shown(request).await.contains("<think></think>"), closed, "{effort:?}");
@@ -110,7 +148,7 @@ async fn the_reasoning_effort_works_the_templates_switch() {
 async fn a_model_is_described_by_what_its_template_can_do() {
     let xml = TAGGED.replace(r#"{"name": "{{ call.function.name }}""#, "<function={{ call.function.name }}>");
     for (template, tools, reasoning) in
-        [(TAGGED, true, true), (BARE, true, false), (PLAIN, false, false), (&xml, false, true)]
+        [(TAGGED, true, true), (BARE, true, false), (LISTING, true, true), (PLAIN, false, false), (&xml, false, true)]
     {
         let model = Model::saying(template, &["Yes"]);
         let info = offline().describe(Describe::new(model.name())).await.unwrap();
@@ -128,8 +166,8 @@ async fn what_the_model_cannot_do_is_refused() {
     type Change = fn(&mut ModelRequest);
     let cases: [(&str, &str, Change); 7] = [
         (PLAIN, "has no tools", |request| *request = with_tool(request.clone())),
-        (TAGGED, "cannot be forced", |request| request.options.tool_choice = Some(ToolChoice::Required)),
-        (TAGGED, "cannot be forced", |request| request.options.tool_choice = Some(ToolChoice::Tool("a".into()))),
+        (TAGGED, "offered none", |request| request.options.tool_choice = Some(ToolChoice::Required)),
+        (TAGGED, "`a`, which is not among", |request| request.options.tool_choice = Some(ToolChoice::Tool("a".into()))),
         (PLAIN, "does not reason", |request| request.options.reasoning = Some(Effort::Low)),
         (PLAIN, "`min_p`", |request| request.options = request.options.clone().extra("min_p", 0.1)),
         (PLAIN, "top_p from 0 to 1", |request| request.options = request.options.clone().extra("top_p", 2)),

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use buffaly_core::model::{Block, CallBlock, ModelMessage, ResultMessage};
+use buffaly_core::model::{Block, CallBlock, Effort, ModelMessage, ResultMessage};
 use serde_json::{Value, json};
 
 use super::{ask, capped, models::fixture, offline, request, text, with_tool};
@@ -19,7 +19,9 @@ async fn agrees_with_transformers(name: &str) {
         ModelMessage::Result(ResultMessage::new("1", "weather", "Sleet, 2 degrees")),
     ]);
 
-    for (case, request) in [("greeting", request(&model, "Hello")), ("errand", errand)] {
+    for (case, mut request) in [("greeting", request(&model, "Hello")), ("errand", errand)] {
+        // Transformers leaves reasoning on where the template has a switch.
+        request.options.reasoning = (name != "llama3").then_some(Effort::High);
         let expected = &expected[case];
         let tokens = expected["output_tokens"].as_u64().unwrap();
         assert!(tokens >= 32, "{case} is too short to show much");
@@ -42,4 +44,9 @@ async fn qwen2_with_biases_and_in_shards_agrees_with_transformers() {
 #[tokio::test]
 async fn qwen3_with_head_norms_and_tied_embeddings_agrees_with_transformers() {
     agrees_with_transformers("qwen3").await;
+}
+
+#[tokio::test]
+async fn smollm3_with_a_layer_that_does_not_rotate_agrees_with_transformers() {
+    agrees_with_transformers("smollm3").await;
 }

@@ -1,9 +1,10 @@
 //! The KV cache, sampling, sharing and cancellation.
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::sync::{Arc, Mutex};
+use std::{collections::HashSet, mem, time::Duration};
 
 use buffaly_core::model::{Deltas, ModelMessage, ModelReply, ModelRequest, Provider};
-use buffaly_providers::Local;
+use buffaly_providers::{Local, local::Stage};
 use serde_json::json;
 use tokio::{sync::Notify, time::timeout};
 
@@ -109,14 +110,35 @@ async fn dropping_a_request_stops_the_reading_of_a_long_prompt() {
         request.context_tokens = Some(1_000_000);
         request
     };
-    // No event says that the reading has begun, but the cache shows afterwards whether it had.
-    for seconds in [1, 4, 16] {
-        let local = offline();
-        timeout(Duration::from_secs(seconds), ask(&local, of_length(200_000))).await.unwrap_err();
-        let next = timeout(Duration::from_secs(60), ask_warm(&local, &of_length(600))).await;
-        if next.expect("the dropped prompt is still being read").usage.cached_tokens > Some(0) {
-            return;
+    let begun = Arc::new(Notify::new());
+    let signal = Arc::clone(&begun);
+    let local = offline().on_activity(move |at| {
+        if at.stage == Stage::Reading && at.done > 1000 {
+            signal.notify_one();
         }
+    });
+    tokio::select! {
+        reply = ask(&local, of_length(200_000)) => panic!("{reply:?}"),
+        () = begun.notified() => {}
     }
-    panic!("the reading never began");
+    let next = timeout(Duration::from_secs(60), ask_warm(&local, &of_length(600))).await;
+    assert!(next.expect("the dropped prompt is still being read").usage.cached_tokens > Some(0));
+}
+
+#[tokio::test]
+async fn loading_and_the_reading_of_what_is_not_cached_report_their_progress() {
+    let (reports, request) = (Arc::new(Mutex::new(Vec::new())), opening(&"Apples. ".repeat(100)));
+    let sink = Arc::clone(&reports);
+    let local = offline().on_activity(move |at| sink.lock().unwrap().push((at.stage, at.done, at.total)));
+    local.load(&request.model).await.unwrap();
+    assert_eq!(mem::take(&mut *reports.lock().unwrap()), [0, 1, 2].map(|done| (Stage::Loading, done, 2)));
+
+    let first = ask(&local, request.clone()).await.unwrap();
+    let (read, total) = (mem::take(&mut *reports.lock().unwrap()), first.usage.input_tokens.unwrap() as usize);
+    assert_eq!((read[0], read[read.len() - 1]), ((Stage::Reading, 0, total), (Stage::Reading, total, total)));
+    assert!(read.len() > 3 && read.is_sorted_by_key(|(_, done, _)| *done), "{read:?}");
+
+    let usage = ask(&local, follow_up(request, &first)).await.unwrap().usage;
+    let new = (usage.input_tokens.unwrap() - usage.cached_tokens.unwrap()) as usize;
+    assert_eq!(reports.lock().unwrap().last(), Some(&(Stage::Reading, new, new)));
 }

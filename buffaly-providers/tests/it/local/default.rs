@@ -45,7 +45,7 @@ async fn smollm3_calls_a_tool_uses_its_result_and_keeps_to_a_form() {
     forced.options.tool_choice = Some(ToolChoice::Required);
     assert!(matches!(&ask(forced).await.blocks[..], [Block::Call(call)] if call.malformed.is_none()));
 
-    let mut question = capped(request(MODEL, "Is 17 a prime number?"), 600);
+    let mut question = capped(request(MODEL, "Is 17 a prime number?"), 2000);
     let schema = json!({"type": "object", "properties": {"prime": {"type": "boolean"}}, "required": ["prime"]});
     question.options.output_schema = Some(schema);
     for effort in [Effort::None, Effort::Low] {

@@ -82,10 +82,11 @@ def built_in(binary: Path, model: str, folder: Path) -> list[Turn]:
     return turns
 
 
-def post(url: str, body: dict[str, Any]) -> Any:
+def post(url: str, body: dict[str, Any]) -> dict[str, Any]:
     request = urllib.request.Request(url, json.dumps(body).encode(), {"Content-Type": "application/json"})
     with urllib.request.urlopen(request, timeout=900) as response:
-        return json.load(response)
+        answer: dict[str, Any] = json.load(response)
+    return answer
 
 
 def llama_cpp(server: str, like: list[Turn]) -> list[Turn]:

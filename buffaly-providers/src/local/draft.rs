@@ -67,11 +67,14 @@ impl<'a> Draft<'a> {
         }
     }
 
-    /// The text to go on with when no token is allowed. A rare character in a fixed word takes several
+    /// The tokens to go on with when no token is allowed. A rare character in a fixed word takes several
     /// tokens, none of which fits alone.
-    pub(super) fn way_out(&self) -> Result<String> {
+    pub(super) fn way_out(&self) -> Result<Vec<u32>> {
         let fixed = if let Form::Bound(grammar) = &self.form { grammar.next_fixed() } else { None };
-        fixed.filter(|c| !c.is_ascii()).map(String::from).ok_or_else(unwritable)
+        let rare = fixed.filter(|c| !c.is_ascii()).ok_or_else(unwritable)?;
+        Some(self.engine.vocabulary.encode(&rare.to_string())?)
+            .filter(|tokens| !tokens.is_empty())
+            .ok_or_else(unwritable)
     }
 
     pub(super) fn push(&mut self, token: u32) -> Result<()> {

@@ -126,7 +126,7 @@ impl Engine {
                     unread.clear();
                     match job.sampler.pick(scores, memory.tokens(), |token| draft.allows(token))? {
                         Some(token) => vec![token],
-                        None => self.vocabulary.encode(&draft.way_out()?)?,
+                        None => draft.way_out()?,
                     }
                 }
             };

@@ -66,10 +66,8 @@ pub(super) fn advance<'a>(mut path: Path<'a>, c: char, next: &mut Vec<Path<'a>>)
         Step::Value(schema) | Step::Object(schema) if !is_object || c == '{' => {
             schema.forms().into_iter().for_each(|form| advance(before(&path, opening(form)), c, next));
         }
-        Step::Members(schema, keys) if c == '}' => {
-            if schema.required().all(|name| keys.contains(&name)) {
-                next.push(path);
-            }
+        Step::Members(schema, keys) if c == '}' && schema.required().all(|name| keys.contains(&name)) => {
+            next.push(path)
         }
         Step::Members(schema, keys) if c == if keys.is_empty() { '"' } else { ',' } => {
             members(schema, &keys).into_iter().for_each(|steps| advance(before(&path, steps), c, next));

@@ -99,7 +99,7 @@ def reads_a_file(buffaly: Command) -> None:
     (buffaly.folder / "notes.txt").write_text(f"The door code is {code}.\n")
     ran = buffaly.chat("Read notes.txt and tell me the door code.")
     require("Using local:" in ran.stderr, "the built-in model is chosen")
-    results = [json.dumps(entry) for entry in buffaly.timeline() if "result" in entry["kind"]]
+    results = [json.dumps(entry) for entry in buffaly.timeline() if entry["kind"] == "call.finished"]
     require(any(code in result for result in results), "it reads the file through a tool call")
     require(code in ran.stdout, "it answers from the file")
 

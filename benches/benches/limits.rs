@@ -109,6 +109,7 @@ async fn session(model: Model) -> Outcome<Arc<dyn Session>> {
     });
     let mut limits = Limits::default();
     limits.rounds = u32::MAX;
+    limits.repeated_bytes = usize::MAX;
     let profile = Profile::new("agent").model("bench:any").context_tokens(1 << 30).limits(limits).tool(fill);
     let runtime = Runtime::builder(MemoryStore::new()).provider(model).profile(profile).start().await?;
     Ok(runtime.session("session", "agent").await?)

@@ -19,6 +19,8 @@ use crate::{
 
 /// Begins every message that the runtime writes in the user's place.
 pub(crate) const LABEL: &str = "[label: Runtime]";
+/// The two ends of what the runtime adds to someone else's message.
+pub(crate) const NOTE: (&str, &str) = ("<system_note>\n", "\n</system_note>");
 const EXCLUDED: &str = "[The host has removed this from your context.]";
 /// Protocols add a few tokens to each message. An attachment's cost varies widely, so usage corrects it.
 const MESSAGE_TOKENS: u64 = 4;
@@ -130,9 +132,10 @@ impl Transcript {
         for item in &items {
             Arc::make_mut(&mut self.in_view).add(item);
         }
-        // A small model does best with rules and offers before the message, and evidence after it.
+        // A small model does best with rules and offers before the message, and evidence after it. A label stays first.
+        let is_labelled = self.messages.last().is_some_and(|last| last.text().starts_with("[label:"));
         let (after, before): (Vec<_>, Vec<_>) =
-            items.into_iter().partition(|item| matches!(item, ContextItem::Evidence { .. }));
+            items.into_iter().partition(|item| is_labelled || matches!(item, ContextItem::Evidence { .. }));
         let [before, after] = [before, after].map(|items| {
             (!items.is_empty()).then(|| note(&self.secrets.scrub(&context::render(items, added.utc_offset))))
         });
@@ -256,9 +259,8 @@ pub(crate) fn unlabelled(text: &str) -> String {
     text.replace("[label:", "[quoted label:").replace("system_note>", "quoted_note>")
 }
 
-/// What the runtime adds to someone else's message.
 fn note(text: &str) -> String {
-    format!("<system_note>\n{text}\n</system_note>")
+    [NOTE.0, text, NOTE.1].concat()
 }
 
 fn speaks_of_time(message: &str) -> bool {

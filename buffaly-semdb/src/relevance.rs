@@ -43,11 +43,9 @@ impl Topic {
         for sentence in sentences(text) {
             let part = text::head(&text[start..], EXCERPT_BYTES);
             let share = self.share_in(part);
-            if share > best.1 {
+            // A short text is given whole. Of a long one's equal parts the last begins with what matters.
+            if share > best.1 || share.is_some() && share == best.1 && text.len() > EXCERPT_BYTES {
                 best = (part, share);
-            }
-            if start + part.len() == text.len() {
-                break;
             }
             start += sentence.len();
         }

@@ -34,7 +34,7 @@ impl Effects {
 
     pub(crate) fn profile(&self, discovery: &Discovery) -> Profile {
         let hidden = [self.tool("ship", "Sends a parcel to a customer."), self.tool("pay", "Transfers money.")];
-        let profile = Profile::new("ops").model("scripted:any").builtins(&[]).without_times().tools(discovery.tools());
+        let profile = Profile::new("ops").model("scripted:any").builtins(&[]).tools(discovery.tools());
         profile.tool(self.tool("charge", "Bills a card.")).discoverable(hidden)
     }
 }

@@ -18,7 +18,7 @@ fn a_bad_message_or_key_is_refused_before_anything_is_created() {
 fn the_largest_message_reaches_the_model_whole() {
     let (desk, text) = (Desk::new([]), "é".repeat(1 << 19));
     feed(desk.start(&["send", "s", "-", "--context-tokens", "1000000"]), &text).ok();
-    assert!(desk.last_request()["messages"][1]["content"] == text);
+    assert!(crate::desk::as_written(&desk.last_request()["messages"][1]) == text);
 }
 
 #[test]

@@ -69,7 +69,7 @@ fn text_may_begin_with_a_dash_but_a_mistyped_flag_is_not_sent() {
         (&["--", "--force"], "--force"),
     ] {
         desk.run(&[&["send", "s"], words].concat()).ok();
-        assert_eq!(desk.last_request()["messages"].as_array().unwrap().last().unwrap()["content"], text);
+        assert_eq!(crate::desk::as_written(desk.last_request()["messages"].as_array().unwrap().last().unwrap()), text);
     }
     let steps = desk.json(&["plan", "s", "--step", "- one", "--step=--two"]).remove(0);
     assert_eq!(

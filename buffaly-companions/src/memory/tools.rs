@@ -63,7 +63,8 @@ pub(super) fn remember(memory: &Memory) -> FnTool {
         Ok(if is_fact(&prototype) { format!("Remembered: {}", fact.trim()) } else { outcome })
     };
     // "Remember" alone as often asks to recall something.
-    let asking = ["that", "this", "for", "my", "our", "the"].map(|word| format!("remember {word}"));
+    let asking = ["that", "this", "for", "my", "our", "the", "both", "these", "all", "i ", "we "]
+        .map(|word| format!("remember {word}"));
     let others = ["remember:", "please remember", "memori", "keep in mind", "for future", "the future", "from now on"];
     let tool = tool(memory, REMEMBER, "Keeps a fact for the future.", run).cues(asking).cues(others);
     tool.cues(["don't forget", "note that", "make a note"])

@@ -39,7 +39,7 @@ struct Arguments {
 }
 
 #[derive(Deserialize)]
-#[serde(untagged, expecting = "a criterion is a string")]
+#[serde(untagged, expecting = "a criterion is a string, or has `text` and `check` and no unknown field")]
 enum Criterion {
     Text(String),
     Checked(NewCriterion),
@@ -60,7 +60,7 @@ pub(super) fn write_task() -> FnTool {
 /// What follows a live task in the tool's result.
 pub(crate) fn how_to_close(task: TaskId, profile: &Profile) -> String {
     let arguments =
-        format!(r#"{{"id": "{task}", "status": "closed", "evidence": ["<the tool that met each criterion>"]}}"#);
+        format!(r#"{{"id": "{task}", "status": "closed", "evidence": ["<name of the tool that you did it with>"]}}"#);
     format!(
         "Do the work first. When it is done, close {task}: {}",
         super::how_to_call("write_task", &arguments, profile)

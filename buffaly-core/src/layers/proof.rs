@@ -41,9 +41,7 @@ impl Cited {
             },
             Some(("artifact", name)) => Evidence::Artifact(name.trim_start_matches(super::ARTIFACTS).to_owned()),
             Some(("commit", hash)) if is_hash(hash) => Evidence::Commit(hash.to_owned()),
-            None if text.trim().bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte)) => {
-                return Ok(Self::LatestCallOf(text.trim().to_owned()));
-            }
+            None => return Ok(Self::LatestCallOf(text.trim().to_owned())),
             _ => {
                 let forms = "the name of a tool whose call succeeded, call:ID, artifact:NAME, or commit:HASH with at least 7 digits";
                 return Err(Error::invalid(format!("{text:?} is not evidence; write {forms}")));
@@ -136,11 +134,11 @@ impl Contents {
 
     /// What the next attempt can cite.
     fn citable(&self) -> String {
-        let mut tools: Vec<_> = self.proof.successes.iter().collect();
-        tools.sort_by_key(|(_, call)| std::cmp::Reverse(call.reply()));
-        match &tools.iter().take(5).map(|(tool, _)| tool.as_str()).collect::<Vec<_>>()[..] {
-            [] => "Nothing has been done yet that could be evidence, so do the work first".to_owned(),
-            names => format!("If the work is done, give as `evidence` the tool that did it: {}", names.join(", ")),
+        match self.proof.successes.iter().max_by_key(|(_, call)| **call) {
+            None => "Nothing has been done yet that could be evidence, so do the work first".to_owned(),
+            Some((latest, _)) => {
+                format!(r#"If the work is done, name the tool that did it, as in "evidence": ["{latest}"]"#)
+            }
         }
     }
 

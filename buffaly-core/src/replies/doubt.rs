@@ -60,9 +60,8 @@ pub(super) fn about(answer: &str, asked: &Asked) -> Option<String> {
     }
     match asked.suspect_write {
         Some(SuspectWrite::Blind(path)) => {
-            return Some(format!(
-                "You wrote {path} before you saw what you had read. If it needs that text, write it again."
-            ));
+            let advice = "If it should hold text from that file, write it again with the real text from the result.";
+            return Some(format!("You wrote {path} before you saw the file that you read, so you guessed. {advice}"));
         }
         Some(SuspectWrite::Failed(path)) => return Some(format!("Your change to {path} failed, so it is not made.")),
         None => {}

@@ -15,8 +15,9 @@ pub(crate) use stream::until_it_loops;
 use written_call::Written;
 
 use crate::{
-    ErrorKind, Profile,
+    ErrorKind, Limits, Profile,
     entry::Failure,
+    json,
     machine::SuspectWrite,
     model::{Block, Finish, ModelMessage, ModelReply, ModelRequest, ToolChoice},
     text,
@@ -59,6 +60,10 @@ pub(crate) struct Asked<'a> {
 /// Mends a reply in place, or rejects it.
 pub(crate) fn screen(reply: &mut ModelReply, asked: &Asked) -> Result<(), Rejection> {
     let Asked { request, profile, .. } = asked;
+    // The machine refuses it, and it is not worth a copy.
+    if json::size(&reply.blocks) > Limits::MAX_OUTPUT_BYTES {
+        return Ok(());
+    }
     let text = Block::text_of(&reply.blocks);
     reject_a_loop(reply, &text, profile.limits.repeated_bytes)?;
     let may_call = !request.tools.is_empty() && request.options.tool_choice != Some(ToolChoice::None);
@@ -80,7 +85,10 @@ pub(crate) fn screen(reply: &mut ModelReply, asked: &Asked) -> Result<(), Reject
 }
 
 fn look_for_a_missing_call(reply: &mut ModelReply, text: &str, asked: &Asked) -> Result<(), Rejection> {
-    let (fact, advice, intent) = match written_call::find(text, asked) {
+    let written = written_call::find(text, asked);
+    // A model that writes a call often goes on to make up its result, which it must not see again.
+    let kept = if let Some(Written::Unreadable { end }) = written { &text[..end] } else { text };
+    let (fact, advice, intent) = match written {
         Some(Written::Own { prose, calls }) if reply.finish == Finish::Complete => {
             reply.blocks.retain(|block| !matches!(block, Block::Text(_)));
             reply.blocks.extend((!prose.is_empty()).then(|| Block::text(prose)));
@@ -105,7 +113,7 @@ fn look_for_a_missing_call(reply: &mut ModelReply, text: &str, asked: &Asked) ->
     };
     Err(Rejection {
         failure: Failure::new(ErrorKind::CallNotMade, fact),
-        text: text::shorten(text, KEPT_BYTES),
+        text: text::shorten(kept, KEPT_BYTES),
         advice: Some(format!("{advice} {CALL_OR_ANSWER}")),
         intent: Some(intent),
     })

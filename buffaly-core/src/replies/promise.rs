@@ -8,6 +8,7 @@ use crate::text;
 const OPENINGS: &[&str] = &[
     "i will",
     "i'll",
+    "and will",
     "i shall",
     "i am going to",
     "i'm going to",

@@ -7,6 +7,8 @@ const LONGEST_PIECE: usize = 2000;
 /// How many bytes may arrive between two looks at a text's end.
 pub(super) const STRIDE: usize = 256;
 const REPEATS: usize = 16;
+/// The most bytes that it takes to show a loop.
+pub(super) const LONGEST_LOOP: usize = LONGEST_PIECE * REPEATS;
 /// Less evidence will do where the loop ran until the output limit.
 const AT_THE_LIMIT: (usize, usize) = (4, 200);
 

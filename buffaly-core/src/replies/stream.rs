@@ -6,9 +6,10 @@ use tokio::sync::Notify;
 
 use super::{reasoning::Splitter, repetition};
 use crate::{
-    Result,
+    Limits, Result,
     model::{Block, Delta, Deltas, Finish, ModelReply},
     sync::lock,
+    text,
 };
 
 /// Makes a request, and drops it if it falls into a loop. The reply is then what had arrived, as if cut off at the
@@ -39,27 +40,29 @@ struct Watch {
 #[derive(Default)]
 struct Arrived {
     splitter: Splitter,
-    text: String,
+    answer: String,
     reasoning: String,
     is_looping: bool,
 }
 
 impl Watch {
     fn receive(&self, delta: Delta) {
-        let Arrived { splitter, text, reasoning, is_looping } = &mut *lock(&self.arrived);
+        let Arrived { splitter, answer, reasoning, is_looping } = &mut *lock(&self.arrived);
         if *is_looping {
             return;
         }
         let mut pass_on = |delta: Delta| {
             let (whole, more) = match &delta {
-                Delta::Text(more) => (&mut *text, more),
+                Delta::Text(more) => (&mut *answer, more),
                 Delta::Reasoning(more) => (&mut *reasoning, more),
             };
             let strides = whole.len() / repetition::STRIDE;
-            whole.push_str(more);
-            if whole.len() / repetition::STRIDE > strides
-                && repetition::at_the_end(whole.as_bytes(), self.limit).is_some()
-            {
+            whole.push_str(text::tail(more, self.kept_bytes()));
+            let is_due = whole.len() / repetition::STRIDE > strides;
+            if whole.len() > 2 * self.kept_bytes() {
+                *whole = text::tail(whole, self.kept_bytes()).to_owned();
+            }
+            if is_due && repetition::at_the_end(whole.as_bytes(), self.limit).is_some() {
                 *is_looping = true;
                 self.looping.notify_one();
             }
@@ -71,9 +74,14 @@ impl Watch {
         }
     }
 
+    /// How much of a long reply's end is kept, which is enough to see any loop.
+    fn kept_bytes(&self) -> usize {
+        if self.limit > Limits::MAX_OUTPUT_BYTES { 0 } else { self.limit.max(repetition::LONGEST_LOOP) }
+    }
+
     fn so_far(&self) -> ModelReply {
         let arrived = lock(&self.arrived);
-        ModelReply::new(vec![Block::reasoning(&arrived.reasoning), Block::text(&arrived.text)])
+        ModelReply::new(vec![Block::reasoning(&arrived.reasoning), Block::text(&arrived.answer)])
             .with_finish(Finish::Length)
     }
 }

@@ -56,8 +56,8 @@ const MAX_TRIES: usize = 64;
 pub(super) enum Written {
     /// Beyond doubt the model's own: nothing but calls ends the reply, and nothing suggests a quotation.
     Own { prose: String, calls: Vec<CallBlock> },
-    /// Meant as a call, but in a form that cannot be run.
-    Unreadable,
+    /// Meant as a call, but in a form that cannot be run. It ends at this place, as far as that can be told.
+    Unreadable { end: usize },
     /// It may be an attempt at a call, or only be shown.
     Doubtful,
 }
@@ -68,6 +68,7 @@ pub(super) fn find(text: &str, &Asked { request, message, profile, .. }: &Asked)
     let plain = if request.options.output_schema.is_none() { plain_call(text, profile) } else { None };
     let start = opener.into_iter().chain(plain.clone().map(|place| place.start)).min()?;
     let (prose, rest) = text.split_at(start);
+    let end = plain.as_ref().map_or(text.len(), |place| place.end);
     let has = |text: &str, words: &[&str]| words.iter().any(|word| text.to_lowercase().contains(word));
     let is_fenced = prose.matches("```").count() % 2 == 1;
     let is_block_quote = prose.rsplit('\n').next().is_some_and(|line| line.trim_start().starts_with('>'));
@@ -89,7 +90,7 @@ pub(super) fn find(text: &str, &Asked { request, message, profile, .. }: &Asked)
         Some(calls) if is_native && !introduces || announces && !is_fenced => {
             Written::Own { prose: prose.trim_end().to_owned(), calls }
         }
-        _ if is_marked && !introduces || announces => Written::Unreadable,
+        _ if is_marked && !introduces || announces => Written::Unreadable { end },
         _ => Written::Doubtful,
     })
 }

@@ -14,6 +14,7 @@ use crate::{
     Error, ErrorKind, Result,
     model::{AssistantMessage, Block, Deltas, ModelMessage, ModelReply, ModelRequest, Provider},
     sync::lock,
+    transcript::NOTE,
 };
 
 /// A provider, by default named `scripted`, that plays [`Step`]s and keeps the requests. Clones share both.
@@ -49,6 +50,9 @@ impl ScriptedProvider {
     }
 
     /// Chooses each step from the request, which suits tests in which a request may be repeated.
+    ///
+    /// The script sees each message as it was written, without its time and [added context](crate::context), so that it
+    /// plays the same on every day. [`requests`](Self::requests) has all that a model would read.
     pub fn from_fn(script: impl Fn(&ModelRequest) -> Step + Send + Sync + 'static) -> Self {
         Self { name: "scripted".to_owned(), script: Arc::new(script), requests: Arc::default() }
     }
@@ -81,7 +85,7 @@ impl Provider for ScriptedProvider {
     async fn respond(&self, request: ModelRequest, deltas: Deltas) -> Result<ModelReply> {
         lock(&self.requests).push(request.clone());
         check_history(&request.messages).map_err(|fault| Error::invalid(format!("the history is invalid: {fault}")))?;
-        let Step { delay, pace, streamed, end } = (self.script)(&request);
+        let Step { delay, pace, streamed, end } = (self.script)(&as_written(request));
         if !delay.is_zero() {
             tokio::time::sleep(delay).await;
         }
@@ -96,6 +100,25 @@ impl Provider for ScriptedProvider {
             None => std::future::pending().await,
         }
     }
+}
+
+fn as_written(mut request: ModelRequest) -> ModelRequest {
+    let has_notes = |message: &ModelMessage| matches!(message, ModelMessage::User(user) if user.text.contains(NOTE.0));
+    if request.messages.iter().any(has_notes) {
+        request.messages.to_mut().retain_mut(|message| {
+            let ModelMessage::User(user) = message else { return true };
+            while let Some((before, rest)) = user.text.split_once(NOTE.0)
+                && let Some((_, after)) = rest.split_once(NOTE.1)
+            {
+                user.text = match before.strip_suffix("\n\n") {
+                    Some(before) => [before, after].concat(),
+                    None => [before, after.strip_prefix("\n\n").unwrap_or(after)].concat(),
+                };
+            }
+            !user.text.is_empty()
+        });
+    }
+    request
 }
 
 fn check_history(messages: &[ModelMessage]) -> Result<(), &'static str> {

@@ -53,14 +53,14 @@ fn nested_calls_are_on_the_timeline_pass_policy_and_stay_out_of_the_models_conte
 }
 
 #[test]
-fn a_thousand_discoverable_tools_cost_no_tokens_and_the_model_cannot_call_one_itself() {
+fn a_thousand_discoverable_tools_cost_no_tokens_and_the_model_can_call_one_by_name() {
     simulate(async |world| {
         let mut sizes = Vec::new();
         for count in [10, 1000] {
             let many = (0..count).map(|number| world.tool(&format!("tool_{number}")));
             let Process { session, runtime, .. } = world.start(scripting(world).discoverable(many)).await;
-            assert_refused(&call(world, &session, "tool_7", json!({})).await, "there is no tool named tool_7");
-            assert_eq!(session.tools().await.unwrap().len(), count + 6);
+            assert_eq!(call(world, &session, "tool_7", json!({})).await, "done");
+            assert_eq!(session.tools().await.unwrap().len(), count + 8);
             sizes.push(json!(world.last_request().tools).to_string().len());
             runtime.shutdown().await;
         }

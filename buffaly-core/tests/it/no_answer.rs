@@ -317,7 +317,7 @@ fn a_value_of_unclear_meaning_is_refused_with_the_form_of_the_arguments() {
     for arguments in [json!({"path": 1.10}), json!({"path": "a", "lines": "two"}), json!({"path": "a", "whole": "yes"})]
     {
         simulate(async move |world| {
-            world.script([Step::call("read_file", arguments), Step::say("Done.")]);
+            world.script([Step::call("read_file", arguments), Step::say("Done."), Step::say("Done.")]);
             let Process { session, .. } = world.start(reader(world)).await;
             session.send("Go.").await.unwrap();
             assert_has(&results(&session).await[0].text, r#"{"path": string, "lines"?: [integer], "whole"?: boolean}"#);

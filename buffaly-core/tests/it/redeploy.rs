@@ -58,7 +58,7 @@ fn a_running_turn_keeps_its_epoch_and_the_next_turn_gets_the_new_profile() {
 
         let instructions: Vec<_> = world.requests().iter().map(|request| request.instructions.to_string()).collect();
         assert_eq!(instructions, ["Old.", "Old.", "Old.", "New.", "New."]);
-        assert_eq!(statuses(&session).await[1..], [CallStatus::Invalid, CallStatus::Succeeded]);
+        assert_eq!(statuses(&session).await[1..], [CallStatus::Succeeded; 2], "a tool works by name, listed or not");
         let changed =
             |body: &Body| matches!(body, Body::EpochStarted(epoch) if epoch.reason == EpochReason::ProfileChanged);
         assert_eq!(entries(&session).await.iter().filter(|entry| changed(&entry.body)).count(), 1);

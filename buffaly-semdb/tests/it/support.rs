@@ -80,7 +80,7 @@ impl World {
         let reverse = |Shout { text }| async move { Ok::<_, ToolError>(backwards(&text)) };
         let mut runtime = Runtime::builder(store.clone()).provider(obedient());
         for name in ["agent", "boss", "aide"] {
-            let profile = Profile::new(name).model("scripted:any").context_tokens(1_000_000).without_times();
+            let profile = Profile::new(name).model("scripted:any").context_tokens(1_000_000);
             let profile = profile.context_source(semdb.clone());
             let tools =
                 semdb.tools().into_iter().chain([semdb.activity_tool(), FnTool::new("reverse", "Reverses.", reverse)]);

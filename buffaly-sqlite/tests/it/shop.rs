@@ -46,6 +46,7 @@ impl Shop {
         limits.crashes = u32::MAX;
         let profile = Profile::new("shop")
             .model("scripted:any")
+            .without_times()
             .builtins(&[Builtin::Delegation])
             .tool(tool("look", "a safe call", &effects).effect(Effect::ReadOnly))
             .tool(tool("charge", "an unsafe call", &effects))

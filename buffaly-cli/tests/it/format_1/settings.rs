@@ -115,7 +115,7 @@ fn the_top_level_takes_effect_with_no_warning() {
     let parts = ["Keep the books.", "PASSWORD=[secret]", "Brews tea.", "Seen by the server.", "60"];
     assert_in_order(&request["messages"].to_string(), &parts);
     let (tools, described) = (tools(&request), request["tools"].to_string());
-    for tool in ["read_activity", "notes__look", "crm__look", "wiki__look", "write_scratch", "delegate"] {
+    for tool in ["read_activity", "notes__look", "crm__look", "wiki__look", "write_plan", "run_action"] {
         assert!(tools.contains(&tool), "{tool} is not in {tools:?}");
     }
     assert!(!tools.contains(&"list_files") && !tools.contains(&"grep"), "{tools:?}");

@@ -122,11 +122,7 @@ fn an_export_that_is_cut_altered_or_newer_restores_nothing_and_one_with_other_li
             (exported.repeat(2), ErrorKind::Invalid, "comes after its end"),
             ("{\"role\": \"user\"}".into(), ErrorKind::Invalid, "line 1 of the export is not a line"),
             (exported.replacen("\"version\":1", "\"version\":2", 1), ErrorKind::Incompatible, "newer release"),
-            (
-                exported.replacen("reader_version\":1", "reader_version\":9", 1),
-                ErrorKind::Incompatible,
-                "newer release",
-            ),
+            (exported.replacen("reader_version\":", "reader_version\":9", 1), ErrorKind::Incompatible, "newer release"),
         ];
         for line in 0..lines.len() {
             broken.push((lines[..line].join("\n"), ErrorKind::Invalid, "nothing was restored"));

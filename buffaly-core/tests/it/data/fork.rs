@@ -25,7 +25,8 @@ fn a_fork_has_all_up_to_its_turn_and_outlives_a_purge_of_its_source() {
         assert_eq!(fork.layers().markdown("artifacts/report").await.unwrap(), "Kept.");
         assert_eq!(fork.timeline().output(&results(&fork).await[0]).await.unwrap().len(), 100_000);
         fork.send("Another way.").await.unwrap();
-        assert_eq!(dialogue(&world.last_request())[5..], ["model: Done.", "user: Another way."]);
+        let [answer, next] = &dialogue(&world.last_request())[5..] else { panic!("{:?}", world.last_request()) };
+        assert!(answer == "model: Done." && next.ends_with("\n\nAnother way."), "{answer} {next}");
     });
 }
 
@@ -52,7 +53,7 @@ fn a_stop_and_the_messages_that_waited_in_the_source_stay_behind_and_their_keys_
 fn a_fork_needs_a_turn_that_has_ended_and_a_free_name() {
     simulate(async |world| {
         let Process { session, runtime, .. } = world.start(agent(world)).await;
-        world.script([Step::say("x".repeat(200_000)), Step::hang()]);
+        world.script([Step::say(numbers(200_000)), Step::hang()]);
         let ended = session.send("First.").await.unwrap().turn;
         submit(&session, "Second.").await;
         until(&session, 2, "turn.started").await;

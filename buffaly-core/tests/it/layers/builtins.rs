@@ -153,7 +153,7 @@ fn a_task_opens_and_closes_on_flat_arguments_and_each_result_says_what_comes_nex
         );
         assert_has(&write(json!({"status": "closed", "evidence": "bake"})).await, "do the work first");
         call(world, &session, "bake", json!({})).await;
-        assert_has(&write(json!({"status": "closed"})).await, "the tool that did it: bake");
+        assert_has(&write(json!({"status": "closed"})).await, r#""evidence": ["bake"]"#);
         write(json!({"title": "Bread", "criteria": ["It is baked"], "status": "closed", "evidence": "bake"})).await;
 
         let task = session.layers().task(TaskId(1)).read().await.unwrap().value;

@@ -81,6 +81,9 @@ fn a_companion_writes_only_the_collection_that_it_declares() {
         assert_eq!(ledger[0].review.finding, Finding::Verdict("true".into()));
         let actions = process.session.layers().definitions("actions");
         let written = actions.revision(actions.list().await.unwrap()[0].revision).await.unwrap();
-        assert_eq!((written.by, written.value), (Author::Companion, Some(json!(world.last_request().tools.len()))));
+        assert_eq!(
+            (written.by, written.value),
+            (Author::Companion, Some(json!(process.session.tools().await.unwrap().len())))
+        );
     });
 }

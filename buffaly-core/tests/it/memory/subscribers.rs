@@ -14,7 +14,7 @@ const MOST_HELD: usize = 5 * MIB;
 /// Its model streams this many deltas of this size, and then gives a reply of the same size.
 fn streaming(deltas: usize, bytes: usize) -> Rig {
     let text = "x".repeat(bytes);
-    Rig::new(profile(), move |_, sink| {
+    Rig::new(with_limits(|limits| limits.repeated_bytes = usize::MAX), move |_, sink| {
         (0..deltas).for_each(|_| sink.text(&text));
         ModelReply::text(&text)
     })

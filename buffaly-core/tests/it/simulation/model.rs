@@ -24,13 +24,15 @@ fn failure(world: &World) -> Step {
     let error = |kind| Error::new(kind, "the server has failed");
     let mut cut_off = calling([("charge", json!({"item": 0}))]);
     cut_off.finish = Finish::Length;
-    let (name, step) = match world.dice.below(8) {
+    let (name, step) = match world.dice.below(10) {
         0 => ("model down", Step::fail(error(ErrorKind::Unavailable))),
         1 => ("model rate-limited", Step::fail(error(ErrorKind::RateLimited).with_retry_after(SECOND))),
         2 | 3 => ("model failed mid-stream", Step::fail(error(ErrorKind::Timeout)).streaming("I was about to")),
         4 => ("request too long", Step::fail(overflow())),
         5 => ("request too long", Step::fail(overflow().with_window(2500))),
         6 => ("reply cut off", Step::reply(cut_off)),
+        7 => ("reply empty", Step::say("")),
+        8 => ("call only promised", Step::say("Let me check.")),
         _ => ("request refused", Step::fail(error(ErrorKind::Unauthorized))),
     };
     world.count(name);
@@ -46,7 +48,12 @@ fn reply(world: &World, request: &ModelRequest) -> Step {
     if dice.below(100) < 55 {
         return Step::say(format!("Answer {}.", world.number("answer")));
     }
-    let tools = (0..dice.pick(&[1, 1, 2, 3])).map(|_| request.tools[dice.index(request.tools.len())].name.as_str());
+    let mut known: Vec<_> = request.tools.iter().map(|tool| tool.name.as_str()).collect();
+    if known.contains(&"run_action") {
+        known.retain(|tool| !["find_actions", "run_action"].contains(tool));
+        known.extend(["delegate", "read_state", "sleep"]);
+    }
+    let tools = (0..dice.pick(&[1, 1, 2, 3])).map(|_| known[dice.index(known.len())]);
     Step::reply(calling(tools.map(|tool| (tool, arguments(world, tool)))))
 }
 

@@ -27,6 +27,11 @@ pub(crate) fn filler(tokens: usize) -> String {
     "the ".repeat(tokens)
 }
 
+/// Text of this many bytes that does not repeat itself, as a model's reply must not.
+pub(crate) fn numbers(bytes: usize) -> String {
+    (0..).flat_map(|number: u64| format!("{number} ").into_bytes()).take(bytes).map(char::from).collect()
+}
+
 /// A request's tokens as the tests' servers count them, which is not as the runtime does.
 pub(crate) fn size(request: &ModelRequest) -> u64 {
     let block = |block: &Block| match block {

@@ -94,7 +94,7 @@ fn a_cost_budget_uses_the_catalogues_prices_and_refuses_a_model_without_any() {
 fn a_server_that_counts_no_tokens_is_bound_by_the_estimate() {
     simulate(async |world| {
         let Process { session, .. } = world.start(lead(world).budget(Budget::new().tokens(1000))).await;
-        world.respond(|_| Step::say("word ".repeat(1000)));
+        world.respond(|_| Step::say(numbers(5000)));
         session.send("One.").await.unwrap();
         assert_fails(session.send("Two.").await, ErrorKind::OverBudget, "tokens of 1000");
     });

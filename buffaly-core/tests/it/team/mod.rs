@@ -78,7 +78,7 @@ fn lead(world: &World) -> Profile {
 }
 
 fn db(world: &World) -> Profile {
-    Profile::new("db").model("scripted:db").builtins(&[Builtin::Delegation]).tool(world.tool("work"))
+    Profile::new("db").model("scripted:db").without_times().builtins(&[Builtin::Delegation]).tool(world.tool("work"))
 }
 
 async fn with_db(world: &World, lead: Profile, db: Profile) -> Process {

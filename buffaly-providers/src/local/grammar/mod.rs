@@ -23,7 +23,8 @@ pub(super) struct Grammar<'a>(Vec<Path<'a>>);
 impl<'a> Grammar<'a> {
     /// Gives `None` if any reply will do. Otherwise it also gives the text with which the reply must open.
     pub(super) fn of(request: &'a ModelRequest, format: Option<CallFormat>) -> Option<(Self, String)> {
-        let (tools, schema) = (request.tools.iter(), request.options.output_schema.as_ref());
+        let (tools, schema) =
+            (request.tools.iter(), request.options.output_schema.as_ref().or(request.reply_schema.as_ref()));
         let (tools, answer): (Vec<_>, _) = match &request.options.tool_choice {
             Some(ToolChoice::Required) => (tools.collect(), None),
             Some(ToolChoice::Tool(name)) => (tools.filter(|tool| tool.name == *name).collect(), None),

@@ -1,4 +1,4 @@
-//! Cutting text without splitting a character.
+//! Cutting text without splitting a character, and looking for words in it.
 
 /// The longest start of `text` within `bytes`.
 pub(crate) fn head(text: &str, bytes: usize) -> &str {
@@ -37,4 +37,17 @@ pub(crate) fn fit(text: &str, limit: usize) -> String {
     const NOTE_TOKENS: usize = 8;
     let width = if text.is_ascii() { 4 } else { 3 };
     if tokens(text) <= limit { text.to_owned() } else { shorten(text, limit.saturating_sub(NOTE_TOKENS) * width) }
+}
+
+/// A text's sentences and lines, trimmed.
+pub(crate) fn sentences(text: &str) -> impl Iterator<Item = &str> {
+    text.split('\n').flat_map(|line| line.split(". ")).map(str::trim).filter(|sentence| !sentence.is_empty())
+}
+
+/// Whether a text has one of these lower-case phrases, which `, ` separates, as whole words.
+pub(crate) fn has_phrase(text: &str, phrases: &str) -> bool {
+    let text = text.to_lowercase().replace('’', "'");
+    let words: Vec<_> = text.split_whitespace().map(|word| word.trim_matches(|c: char| !c.is_alphanumeric())).collect();
+    let spaced = format!(" {} ", words.join(" "));
+    phrases.split(", ").any(|phrase| spaced.contains(&format!(" {phrase} ")))
 }

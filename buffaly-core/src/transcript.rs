@@ -20,7 +20,7 @@ use crate::{
 /// Begins every message that the runtime writes in the user's place.
 pub(crate) const LABEL: &str = "[label: Runtime]";
 /// The two ends of what the runtime adds to someone else's message.
-pub(crate) const NOTE: (&str, &str) = ("<system_note>\n", "\n</system_note>");
+const NOTE: (&str, &str) = ("<system_note>\n", "\n</system_note>");
 const EXCLUDED: &str = "[The host has removed this from your context.]";
 /// Protocols add a few tokens to each message. An attachment's cost varies widely, so usage corrects it.
 const MESSAGE_TOKENS: u64 = 4;
@@ -261,6 +261,18 @@ pub(crate) fn unlabelled(text: &str) -> String {
 
 fn note(text: &str) -> String {
     [NOTE.0, text, NOTE.1].concat()
+}
+
+/// A message as it was written.
+pub(crate) fn without_notes(mut rest: &str) -> String {
+    let mut written = String::new();
+    while let Some((before, after)) =
+        rest.split_once(NOTE.0).and_then(|(before, note)| Some((before, note.split_once(NOTE.1)?.1)))
+    {
+        written += before.strip_suffix("\n\n").unwrap_or(before);
+        rest = if before.is_empty() { after.strip_prefix("\n\n").unwrap_or(after) } else { after };
+    }
+    written + rest
 }
 
 fn speaks_of_time(message: &str) -> bool {

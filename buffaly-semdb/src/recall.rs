@@ -140,5 +140,6 @@ fn evidence(passage: &Passage, excerpt: &str) -> ContextItem {
         (_, "") => "you were told".to_owned(),
         (_, speaker) => speaker.to_owned(),
     };
-    ContextItem::evidence(from, excerpt).at(passage.at).copied_from(passage.seq)
+    let item = ContextItem::evidence(from, excerpt).at(passage.at).copied_from(passage.seq);
+    if passage.kind == Kind::Result { item.may_be_stale() } else { item }
 }

@@ -29,8 +29,8 @@ class Exchange:
 
     @property
     def settings(self) -> Json:
-        """The rest of the request."""
-        return without(self.request, "messages", "input")
+        """The rest of the request, less what constrains one reply."""
+        return without(self.request, "messages", "input", "format", "response_format", "tool_choice")
 
 
 def without(fields: Json, *names: str) -> Json:

@@ -60,7 +60,7 @@ pub(super) fn remember(memory: &Memory) -> FnTool {
         let (prototype, ontology) = (entity_for(&fact)?, ontology(&call));
         let _writing = memory.lock(call.scope().session()).await;
         let outcome = ontology.write(&ontology.graph().await?, &prototype, None).await?;
-        Ok(if is_fact(&prototype) { format!("Remembered: {}", fact.trim()) } else { outcome })
+        Ok(if is_fact(&prototype) { "Remembered.".to_owned() } else { outcome })
     };
     // "Remember" alone as often asks to recall something.
     let asking = ["that", "this", "for", "my", "our", "the", "both", "these", "all", "i ", "we "]

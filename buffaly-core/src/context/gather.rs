@@ -9,7 +9,7 @@ use futures::future::join_all;
 use tokio::time::timeout;
 
 use super::{ContextItem, ContextRequest, ContextSource};
-use crate::{Profile, Seq, builtin, json, sync::catch_panic, text};
+use crate::{Profile, Result, Seq, builtin, entry::Body, json, sync::catch_panic, text};
 
 /// The most tokens of each kind of item for one message, and the largest share of the window that they may take.
 const INSTRUCTIONS: (usize, u32) = (8000, 8);
@@ -55,6 +55,12 @@ impl Gathering {
         if items.is_empty() {
             return items;
         }
+        let mut withheld = Vec::new();
+        for source in
+            items.iter().filter_map(ContextItem::source).filter(|_| !self.excluded.is_empty()).collect::<Vec<_>>()
+        {
+            withheld.extend(self.is_excluded(source).await.unwrap_or(true).then_some(source));
+        }
         let room = |(most, share): (usize, u32)| self.window.map_or(most, |window| most.min((window / share) as usize));
         let (mut for_rules, mut for_evidence, mut for_actions) = (room(INSTRUCTIONS), room(EVIDENCE), room(ACTIONS));
         let (mut in_view, mut offered) = (InView::clone(&self.in_view), HashSet::new());
@@ -62,7 +68,7 @@ impl Gathering {
         items.retain_mut(|item| {
             // As it will be stored, or it would never be recognised as seen.
             self.request.scope.link.secrets().scrub_all(item);
-            if item.source().is_some_and(|source| self.excluded.contains(&source)) {
+            if item.source().is_some_and(|source| withheld.contains(&source)) {
                 return false;
             }
             let size = text::tokens(&json::to_text(item));
@@ -80,6 +86,19 @@ impl Gathering {
             is_kept
         });
         items
+    }
+
+    /// A reply is excluded with the results of its calls, at any depth.
+    async fn is_excluded(&self, entry: Seq) -> Result<bool> {
+        let (timeline, mut origins) = (self.request.scope.timeline(), vec![entry]);
+        if let Some(Body::CallFinished(result)) = timeline.page(entry, 1).await?.pop().map(|entry| entry.body) {
+            let mut call = timeline.call(result.call).await?;
+            while let Some(outer) = call.outer {
+                call = timeline.call(outer).await?;
+            }
+            origins.push(call.id.reply());
+        }
+        Ok(origins.iter().any(|origin| self.excluded.contains(origin)))
     }
 
     async fn ask(&self, source: &dyn ContextSource, profile: &Profile) -> Vec<ContextItem> {

@@ -85,6 +85,9 @@ pub enum ContextItem {
         from: String,
         /// What was said.
         text: String,
+        /// Whether it describes something that may have changed since, such as a file.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        may_be_stale: bool,
         /// When.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         at: Option<Timestamp>,
@@ -123,7 +126,7 @@ impl ContextItem {
 
     /// [Evidence](Self::Evidence) with no date.
     pub fn evidence(from: impl Into<String>, text: impl Into<String>) -> Self {
-        Self::Evidence { from: from.into(), text: text.into(), at: None, entry: None }
+        Self::Evidence { from: from.into(), text: text.into(), may_be_stale: false, at: None, entry: None }
     }
 
     /// An offer of something that [`run_action` can run](Self::Action).
@@ -137,6 +140,15 @@ impl ContextItem {
     pub fn at(mut self, time: Timestamp) -> Self {
         if let Self::Evidence { at, .. } = &mut self {
             *at = Some(time);
+        }
+        self
+    }
+
+    /// Says that evidence describes something that may have changed since, so that the model is told to look again.
+    #[must_use]
+    pub fn may_be_stale(mut self) -> Self {
+        if let Self::Evidence { may_be_stale, .. } = &mut self {
+            *may_be_stale = true;
         }
         self
     }

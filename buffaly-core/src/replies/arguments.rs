@@ -77,8 +77,23 @@ fn needlessly_wrapped(arguments: &Value, schema: &Value) -> Option<Value> {
 /// Converts each value that the schema refuses to the one type that it plainly spells. Other values stay as they are.
 fn coerce(value: &mut Value, schema: &Value, root: &Value) {
     let schema = resolved(schema, root);
+    // One item becomes a list only if that settles it, or a list of lists would be wrapped for ever.
+    let is_item = |value: &Value| {
+        branches(schema, root)
+            .iter()
+            .any(|list| allows(&list["items"], root, value) && allows(list, root, &Value::Array(Vec::new())))
+    };
+    let listed = || {
+        [value.clone()]
+            .into_iter()
+            .chain(spellings(value))
+            .find(|one| !one.is_array() && !one.is_null() && is_item(one))
+    };
     if !allows(schema, root, value)
-        && let Some(converted) = spellings(value).into_iter().find(|other| allows(schema, root, other))
+        && let Some(converted) = spellings(value)
+            .into_iter()
+            .find(|other| allows(schema, root, other))
+            .or_else(|| Some(vec![listed()?].into()))
     {
         *value = converted;
     }
@@ -104,16 +119,12 @@ fn spellings(value: &Value) -> Vec<Value> {
         Value::String(text) => match text.trim() {
             word if word.eq_ignore_ascii_case("true") => vec![true.into()],
             word if word.eq_ignore_ascii_case("false") => vec![false.into()],
-            trimmed if trimmed.starts_with(['[', '{']) => decoded(trimmed).into_iter().collect(),
-            trimmed => decoded(trimmed)
-                .into_iter()
-                .flat_map(|parsed| [whole(&parsed), Some(parsed)])
-                .flatten()
-                .chain([vec![value.clone()].into()])
-                .collect(),
+            trimmed => {
+                decoded(trimmed).into_iter().flat_map(|parsed| [whole(&parsed), Some(parsed)]).flatten().collect()
+            }
         },
         Value::Number(number) if number.is_f64() => whole(value).into_iter().collect(),
-        Value::Number(_) | Value::Bool(_) => vec![value.to_string().into(), vec![value.clone()].into()],
+        Value::Number(_) | Value::Bool(_) => vec![value.to_string().into()],
         _ => Vec::new(),
     }
 }

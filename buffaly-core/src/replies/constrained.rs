@@ -2,9 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::written_call::json_call;
 use crate::{
-    Profile,
     entry::Constraint,
     model::{Block, ModelReply, ModelRequest, ToolChoice},
 };
@@ -27,18 +25,19 @@ pub(crate) fn request(request: &ModelRequest, constraint: Constraint) -> ModelRe
     request
 }
 
-/// Turns a reply of the schema's form into the call or the answer that it holds. Any other stays as it is.
-pub(crate) fn read(mut reply: ModelReply, profile: &Profile) -> ModelReply {
+/// Takes the answer out of a reply of the schema's form. A call stays text, to be judged like any call in text.
+pub(crate) fn read(mut reply: ModelReply) -> ModelReply {
+    #[derive(serde::Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Form {
+        answer: String,
+    }
     let text = Block::text_of(&reply.blocks);
-    let block = match (json_call(text.trim(), profile), serde_json::from_str::<Value>(&text)) {
-        (Some((call, "")), _) => Block::Call(call),
-        (_, Ok(Value::Object(fields))) if fields.len() == 1 => match fields.get("answer").and_then(Value::as_str) {
-            Some(answer) => Block::text(answer),
-            None => return reply,
-        },
-        _ => return reply,
-    };
-    reply.blocks.retain(|block| !matches!(block, Block::Text(_)));
-    reply.blocks.push(block);
+    if let Ok(Form { answer }) = serde_json::from_str(&text)
+        && text.trim_start().starts_with('{')
+    {
+        reply.blocks.retain(|block| !matches!(block, Block::Text(_)));
+        reply.blocks.push(Block::text(answer));
+    }
     reply
 }

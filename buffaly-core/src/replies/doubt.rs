@@ -58,6 +58,12 @@ pub(super) fn about(answer: &str, asked: &Asked) -> Option<String> {
     if !tools.iter().any(|tool| tool.parameters["properties"].get("path").is_some()) {
         return None;
     }
+    let answer = answer.to_lowercase().replace('’', "'");
+    let is_refusal = REFUSALS.iter().any(|words| answer.contains(words));
+    // A question, such as whether to go ahead, is for the user to answer.
+    if answer.trim_end().ends_with('?') && !is_refusal {
+        return None;
+    }
     match asked.suspect_write {
         Some(SuspectWrite::Blind(path)) => {
             let advice = "If it should hold text from that file, write it again with the real text from the result.";
@@ -82,10 +88,8 @@ pub(super) fn about(answer: &str, asked: &Asked) -> Option<String> {
     if !has_results && THE_FILES.iter().any(|words| message.contains(words)) {
         return Some("The request is about the files here, but you have not looked at them.".to_owned());
     }
-    let answer = answer.to_lowercase().replace('’', "'");
     let has_tried = matches!(messages.last(), Some(ModelMessage::Result(_)));
-    (!has_tried && REFUSALS.iter().any(|words| answer.contains(words)))
-        .then(|| "You do have access to the files, through your tools.".to_owned())
+    (!has_tried && is_refusal).then(|| "You do have access to the files, through your tools.".to_owned())
 }
 
 /// The first few file names, such as `notes.txt`, in the sentences of a short message that ask for something.

@@ -2,6 +2,7 @@
 //! answer. It holds for every provider, and does no IO.
 
 mod arguments;
+mod call_forms;
 pub(crate) mod constrained;
 mod doubt;
 mod promise;
@@ -10,6 +11,7 @@ mod repetition;
 mod stream;
 mod written_call;
 
+use promise::Promise;
 pub(crate) use reasoning::separate_reasoning;
 pub(crate) use stream::until_it_loops;
 use written_call::Written;
@@ -27,6 +29,12 @@ use crate::{
 const KEPT_BYTES: usize = 2000;
 const CALL_OR_ANSWER: &str = "Make the next tool call now. Only if the request needs none, give your final answer.";
 
+/// What the host and the model are told of a missing call.
+const AS_TEXT: (&str, &str) =
+    ("the model wrote a tool call as text instead of making it", "That call was only text, so nothing was run.");
+const PROMISED: (&str, &str) =
+    ("the model said what it would do, but made no call", "You made no tool call, so nothing was done.");
+
 /// Why a reply is no answer, and what the model is told.
 pub(crate) struct Rejection {
     pub(crate) failure: Failure,
@@ -43,7 +51,7 @@ pub(crate) struct Rejection {
 pub(crate) enum Intent {
     Call,
     Unclear,
-    /// It is an answer, but the facts speak against it.
+    /// It may well be an answer, so it stands if the model gives it again.
     Answer,
 }
 
@@ -69,7 +77,7 @@ pub(crate) fn screen(reply: &mut ModelReply, asked: &Asked) -> Result<(), Reject
     let may_call = !request.tools.is_empty() && request.options.tool_choice != Some(ToolChoice::None);
     if reply.blocks.iter().any(|block| matches!(block, Block::Call(_))) {
         // The calls are the reply, whatever its text says.
-    } else if text.trim().is_empty() {
+    } else if is_blank(&text) {
         // A companion works through its calls, and nobody waits for its words.
         let is_done = profile.role.is_some() && matches!(request.messages.last(), Some(ModelMessage::Result(_)));
         return if is_done { Ok(()) } else { Err(empty(reply.finish)) };
@@ -84,6 +92,12 @@ pub(crate) fn screen(reply: &mut ModelReply, asked: &Asked) -> Result<(), Reject
     Ok(())
 }
 
+/// Whether a text has nothing, or only a control token such as `<|im_end|>`.
+fn is_blank(text: &str) -> bool {
+    let token = text.trim().strip_prefix("<|").and_then(|rest| rest.strip_suffix("|>"));
+    text.trim().is_empty() || token.is_some_and(|name| name.chars().all(|c| c.is_ascii_alphabetic() || c == '_'))
+}
+
 fn look_for_a_missing_call(reply: &mut ModelReply, text: &str, asked: &Asked) -> Result<(), Rejection> {
     let written = written_call::find(text, asked);
     // A model that writes a call often goes on to make up its result, which it must not see again.
@@ -95,22 +109,23 @@ fn look_for_a_missing_call(reply: &mut ModelReply, text: &str, asked: &Asked) ->
             reply.blocks.extend(calls.into_iter().map(Block::Call));
             return Ok(());
         }
-        Some(written) => (
-            "the model wrote a tool call as text instead of making it",
-            "That call was only text, so nothing was run.".to_owned(),
-            if matches!(written, Written::Doubtful) { Intent::Unclear } else { Intent::Call },
-        ),
+        Some(Written::Own { .. } | Written::Unreadable { .. }) => (AS_TEXT.0, AS_TEXT.1.to_owned(), Intent::Call),
+        Some(Written::Doubtful) => (AS_TEXT.0, AS_TEXT.1.to_owned(), Intent::Unclear),
+        Some(Written::InPassing) => (AS_TEXT.0, AS_TEXT.1.to_owned(), Intent::Answer),
+        Some(Written::Shown) => return Ok(()),
         None if asked.request.options.output_schema.is_some() => return Ok(()),
-        None if promise::is_unkept(text, asked) => (
-            "the model said what it would do, but made no call",
-            "You made no tool call, so nothing was done.".to_owned(),
-            Intent::Unclear,
-        ),
-        None => match doubt::about(text, asked).filter(|_| asked.may_doubt && text.len() <= KEPT_BYTES) {
-            Some(doubt) => ("the model answered without a call that the message seems to need", doubt, Intent::Answer),
-            None => return Ok(()),
+        None => match (promise::unkept(text, asked), doubt::about(text, asked)) {
+            (Some(Promise::Plain), _) => (PROMISED.0, PROMISED.1.to_owned(), Intent::Unclear),
+            (_, Some(doubt)) => {
+                ("the model answered without a call that the message seems to need", doubt, Intent::Answer)
+            }
+            (Some(Promise::InPassing), None) => (PROMISED.0, PROMISED.1.to_owned(), Intent::Answer),
+            (None, None) => return Ok(()),
         },
     };
+    if intent == Intent::Answer && !(asked.may_doubt && text.len() <= KEPT_BYTES) {
+        return Ok(());
+    }
     Err(Rejection {
         failure: Failure::new(ErrorKind::CallNotMade, fact),
         text: text::shorten(kept, KEPT_BYTES),

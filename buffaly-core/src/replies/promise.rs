@@ -3,7 +3,7 @@
 //! It knows only English, and errs towards taking a reply for an answer.
 
 use super::Asked;
-use crate::text;
+use crate::text::{self, has_phrase, sentences};
 
 const OPENINGS: &[&str] = &[
     "i will",
@@ -31,61 +31,56 @@ const VERBS: &str = "add analyse analyze append apply build call check close com
 const CONDITIONS: &str = "once when whenever unless until future always never";
 
 /// Words by which a message asks what the model would do, so that saying so is the answer.
-const ASKING_FOR_WORDS: &[&str] = &[
-    "would you",
-    "will you",
-    "your plan",
-    "next step",
-    "going to",
-    "explain",
-    "describe",
-    "outline",
-    "not start",
-    "n't start",
-    " yet",
-];
+const ASKING_FOR_WORDS: &str = "what would you, how would you, what will you, how will you, your plan, your next step, \
+    you going to, outline, not start, don't start, translate, translation, draft, rephrase, rewrite this, in english";
+const ANOTHER_DAY: &str = "today, tonight, tomorrow, later, soon, next week";
 
-/// Whether a reply ends in a promise, or promises to use one of the tools anywhere.
-pub(super) fn is_unkept(reply: &str, asked: &Asked) -> bool {
-    let message = asked.message.to_lowercase();
-    if ASKING_FOR_WORDS.iter().any(|words| message.contains(words)) {
-        return false;
+pub(super) enum Promise {
+    /// The reply ends with a sentence that is nothing but the promise, or the promise names a tool.
+    Plain,
+    /// It may be part of an answer, such as a letter.
+    InPassing,
+}
+
+/// Finds a promise at the end of a reply, or one to use a tool anywhere in it.
+pub(super) fn unkept(reply: &str, asked: &Asked) -> Option<Promise> {
+    if has_phrase(asked.message, ASKING_FOR_WORDS) {
+        return None;
     }
     let names_a_tool = |sentence: &&str| {
         asked.request.tools.iter().any(|tool| {
             sentence.contains(&format!("`{}`", tool.name)) || tool.name.contains('_') && sentence.contains(&tool.name)
         })
     };
-    is_promise(reply) || sentences(text::head(reply, 4000)).filter(names_a_tool).any(is_promise)
+    let with_a_tool =
+        sentences(text::head(reply, 4000)).filter(names_a_tool).any(|sentence| at_the_end(sentence).is_some());
+    with_a_tool.then_some(Promise::Plain).or_else(|| at_the_end(reply))
 }
 
 /// Whether one of a text's last sentences is a promise.
 pub(super) fn has_promise(text: &str) -> bool {
-    sentences(text::tail(text, 400)).any(is_promise)
+    sentences(text::tail(text, 400)).any(|sentence| at_the_end(sentence).is_some())
 }
 
-fn sentences(text: &str) -> impl Iterator<Item = &str> {
-    text.split('\n').flat_map(|line| line.split(". ")).map(str::trim)
-}
-
-/// Whether a text's last sentence is a promise.
-fn is_promise(reply: &str) -> bool {
+/// The promise in a text's last sentence.
+fn at_the_end(reply: &str) -> Option<Promise> {
     let (prose, shows_a_command) = without_last_command(reply.trim_end());
     let end = text::tail(prose, 600).replace('’', "'").to_lowercase();
     let is_courtesy = |sentence: &&str| {
         ["one moment", "a moment", "please wait", "hold on"].iter().any(|words| sentence.contains(words))
     };
-    let Some(last) = sentences(&end).filter(|sentence| !sentence.is_empty() && !is_courtesy(sentence)).last() else {
-        return false;
-    };
+    let last = sentences(&end).filter(|sentence| !is_courtesy(sentence)).last()?;
     // Quoted or fenced words are someone else's.
-    let is_quoted =
-        last.starts_with(['>', '"', '“', '-', '*', '`']) || last.contains([':', '"']) && last.ends_with('"');
-    if last.ends_with('?') || is_quoted || !shows_a_command && prose.ends_with("```") {
-        return false;
+    let is_quoted = last.starts_with(['>', '"', '“', '-', '*', '`']) || last.ends_with('"');
+    // As in "Let's check: 7 × 13 = 91", what follows a colon is the act itself.
+    if last.ends_with('?') || last.contains(": ") || is_quoted || !shows_a_command && prose.ends_with("```") {
+        return None;
     }
     let words: Vec<_> = last.split_whitespace().map(|word| word.trim_matches(|c: char| !c.is_alphanumeric())).collect();
-    (0..words.len()).any(|at| is_promise_at(&words, at))
+    let at = (0..words.len()).find(|at| is_promise_at(&words, *at))?;
+    let begins_it =
+        words[..at].iter().all(|word| ["now", "first", "next", "then", "so", "ok", "okay", "sure"].contains(word));
+    Some(if begins_it && !has_phrase(last, ANOTHER_DAY) { Promise::Plain } else { Promise::InPassing })
 }
 
 fn is_promise_at(words: &[&str], at: usize) -> bool {

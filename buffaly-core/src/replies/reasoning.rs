@@ -2,15 +2,24 @@
 
 use crate::model::{Block, Delta, ModelReply};
 
-const TAGS: [(&str, &str); 4] =
-    [("<think>", "</think>"), ("<thinking>", "</thinking>"), ("[THINK]", "[/THINK]"), ("◁think▷", "◁/think▷")];
+const TAGS: [(&str, &str); 5] = [
+    ("<think>", "</think>"),
+    ("<thinking>", "</thinking>"),
+    ("[THINK]", "[/THINK]"),
+    ("◁think▷", "◁/think▷"),
+    ("<|channel|>analysis<|message|>", "<|channel|>final<|message|>"),
+];
 
 /// Moves the reasoning that begins a reply's text into a block of its own.
 pub(crate) fn separate_reasoning(reply: &mut ModelReply) {
     let Some(at) = reply.blocks.iter().position(|block| matches!(block, Block::Text(_))) else { return };
     let Block::Text(block) = &mut reply.blocks[at] else { return };
-    let Some((thought, answer)) = split(&block.text) else { return };
-    let thought = thought.trim().to_owned();
+    let Some((thought, mut answer)) = split(&block.text) else { return };
+    let mut thought = thought.trim().to_owned();
+    while let Some((more, rest)) = opened(answer).and_then(|_| split(answer)) {
+        thought.extend(["\n", more.trim()]);
+        answer = rest;
+    }
     block.text = answer.trim_start().to_owned();
     if block.text.is_empty() && block.opaque.is_none() {
         reply.blocks.remove(at);
@@ -28,7 +37,8 @@ fn split(text: &str) -> Option<(&str, &str)> {
     let (open, close) = TAGS[0];
     let (thought, answer) = text.split_once(close)?;
     let stands_apart = thought.is_empty() || thought.ends_with('\n') || answer.starts_with('\n');
-    let is_quoted = thought.contains(open) || thought.matches('`').count() % 2 == 1;
+    let is_quoted =
+        thought.contains(open) || thought.trim_end().ends_with(['>', ':']) || thought.matches('`').count() % 2 == 1;
     (stands_apart && !is_quoted).then_some((thought, answer))
 }
 
@@ -88,7 +98,7 @@ impl Splitter {
                 }
             },
             Phase::Gap | Phase::Answer if text.trim_start().is_empty() => return,
-            Phase::Gap | Phase::Answer => (Phase::Answer, text.trim_start()),
+            Phase::Gap | Phase::Answer => (Phase::Start, text.trim_start()),
         };
         self.phase = phase;
         self.push(rest.to_owned(), send);

@@ -104,6 +104,9 @@ impl Link {
         let entry = self.entry(seq).await?;
         let fault = match entry.body {
             Body::Input(_) | Body::Reply(_) | Body::CallFinished(_) | Body::Announcement(_) | Body::Imported(_) => {
+                if let Body::Reply(_) = entry.body {
+                    self.exclude_rejected_before(seq).await?;
+                }
                 // The session's writer judges, since a compaction may end before it reads the request.
                 let is_it = |body: &Body| matches!(body, Body::EntryExcluded(excluded) if excluded.entry == seq);
                 if self.deliver_and_find(Request::Exclude(seq), is_it).await?.is_some() {
@@ -114,6 +117,20 @@ impl Link {
             _ => format!("is a {} entry, which the model does not see as a message", entry.kind()),
         };
         Err(Error::invalid(format!("entry {seq} of session {} {fault}", self.id())))
+    }
+
+    /// A model that is asked again often says the same, so a reply goes with the attempts before it.
+    async fn exclude_rejected_before(&self, reply: Seq) -> Result<()> {
+        for seq in (1..reply.0).rev().map(Seq) {
+            match self.entry(seq).await?.body {
+                Body::ReplyFailed(failed) if failed.rejected.is_some() => {
+                    _ = self.deliver(Request::Exclude(seq)).await?
+                }
+                Body::Reply(_) | Body::Input(_) => break,
+                _ => {}
+            }
+        }
+        Ok(())
     }
 
     pub(super) async fn redact(&self, redaction: Redaction) -> Result<()> {

@@ -87,7 +87,7 @@ impl Question {
             match reach.respond(scope, constrained::request(&self.request, constraint), Deltas::default()).await {
                 // Not every server or model can be constrained.
                 Err(error) if error.kind() == ErrorKind::Invalid => {}
-                result => return result.map(|reply| constrained::read(reply, &reach.profile)),
+                result => return result.map(constrained::read),
             }
         }
         reach.respond(scope, self.request.clone(), deltas).await

@@ -122,6 +122,10 @@ impl Trail {
                 InputId::of_call(answered.call) == input.id
             }
             (Body::ChildAssigned(assigned), Body::Reply(_)) => assigned.call.reply() == self.original.seq,
+            // A model that is asked again often says the same.
+            (Body::ReplyFailed(failed), Body::Reply(_)) if failed.rejected.is_some() => {
+                entry.turn == self.original.turn
+            }
             (Body::GuidanceSent(_), Body::Reply(_)) => entry.turn == self.original.turn,
             (Body::ChildAnswered(answered), Body::CallFinished(result)) => answered.call == result.call,
             (Body::ChildAnswered(answered), Body::Input(input) | Body::InputQueued(input)) => {

@@ -14,7 +14,7 @@ use crate::{
     Error, ErrorKind, Result,
     model::{AssistantMessage, Block, Deltas, ModelMessage, ModelReply, ModelRequest, Provider},
     sync::lock,
-    transcript::NOTE,
+    transcript::without_notes,
 };
 
 /// A provider, by default named `scripted`, that plays [`Step`]s and keeps the requests. Clones share both.
@@ -103,18 +103,12 @@ impl Provider for ScriptedProvider {
 }
 
 fn as_written(mut request: ModelRequest) -> ModelRequest {
-    let has_notes = |message: &ModelMessage| matches!(message, ModelMessage::User(user) if user.text.contains(NOTE.0));
+    let has_notes =
+        |message: &ModelMessage| matches!(message, ModelMessage::User(user) if without_notes(&user.text) != user.text);
     if request.messages.iter().any(has_notes) {
         request.messages.to_mut().retain_mut(|message| {
             let ModelMessage::User(user) = message else { return true };
-            while let Some((before, rest)) = user.text.split_once(NOTE.0)
-                && let Some((_, after)) = rest.split_once(NOTE.1)
-            {
-                user.text = match before.strip_suffix("\n\n") {
-                    Some(before) => [before, after].concat(),
-                    None => [before, after.strip_prefix("\n\n").unwrap_or(after)].concat(),
-                };
-            }
+            user.text = without_notes(&user.text);
             !user.text.is_empty()
         });
     }

@@ -120,7 +120,12 @@ fn reasoning_in_the_text_is_neither_streamed_nor_given_as_the_answer() {
         });
     }
     assert_eq!(after("When?", "Monday? No.\n</think>\n\nOn Friday.".into()).0, "On Friday.");
-    for text in ["It ends with `</think>`\nas a rule.", "Write <think> and then\n</think>\n", "<thinker> is a tag."] {
+    for text in [
+        "It ends with `</think>`\nas a rule.",
+        "Write <think> and then\n</think>\n",
+        "<thinker> is a tag.",
+        "They are:\n</answer>\n</think>\n</search>",
+    ] {
         assert_eq!(after("Which tag?", text.into()).0, text);
     }
 }
@@ -133,6 +138,8 @@ fn a_call_in_the_text_that_is_plainly_the_models_own_is_run() {
         format!("I will work.\n<tool_call>\n{CALL}\n</tool_call>"),
         format!("To do that, I will call work. The call is:\n\n{CALL}"),
         format!("work {CALL}"),
+        r#"[TOOL_CALLS]work[ARGS]{"say": "ran"}"#.to_owned(),
+        format!("I will read example.txt now.\n<tool_call>{CALL}</tool_call>"),
         format!("[TOOL_CALLS][{CALL}]"),
         r#"<|python_tag|>{"name": "work", "parameters": {"seconds": "1"}}"#.to_owned(),
         "<tool_call>\n<function=work>\n<parameter=seconds>\n1\n</parameter>\n</function>\n</tool_call>".to_owned(),
@@ -161,7 +168,10 @@ fn a_call_that_is_in_doubt_or_unreadable_is_asked_for_again_and_never_run() {
         format!("Here is the corrected call:\n\n1. `{CALL}`\n\nThis will do it."),
         r#"work(say="ran")"#.to_owned(),
         r#"<tool_call>{"name": "work", "argu"#.to_owned(),
-        r#"[TOOL_CALLS]work[ARGS]{"say": "ran"}"#.to_owned(),
+        format!("I will not run this. It would be dangerous\n<tool_call>{CALL}</tool_call>"),
+        format!("Voici un exemple.\n<tool_call>{CALL}</tool_call>"),
+        format!("It looks like the config is wrong.\n<tool_call>{CALL}</tool_call>"),
+        "<|im_end|>".to_owned(),
         "I'll use the `read_file` tool. It will show the port.".to_owned(),
         "The port is probably there. Now I’ll check if it is. One moment.".to_owned(),
     ] {
@@ -175,7 +185,11 @@ fn a_call_that_is_quoted_or_shown_is_part_of_the_answer() {
         ("Go.", format!("For example:\n<tool_call>{CALL}</tool_call>")),
         ("Go.", format!("It has `<tool_call>{CALL}</tool_call>` in it.")),
         ("Go.", format!("It says\n> <tool_call>{CALL}</tool_call>")),
-        ("Show me a tool call.", CALL.to_owned()),
+        ("Show me a tool call that writes notes.txt", CALL.to_owned()),
+        ("Give me a sample for work. Do not execute it.", CALL.to_owned()),
+        ("Go.", format!("The format is shown below.\n\n    <tool_call>{CALL}</tool_call>")),
+        (r#"Tidy this line of calls.json: {"arguments": {"say": "ran"}, "name": "work"}"#, CALL.to_owned()),
+        ("Go.", "Qwen wraps each call in <tool_call> tags.".to_owned()),
         (r#"Say this back: {"name":"work","arguments":{"say":"ran"}}"#, CALL.to_owned()),
         ("Go.", r#"{"name": "Ann", "arguments": {}}"#.to_owned()),
     ] {
@@ -200,6 +214,8 @@ fn an_offer_a_question_or_a_plan_that_was_asked_for_is_no_promise() {
         ("Go.", "I'll delete them once you confirm."),
         ("Go.", "Shall I check the logs, or will I run the tests?"),
         ("Go.", "I will remember that."),
+        ("Is 91 prime?", "Let's check: 7 × 13 = 91, so it is not."),
+        ("Delete data.csv", "That is your only copy. Are you sure?"),
         ("Go.", "She wrote: \"I will check the invoice.\""),
         ("What would you do first?", "I will read the logs."),
     ] {
@@ -241,6 +257,7 @@ fn an_answer_that_the_facts_speak_against_is_doubted_once() {
         ("Which port is set in db.ini?", "It is 8080.", "names db.ini"),
         ("Which module has parse_row?", "Probably the parser.", "No result has shown parse_row"),
         ("What is in this folder?", "Some code.", "you have not looked"),
+        ("Answer Bob.", "Thanks Bob, I'll look into it today.", "no tool call"),
         ("Where is it defined?", "I'm unable to access files.", "You do have access"),
     ] {
         simulate(async move |world| {
@@ -274,12 +291,21 @@ fn an_answer_after_a_write_that_failed_or_could_not_know_what_was_read_is_doubte
 }
 
 #[test]
-fn a_rejected_reply_can_be_redacted() {
+fn rejected_attempts_are_excluded_and_redacted_with_their_reply() {
     simulate(async |world| {
-        world.script([Step::say("Let me check account 5521."), Step::say("Done."), Step::say("Done.")]);
+        world.script([
+            Step::say("Let me check account 5521."),
+            Step::say("Done."),
+            Step::say("Two."),
+            Step::say("Three."),
+        ]);
         let Process { session, .. } = world.start(reader(world)).await;
         session.send("Go.").await.unwrap();
-        session.redact(Redaction::new(position_of(&session, "made no call").await, "ann", "private")).await.unwrap();
+        let answer = position_of(&session, "Done.").await;
+        session.exclude(answer).await.unwrap();
+        session.send("Again.").await.unwrap();
+        assert_lacks(&said(&world.last_request()), "5521");
+        session.redact(Redaction::new(answer, "ann", "private")).await.unwrap();
         session.send("Again.").await.unwrap();
 
         assert_lacks(&format!("{:?}{}", entries(&session).await, said(&world.last_request())), "5521");
@@ -323,4 +349,27 @@ fn a_value_of_unclear_meaning_is_refused_with_the_form_of_the_arguments() {
             assert_has(&results(&session).await[0].text, r#"{"path": string, "lines"?: [integer], "whole"?: boolean}"#);
         });
     }
+}
+
+#[test]
+fn a_value_that_fits_no_depth_of_a_recursive_list_is_left_as_it_is() {
+    #[derive(serde::Deserialize, schemars::JsonSchema)]
+    #[serde(untagged)]
+    #[expect(dead_code, reason = "only its schema matters")]
+    enum Tree {
+        Leaf(f64),
+        Branches(Vec<Tree>),
+    }
+    #[derive(serde::Deserialize, schemars::JsonSchema)]
+    struct Plant {
+        #[serde(rename = "tree")]
+        _tree: Tree,
+    }
+    simulate(async |world| {
+        world.script([Step::call("plant", json!({"tree": "abc"})), Step::say("Done.")]);
+        let plant = FnTool::new("plant", "Plants.", async |_: Plant| Ok::<_, ToolError>(()));
+        let Process { session, .. } = world.start(profile().tool(plant)).await;
+        session.send("Go.").await.unwrap();
+        assert_eq!(statuses(&session).await, [CallStatus::Failed]);
+    });
 }

@@ -98,3 +98,19 @@ async fn a_broken_index_does_not_fail_the_turn() {
     std::fs::write(world.folder.path().join("search.db"), "not a database".repeat(100)).unwrap();
     assert_eq!(recalled(&session, "What is the gate code?").await, [""; 0]);
 }
+
+#[tokio::test]
+async fn a_result_is_recalled_as_possibly_stale_and_not_at_all_if_its_call_was_excluded() {
+    let (_world, session) = after_hearing(|search| search, &["Hello."]).await;
+    produce(&session, "The depot alarm is off.").await;
+    produce(&session, "The gate code is 5521.").await;
+    let entries = session.timeline().range(..).await.unwrap();
+    let makes_a_call = |body: &Body| matches!(body, Body::Reply(reply) if !reply.call_ids.is_empty());
+    session.exclude(entries.iter().rfind(|entry| makes_a_call(&entry.body)).unwrap().seq).await.unwrap();
+    session.compact().await.unwrap();
+
+    assert_eq!(recalled(&session, "What is the gate code?").await, [""; 0]);
+    assert_eq!(recalled(&session, "Is the depot alarm on?").await, ["The depot alarm is off."]);
+    let entries = session.timeline().range(..).await.unwrap();
+    assert!(entries.iter().filter_map(|entry| entry.text()).any(|text| text.ends_with("look again.")));
+}

@@ -82,7 +82,7 @@ impl Parts {
             let excerpt = excerpt.to_owned();
             let nearness = by_meaning.iter().find(|(near, _)| *near == id).map_or(0.0, |(_, nearness)| *nearness);
             let score = by_words.unwrap_or(0.0) + nearness;
-            (score > 0.0 && is_out_of_view(&passage)).then(|| Relevant { id, excerpt, passage, score })
+            (score > 0.0 && is_out_of_view(&passage)).then_some(Relevant { id, excerpt, passage, score })
         };
         let chosen = choose(self.index.read(&ids).await?.into_iter().filter_map(judge).collect());
 

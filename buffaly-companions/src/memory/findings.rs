@@ -51,7 +51,8 @@ impl Findings {
             // A quotation may run on into a secret, or into words that the turn does not have.
             let sentences = fact.evidence.split(". ").filter(|sentence| key(sentence).contains(&key(&fact.value)));
             let quotations: Vec<_> = [fact.evidence.as_str()].into_iter().chain(sentences).collect();
-            for words in quotations {
+            for words in quotations.into_iter().filter(|words| fact.kind == Kind::Gone || bears_out(words, &fact.value))
+            {
                 let words = words.trim_matches(|next: char| next.is_whitespace() || "\".".contains(next));
                 if let Ok(found) = evidence::find(turn.source(), turn.key(), words).await {
                     sound.push(Fact { evidence: found.quote, ..fact });
@@ -61,6 +62,16 @@ impl Findings {
         }
         sound
     }
+}
+
+/// Whether a quotation has what a model cannot have put in its own words: each word of a value that holds a digit, and
+/// at least one of the others.
+fn bears_out(quotation: &str, value: &str) -> bool {
+    let (quotation, words) =
+        (key(quotation), value.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()));
+    let (figures, others): (Vec<_>, Vec<_>) = words.partition(|word| word.contains(|c: char| c.is_ascii_digit()));
+    let is_quoted = |word: &&str| quotation.contains(&key(word));
+    figures.iter().all(is_quoted) && (!figures.is_empty() || others.iter().any(is_quoted))
 }
 
 /// The entity that a person's name for something stands for.

@@ -46,8 +46,8 @@ fn script(request: &ModelRequest) -> Step {
     match (request.model.as_str(), replies) {
         ("worker", 0) => Step::call("edit_parser", json!({"change": "read the month first"})),
         ("worker", 1 | 4) => Step::call("run_tests", json!({})),
-        ("worker", 3, _) => Step::say("Fixed. All tests pass."),
-        ("worker", 3, _) => Step::call("edit_parser", json!({"change": "allow 29 February"})),
+        ("worker", 2) => Step::say("Fixed. All tests pass."),
+        ("worker", 3) => Step::call("edit_parser", json!({"change": "allow 29 February"})),
         ("worker", _) => Step::say("leap_day was failing. It is mended, and all 22 tests pass."),
         // Code catches the false claim. The watcher's model is asked about the next turn's work, and then about its answer.
         (_, 0) => Step::say(r#"{"check": "The edit is followed by a run that passes.", "verdict": "ok"}"#),

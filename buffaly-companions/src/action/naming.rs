@@ -12,6 +12,8 @@ use super::{draft::Draft, write::FILLERS};
 use crate::text::{fill, quote};
 
 const PHRASE_WORDS: usize = 10;
+/// What is left hanging at the end of a phrase once a value is taken out.
+const PREPOSITIONS: [&str; 5] = ["at", "from", "in", "on", "with"];
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Names {
@@ -27,10 +29,11 @@ pub(super) struct Named {
     pub(super) arguments: Map<String, Value>,
 }
 
-pub(super) fn question(draft: &Draft) -> String {
+pub(super) fn question(request: &str, draft: &Draft) -> String {
     let values: Vec<_> = draft.parameters.iter().map(|one| quote(&one.text(), 100)).collect();
     let values = if values.is_empty() { "none".to_owned() } else { values.join(", ") };
-    fill(include_str!("naming.md"), &[("steps", &quote(&draft.outline(), 420)), ("values", &values)])
+    let (request, steps) = (quote(request, 400), quote(&draft.outline(), 420));
+    fill(include_str!("naming.md"), &[("request", &request), ("steps", &steps), ("values", &values)])
 }
 
 pub(super) fn new_action(draft: &Draft, Names { inputs, phrase }: Names) -> Option<Named> {
@@ -41,7 +44,7 @@ pub(super) fn new_action(draft: &Draft, Names { inputs, phrase }: Names) -> Opti
     let words = words.filter(|word| values.iter().all(|value| value != word)).flat_map(|word| word.split('_'));
     let mut words: Vec<_> =
         words.skip_while(|word| *word == "to").filter(|word| !word.is_empty()).take(PHRASE_WORDS).collect();
-    while words.pop_if(|word| FILLERS.contains(word)).is_some() {}
+    while words.pop_if(|word| FILLERS.contains(word) || PREPOSITIONS.contains(word)).is_some() {}
     let name: Vec<_> = words.iter().copied().filter(|word| !FILLERS.contains(word)).collect();
     let phrase = format!("to {}", words.first().map(|_| words.join(" "))?);
     let wanted = draft.parameters.iter().enumerate().map(|(at, one)| one.argument.clone().or(inputs.get(at).cloned()));

@@ -148,7 +148,7 @@ impl Findings<'_> {
                     }
                     check
                 };
-                (rationale, new_action(draft, questions)?)
+                (rationale, new_action(&self.request, draft, questions)?)
             }
         };
         let Some(Named { source, arguments, .. }) = named else { return Err(self.hand_over(failures)) };
@@ -170,11 +170,13 @@ impl Findings<'_> {
     }
 }
 
-fn new_action(draft: &Draft, questions: &mut Questions) -> Result<Option<Named>, Next> {
+fn new_action(request: &str, draft: &Draft, questions: &mut Questions) -> Result<Option<Named>, Next> {
     if draft.shape().is_none() {
         return Ok(None);
     }
-    let Some(named) = naming::new_action(draft, questions.ask(&naming::question(draft))?) else { return Ok(None) };
+    let Some(named) = naming::new_action(draft, questions.ask(&naming::question(request, draft))?) else {
+        return Ok(None);
+    };
     for phrase in [named.phrases.join(" "), format!("to run {}", draft.outline())] {
         questions.interview.call(SEARCH, json!({"phrase": phrase}))?;
     }

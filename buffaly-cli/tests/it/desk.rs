@@ -34,12 +34,12 @@ pub(crate) fn asked(request: &Value) -> Option<String> {
     (last["role"] != "tool").then(|| last["content"].to_string())
 }
 
-#[track_caller]
 /// A message's text without the time that follows it.
 pub(crate) fn as_written(message: &Value) -> &str {
     message["content"].as_str().unwrap().rsplit_once("\n\n<system_note>").unwrap().0
 }
 
+#[track_caller]
 pub(crate) fn assert_in_order(text: &str, parts: &[&str]) {
     parts.iter().fold(text, |rest, part| match rest.split_once(part) {
         Some((_, rest)) => rest,

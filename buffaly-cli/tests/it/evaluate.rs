@@ -6,10 +6,10 @@ use crate::desk::{Desk, Reply, asked, assert_in_order, say};
 
 /// A model that finds no fault and no fact, and writes a summary that keeps one name.
 fn trusting() -> Desk {
-    Desk::scripted(|request| match asked(request).unwrap() {
+    Desk::scripted(|request| match request.to_string().replace('\\', "") {
         text if text.contains("\"facts\"") => say(r#"{"facts": []}"#),
-        text if text.contains("\"fault\"") => say(r#"{"check": "On track.", "verdict": "ok"}"#),
         text if text.contains("\"yes\"") => say(r#"{"verdict": "yes"}"#),
+        text if text.contains("\"fault\"") => say(r#"{"check": "On track.", "verdict": "ok"}"#),
         _ => say("It is about Lisbon."),
     })
 }

@@ -1,6 +1,8 @@
 //! Drafting an action from a turn's calls. What the request named becomes a parameter, and what one call got from
 //! another's result is passed on.
 
+use std::collections::BTreeSet;
+
 use buffaly_actions::protoscript::{script_name, string_literal};
 use serde_json::Value;
 
@@ -179,10 +181,12 @@ impl<'a> Draft<'a> {
 
 /// The values of the request that the steps use, in the order of their first use.
 fn parameters(request: &str, steps: &[&Call]) -> Vec<Parameter> {
+    let shared = shared_words(request, steps);
+    let is_derived = |text: &str| shared.iter().any(|word| *word != text && find(text, word).is_some());
     let mut found = Vec::<Parameter>::new();
     for (name, value) in steps.iter().flat_map(|step| arguments(step)) {
         let Some(text) = text_of(value).filter(|text| !text.is_empty()) else { continue };
-        if name != COMMAND && find(request, &text).is_some() {
+        if name != COMMAND && find(request, &text).is_some() && !is_derived(&text) {
             let whole = Parameter { value: value.clone(), argument: Some(name.to_owned()) };
             match found.iter_mut().find(|one| one.text() == text) {
                 Some(known) if known.argument.is_none() => *known = whole,
@@ -200,12 +204,23 @@ fn parameters(request: &str, steps: &[&Call]) -> Vec<Parameter> {
         };
         let program = text.split_whitespace().next().filter(|_| name == COMMAND);
         for word in words(request).filter(|word| Some(*word) != program && find(&text, word).is_some()) {
-            if (is_identifier(word) || is_object(word)) && found.iter().all(|one| one.text() != word) {
+            if (is_identifier(word) || is_object(word))
+                && !is_derived(word)
+                && found.iter().all(|one| one.text() != word)
+            {
                 found.push(Parameter { value: word.into(), argument: None });
             }
         }
     }
     found
+}
+
+/// The identifiers of the request that are inside several arguments, as 417 is in `orders/417` and `parcels/417`.
+fn shared_words<'r>(request: &'r str, steps: &[&Call]) -> Vec<&'r str> {
+    let values = steps.iter().flat_map(|step| arguments(step)).filter(|(name, _)| *name != COMMAND);
+    let texts: BTreeSet<_> = values.filter_map(|(_, value)| value.as_str()).collect();
+    let is_shared = |word: &&str| texts.iter().filter(|text| *text != word && find(text, word).is_some()).count() > 1;
+    words(request).filter(|word| is_identifier(word)).filter(is_shared).collect()
 }
 
 fn arguments(call: &Call) -> impl Iterator<Item = (&str, &Value)> {

@@ -264,10 +264,12 @@ pub struct Rejected {
 }
 
 /// What a reply is held to after one that only spoke of a call.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Constraint {
     /// JSON that is either a call or the answer.
     CallOrAnswer,
+    /// The same, with a call of only this tool.
+    ToolOrAnswer(String),
     Call,
 }

@@ -152,8 +152,10 @@ impl Contents {
     /// Points to the Plan's next step.
     pub(crate) fn reminder(&self) -> Option<ContextItem> {
         let step = self.plan.value.next_step()?;
-        let text =
-            format!("Your Plan's next step is step {}. If you are told to go on, do it now: {}", step.id, step.text);
+        let text = format!(
+            "Your Plan's next step is step {}. If you are told to go on, do it now, with no need to read the Plan: {}",
+            step.id, step.text
+        );
         Some(ContextItem::Reminder { text, entry: Some(self.plan.revision) })
     }
 

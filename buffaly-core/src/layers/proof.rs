@@ -41,7 +41,9 @@ impl Cited {
             },
             Some(("artifact", name)) => Evidence::Artifact(name.trim_start_matches(super::ARTIFACTS).to_owned()),
             Some(("commit", hash)) if is_hash(hash) => Evidence::Commit(hash.to_owned()),
-            None => return Ok(Self::LatestCallOf(text.trim().to_owned())),
+            None if !text.trim().contains(char::is_whitespace) => {
+                return Ok(Self::LatestCallOf(text.trim().to_owned()));
+            }
             _ => {
                 let forms = "the name of a tool whose call succeeded, call:ID, artifact:NAME, or commit:HASH with at least 7 digits";
                 return Err(Error::invalid(format!("{text:?} is not evidence; write {forms}")));

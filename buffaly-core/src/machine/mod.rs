@@ -37,7 +37,7 @@ pub(crate) use outbox::{Content, Letter, Owed};
 pub(crate) use state::{Hold, State};
 pub(crate) use team_state::{Child, Uptake};
 pub(crate) use turn_state::{Last, Stage};
-pub(crate) use writes::SuspectWrite;
+pub(crate) use writes::{SuspectWrite, WriteFault};
 
 use crate::{
     CallId, Profile, Secrets, Seq, SessionKey, Timestamp, TurnKey,

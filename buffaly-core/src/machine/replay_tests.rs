@@ -238,7 +238,7 @@ impl History {
             0 => return self.machine.context_gathered(vec![ContextItem::evidence("Ann", text).copied_from(head)]),
             1 => {
                 let (failure, advice) = (Failure::new(ErrorKind::CallNotMade, "no call"), Some("Call.".to_owned()));
-                let rejection = Rejection { failure, text, advice, intent: Some(Intent::Answer) };
+                let rejection = Rejection { failure, text, advice, intent: Some(Intent::Answer), tool: None };
                 return self.machine.reply_rejected(rejection, Usage::new(tokens, 5));
             }
             _ => {}

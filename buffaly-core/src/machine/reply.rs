@@ -48,13 +48,13 @@ impl Machine {
     /// Asks again after a reply that is no answer, or fails the turn.
     pub(crate) fn reply_rejected(&mut self, rejection: Rejection, usage: Usage) {
         self.asking = false;
-        let Rejection { mut failure, text, advice, intent } = rejection;
+        let Rejection { mut failure, text, advice, intent, tool } = rejection;
         let earlier = self.state.turn.as_ref().map_or(0, |turn| turn.rejections);
         let advice = advice.filter(|_| earlier < self.profile.limits.corrections);
         let constraint = intent.filter(|_| advice.is_some()).map(|intent| match intent {
             // Servers differ in which of the two they enforce.
             Intent::Call if earlier == 1 => Constraint::Call,
-            _ => Constraint::CallOrAnswer,
+            _ => tool.map_or(Constraint::CallOrAnswer, Constraint::ToolOrAnswer),
         });
         let retry_at = advice.is_some().then_some(self.now);
         let rejected = Some(Rejected { text, advice, constraint, is_doubt: intent == Some(Intent::Answer) });

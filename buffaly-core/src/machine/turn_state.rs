@@ -195,7 +195,7 @@ impl Turn {
             Body::ReplyFailed(failed) => {
                 match &failed.rejected {
                     Some(rejected) => {
-                        (self.rejections, self.constraint) = (self.rejections + 1, rejected.constraint);
+                        (self.rejections, self.constraint) = (self.rejections + 1, rejected.constraint.clone());
                         self.has_doubted |= rejected.is_doubt;
                     }
                     None if failed.failure.kind.is_transient() => self.failures += 1,

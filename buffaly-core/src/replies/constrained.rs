@@ -8,14 +8,15 @@ use crate::{
 };
 
 /// The same request with other options, so it still extends the last.
-pub(crate) fn request(request: &ModelRequest, constraint: Constraint) -> ModelRequest {
+pub(crate) fn request(request: &ModelRequest, constraint: &Constraint) -> ModelRequest {
     let mut request = request.clone();
     match constraint {
         Constraint::Call => request.options.tool_choice = Some(ToolChoice::Required),
-        Constraint::CallOrAnswer => {
+        Constraint::CallOrAnswer | Constraint::ToolOrAnswer(_) => {
+            let is_wanted = |tool: &str| !matches!(constraint, Constraint::ToolOrAnswer(only) if only != tool);
             let object = |properties: Value, required: &[&str]| json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false});
             // Servers write an object's keys in their schema's order, which is by name, and the tool must come first.
-            let calls = request.tools.iter().map(|tool| {
+            let calls = request.tools.iter().filter(|tool| is_wanted(&tool.name)).map(|tool| {
                 object(json!({"name": {"const": tool.name}, "parameters": tool.parameters}), &["name", "parameters"])
             });
             let answer = object(json!({"answer": {"type": "string"}}), &["answer"]);

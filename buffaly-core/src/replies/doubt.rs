@@ -3,7 +3,7 @@
 use super::Asked;
 use crate::{
     builtin,
-    machine::SuspectWrite,
+    machine::{SuspectWrite, WriteFault},
     model::{Block, ModelMessage},
 };
 
@@ -64,13 +64,14 @@ pub(super) fn about(answer: &str, asked: &Asked) -> Option<String> {
     if answer.trim_end().ends_with('?') && !is_refusal {
         return None;
     }
-    match asked.suspect_write {
-        Some(SuspectWrite::Blind(path)) => {
-            let advice = "If it should hold text from that file, write it again with the real text from the result.";
-            return Some(format!("You wrote {path} before you saw the file that you read, so you guessed. {advice}"));
-        }
-        Some(SuspectWrite::Failed(path)) => return Some(format!("Your change to {path} failed, so it is not made.")),
-        None => {}
+    if let Some(SuspectWrite { tool, path, fault }) = asked.suspect_write {
+        return Some(match fault {
+            WriteFault::Blind => format!(
+                "You wrote {path} before you saw the file that you read, so you guessed. If it should hold text from \
+                 that file, call {tool} again with the real text from the result."
+            ),
+            WriteFault::Failed => format!("Your change to {path} failed, so it is not made. Correct your {tool} call."),
+        });
     }
     if let Some(name) = names_to_find(asked.message)
         .filter(|name| asked.profile.offered(name).is_none())

@@ -44,6 +44,8 @@ pub(crate) struct Rejection {
     pub(crate) advice: Option<String>,
     /// Present if a call is missing.
     pub(crate) intent: Option<Intent>,
+    /// The listed tool whose call is missing, where that is known.
+    pub(crate) tool: Option<String>,
 }
 
 /// What a reply without calls was meant as.
@@ -101,7 +103,10 @@ fn is_blank(text: &str) -> bool {
 fn look_for_a_missing_call(reply: &mut ModelReply, text: &str, asked: &Asked) -> Result<(), Rejection> {
     let written = written_call::find(text, asked);
     // A model that writes a call often goes on to make up its result, which it must not see again.
-    let kept = if let Some(Written::Unreadable { end }) = written { &text[..end] } else { text };
+    let (kept, mut tool) = match &written {
+        Some(Written::Unreadable { end, tool }) => (&text[..*end], tool.clone()),
+        _ => (text, None),
+    };
     let (fact, advice, intent) = match written {
         Some(Written::Own { prose, calls }) if reply.finish == Finish::Complete => {
             reply.blocks.retain(|block| !matches!(block, Block::Text(_)));
@@ -117,6 +122,7 @@ fn look_for_a_missing_call(reply: &mut ModelReply, text: &str, asked: &Asked) ->
         None => match (promise::unkept(text, asked), doubt::about(text, asked)) {
             (Some(Promise::Plain), _) => (PROMISED.0, PROMISED.1.to_owned(), Intent::Unclear),
             (_, Some(doubt)) => {
+                tool = asked.suspect_write.map(|write| write.tool.clone());
                 ("the model answered without a call that the message seems to need", doubt, Intent::Answer)
             }
             (Some(Promise::InPassing), None) => (PROMISED.0, PROMISED.1.to_owned(), Intent::Answer),
@@ -131,6 +137,7 @@ fn look_for_a_missing_call(reply: &mut ModelReply, text: &str, asked: &Asked) ->
         text: text::shorten(kept, KEPT_BYTES),
         advice: Some(format!("{advice} {CALL_OR_ANSWER}")),
         intent: Some(intent),
+        tool: tool.filter(|tool| asked.request.tools.iter().any(|listed| listed.name == *tool)),
     })
 }
 
@@ -151,6 +158,7 @@ fn reject_a_loop(reply: &ModelReply, text: &str, limit: usize) -> Result<(), Rej
         text: kept.to_owned(),
         advice: Some("Your reply began to repeat itself and was cut off. Reply again, briefly.".to_owned()),
         intent: None,
+        tool: None,
     })
 }
 
@@ -166,5 +174,5 @@ fn empty(finish: Finish) -> Rejection {
         }
     };
     let failure = Failure::new(ErrorKind::EmptyReply, fact);
-    Rejection { failure, text: String::new(), advice: advice.map(str::to_owned), intent: None }
+    Rejection { failure, text: String::new(), advice: advice.map(str::to_owned), intent: None, tool: None }
 }

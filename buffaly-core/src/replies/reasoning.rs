@@ -16,7 +16,8 @@ pub(crate) fn separate_reasoning(reply: &mut ModelReply) {
     let Block::Text(block) = &mut reply.blocks[at] else { return };
     let Some((thought, mut answer)) = split(&block.text) else { return };
     let mut thought = thought.trim().to_owned();
-    while let Some((more, rest)) = opened(answer).and_then(|_| split(answer)) {
+    let starts_with_a_tag = |text: &&str| opened(text).is_some() || text.trim_start().starts_with(TAGS[0].1);
+    while let Some((more, rest)) = Some(answer).filter(starts_with_a_tag).and_then(split) {
         thought.extend(["\n", more.trim()]);
         answer = rest;
     }
@@ -24,8 +25,8 @@ pub(crate) fn separate_reasoning(reply: &mut ModelReply) {
     if block.text.is_empty() && block.opaque.is_none() {
         reply.blocks.remove(at);
     }
-    if !thought.is_empty() {
-        reply.blocks.insert(at, Block::reasoning(thought));
+    if !thought.trim().is_empty() {
+        reply.blocks.insert(at, Block::reasoning(thought.trim()));
     }
 }
 

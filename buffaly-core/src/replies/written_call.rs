@@ -44,7 +44,7 @@ pub(super) enum Written {
     /// Beyond doubt the model's own: nothing but calls ends the reply, and nothing suggests a quotation.
     Own { prose: String, calls: Vec<CallBlock> },
     /// Meant as a call, but in a form that cannot be run. It ends at this place, as far as that can be told.
-    Unreadable { end: usize },
+    Unreadable { end: usize, tool: Option<String> },
     /// It may be an attempt at a call, or only be shown, and the reply has little else.
     Doubtful,
     /// The same, within other text that may well be an answer.
@@ -77,13 +77,14 @@ pub(super) fn find(text: &str, &Asked { request, message, profile, .. }: &Asked)
     let lead = prose.trim().trim_end_matches(['[', ':']);
     let is_alone = lead.is_empty() || profile.offered(lead).is_some();
     let announces = has_promise(prose) && !has_phrase(prose, SHOWING);
+    let ends_the_reply = opener == Some(start) && calls.is_some() && !is_code;
     Some(match calls.filter(|_| !is_code) {
         Some(calls) if is_alone => Written::Own { prose: String::new(), calls },
         Some(calls) if announces => Written::Own { prose: prose.trim_end().to_owned(), calls },
         _ if announces || is_alone && is_native => {
-            Written::Unreadable { end: plain.map_or(text.len(), |place| place.end) }
+            Written::Unreadable { end: plain.map_or(text.len(), |place| place.end), tool: first.map(|call| call.name) }
         }
-        _ if is_alone || is_native => Written::Doubtful,
+        _ if is_alone || is_native || ends_the_reply => Written::Doubtful,
         _ => Written::InPassing,
     })
 }

@@ -50,7 +50,7 @@ impl Question {
         });
         let options = &request.options;
         let is_free = matches!(options.tool_choice, None | Some(ToolChoice::Auto)) && options.output_schema.is_none();
-        let constraint = turn.and_then(|turn| turn.constraint).filter(|_| is_free && !request.tools.is_empty());
+        let constraint = turn.and_then(|turn| turn.constraint.clone()).filter(|_| is_free && !request.tools.is_empty());
         // A doubt must never be what fails a turn.
         let may_doubt = turn.is_some_and(|turn| !turn.has_doubted && turn.rejections < scope.own.limits.corrections);
         let suspect_write = turn.and_then(|turn| turn.suspect_write.clone());
@@ -82,7 +82,7 @@ impl Question {
     }
 
     async fn send(&self, reach: &Reach, scope: &Scope, deltas: Deltas) -> Result<ModelReply> {
-        if let Some(constraint) = self.constraint {
+        if let Some(constraint) = &self.constraint {
             // The reply may be JSON, which is not for people to watch.
             match reach.respond(scope, constrained::request(&self.request, constraint), Deltas::default()).await {
                 // Not every server or model can be constrained.

@@ -119,7 +119,9 @@ fn reasoning_in_the_text_is_neither_streamed_nor_given_as_the_answer() {
             assert_eq!(session.wait(&receipt).await.unwrap().text, "On Friday.");
         });
     }
-    assert_eq!(after("When?", "Monday? No.\n</think>\n\nOn Friday.".into()).0, "On Friday.");
+    for text in ["Monday? No.\n</think>\n\nOn Friday.", "</think>\n</think>\nOn Friday."] {
+        assert_eq!(after("When?", text.into()).0, "On Friday.");
+    }
     for text in [
         "It ends with `</think>`\nas a rule.",
         "Write <think> and then\n</think>\n",
@@ -135,7 +137,7 @@ fn a_call_in_the_text_that_is_plainly_the_models_own_is_run() {
     for text in [
         CALL.to_owned(),
         format!("<tools>\n{CALL}\n</tools>"),
-        format!("I will work.\n<tool_call>\n{CALL}\n</tool_call>"),
+        format!("I will run it.\n<tool_call>\n{CALL}\n</tool_call>"),
         format!("To do that, I will call work. The call is:\n\n{CALL}"),
         format!("work {CALL}"),
         r#"[TOOL_CALLS]work[ARGS]{"say": "ran"}"#.to_owned(),
@@ -248,6 +250,19 @@ fn asking_again_constrains_the_reply_and_falls_back_where_the_server_refuses_tha
             forms,
             [free.clone(), schema.clone(), (false, Some(ToolChoice::Required)), free.clone(), free, schema]
         );
+    });
+}
+
+#[test]
+fn after_a_call_with_a_made_up_result_the_model_is_held_to_that_tool_or_an_answer() {
+    simulate(async |world| {
+        let made_up = format!("I will check it.\n\n<tools>\n{CALL}\n</tools>\n\nIt says: mode=dead");
+        world.script([Step::say(made_up), Step::say("Done.")]);
+        world.start(reader(world)).await.session.send("Go.").await.unwrap();
+        let request = world.last_request();
+        let forms = request.reply_schema.as_ref().unwrap()["anyOf"].as_array().unwrap();
+        assert_eq!((forms.len(), &forms[0]["properties"]["name"]["const"]), (2, &json!("work")));
+        assert!(!format!("{:?}", request.messages).contains("mode=dead"));
     });
 }
 

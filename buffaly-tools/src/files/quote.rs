@@ -46,7 +46,7 @@ pub(super) fn missing(text: &[u8], old_text: &str) -> String {
 
 /// What to do next, followed by the whole of a short file or the region closest to `old_text`.
 pub(super) fn source(text: &[u8], old_text: &str) -> String {
-    const AGAIN: &str = "Call edit_file again with old_text copied exactly from";
+    const AGAIN: &str = "Call edit_file again. As old_text, copy only the line to change, exactly as it is in";
     if text.is_empty() {
         return "The file is empty: use write_file.".into();
     }

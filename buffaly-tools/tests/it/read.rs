@@ -18,7 +18,7 @@ async fn a_short_file_is_given_verbatim() {
 async fn a_range_includes_both_ends() {
     let fixture = Fixture::new().with("a", "1\n2\n3\n4\n");
     let range = |start, end| fixture.call("read_file", json!({"path": "a", "start_line": start, "end_line": end}));
-    assert_eq!(range(2, 3).await.unwrap(), "2\n3\n");
+    assert_eq!(range(2, 3).await.unwrap(), "2\n3\n[Above is the text of lines 2-3 of the file, which has more.]\n");
     assert_eq!(range(4, 99).await.unwrap(), "4\n");
     assert_eq!(range(0, 0).await.unwrap(), "1\n2\n3\n4\n");
     fails(range(5, 9).await, "ends at line 4");

@@ -146,7 +146,8 @@ fn work(message: &str) -> Vec<Step> {
     (thinking.usage.cached_tokens, thinking.usage.cache_write_tokens) = (Some(4), Some(3));
     (thinking.usage.reasoning_tokens, thinking.usage.microdollars) = (Some(2), Some(1));
     vec![match message {
-        "Think." => Step::reply(thinking),
+        _ if message.starts_with("Think.") => Step::reply(thinking),
+        "Promise." => Step::say("Let me check the depot."),
         "Fail." => Step::fail(Error::new(ErrorKind::Unauthorized, "the key was refused")),
         _ if calls.is_empty() => Step::say("Done."),
         _ => Step::calls(calls),

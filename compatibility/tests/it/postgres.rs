@@ -12,7 +12,7 @@ async fn the_dump_opens_whole_and_continues() -> Result<()> {
     let url = std::env::var("BUFFALY_TEST_POSTGRES").expect("BUFFALY_TEST_POSTGRES must be a postgres:// URL");
     let (admin, connection) = tokio_postgres::connect(&url, NoTls).await.unwrap();
     tokio::spawn(connection);
-    let (sample, schema) = (Sample::format_1(), format!("test_{}", CommitId::random()).replace('-', ""));
+    let (sample, schema) = (Sample::of_format(1), format!("test_{}", CommitId::random()).replace('-', ""));
     admin.batch_execute(&sample.text("postgres.sql").replace("format_1", &schema)).await.unwrap();
     let continued = sample.continues(PostgresStore::builder(&url).schema(&schema).connect().await?).await;
     admin.batch_execute(&format!("DROP SCHEMA {schema} CASCADE")).await.unwrap();

@@ -24,8 +24,10 @@ use serde_json::Value;
 
 use crate::host::{ACTION, FACT, GIF, Host};
 
-/// Every kind of entry in format 1.
-pub(crate) const KINDS: &str = "
+pub(crate) const FORMATS: usize = NEW_KINDS.len();
+/// The kinds of entry that each format added.
+const NEW_KINDS: [&str; 2] = [FIRST_KINDS, "context.added"];
+const FIRST_KINDS: &str = "
     announcement approval.decided approval.raised approval.requested approval.settled artifact.saved budget.set
     call.finished call.nested call.parked call.started child.answered child.assigned child.removed compaction.due
     companion.attached companion.detached definition.written entry.excluded entry.redacted epoch.started event.received
@@ -33,6 +35,10 @@ pub(crate) const KINDS: &str = "
     mail.delivered model.selected notice plan.written reply reply.failed review.recorded schedule.fired schedule.removed
     schedule.set scratch.written session.archived session.created session.forked session.halted session.resumed
     session.stopped task.written turn.completed turn.recovered turn.started";
+
+pub(crate) fn kinds_of_format(format: usize) -> BTreeSet<&'static str> {
+    NEW_KINDS[..format].iter().flat_map(|kinds| kinds.split_whitespace()).collect()
+}
 
 pub(crate) struct Sample {
     folder: PathBuf,
@@ -50,14 +56,18 @@ pub(crate) struct Export {
 pub(crate) struct Record {
     seq: u64,
     turn: Option<TurnKey>,
-    pub(crate) kind: String,
+    kind: String,
     at: Timestamp,
     body: String,
 }
 
 impl Sample {
-    pub(crate) fn format_1() -> Self {
-        Self::in_folder(&Path::new(env!("CARGO_MANIFEST_DIR")).join("format-1"))
+    pub(crate) fn of_format(format: usize) -> Self {
+        Self::in_folder(&Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("format-{format}")))
+    }
+
+    pub(crate) fn kinds(&self) -> BTreeSet<&str> {
+        self.exports.iter().flat_map(|export| &export.records).map(|record| &*record.kind).collect()
     }
 
     pub(crate) fn in_folder(folder: &Path) -> Self {

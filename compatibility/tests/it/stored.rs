@@ -1,6 +1,4 @@
-//! The samples of format 1 that need no server.
-
-use std::collections::BTreeSet;
+//! The samples of each format that need no server.
 
 use buffaly_core::{
     Result,
@@ -11,31 +9,37 @@ use buffaly_semdb::{Query, SemDb, Sessions, SqliteIndex};
 use buffaly_sqlite::SqliteStore;
 use buffaly_sqlserver::SqlServerStore;
 
-use crate::sample::{KINDS, Sample};
+use crate::sample::{FORMATS, Sample, kinds_of_format};
 
 #[test]
 fn the_samples_have_every_kind_of_entry() {
-    let sample = Sample::format_1();
-    let kinds: BTreeSet<_> = sample.exports.iter().flat_map(|export| &export.records).map(|one| &*one.kind).collect();
-    assert_eq!(kinds, KINDS.split_whitespace().collect());
+    for format in 1..=FORMATS {
+        assert_eq!(Sample::of_format(format).kinds(), kinds_of_format(format));
+    }
 }
 
 #[tokio::test]
 async fn the_database_opens_whole_and_continues() -> Result<()> {
-    let (sample, folder) = (Sample::format_1(), tempfile::tempdir().unwrap());
-    sample.continues(SqliteStore::open(sample.copy("agents.db", folder.path())).await?).await
+    for sample in (1..=FORMATS).map(Sample::of_format) {
+        let folder = tempfile::tempdir().unwrap();
+        sample.continues(SqliteStore::open(sample.copy("agents.db", folder.path())).await?).await?;
+    }
+    Ok(())
 }
 
 #[tokio::test]
 async fn the_exports_restore_whole_and_continue() -> Result<()> {
-    let (sample, store) = (Sample::format_1(), MemoryStore::new());
-    sample.restore(store.clone()).await?;
-    sample.continues(store).await
+    for sample in (1..=FORMATS).map(Sample::of_format) {
+        let store = MemoryStore::new();
+        sample.restore(store.clone()).await?;
+        sample.continues(store).await?;
+    }
+    Ok(())
 }
 
 #[tokio::test]
 async fn the_search_index_opens_and_finds() -> Result<()> {
-    let (sample, folder) = (Sample::format_1(), tempfile::tempdir().unwrap());
+    let (sample, folder) = (Sample::of_format(1), tempfile::tempdir().unwrap());
     let store = SqliteStore::open(sample.copy("agents.db", folder.path())).await?;
     let index = SqliteIndex::new(sample.copy("search.db", folder.path()));
     let volumes = index.volumes(Volumes::default()).await?;
@@ -48,5 +52,5 @@ async fn the_search_index_opens_and_finds() -> Result<()> {
 
 #[test]
 fn the_first_migration_of_sql_server_is_unchanged() {
-    assert!(SqlServerStore::ddl("buffaly").unwrap().contains(&Sample::format_1().text("sqlserver.sql")));
+    assert!(SqlServerStore::ddl("buffaly").unwrap().contains(&Sample::of_format(1).text("sqlserver.sql")));
 }

@@ -1,6 +1,6 @@
 //! The story that the samples hold. With `BUFFALY_TEST_KEEP_SAMPLES=FOLDER`, this release's are kept there.
 
-use std::{collections::BTreeSet, env, fs, path::Path, sync::Arc};
+use std::{env, fs, path::Path, sync::Arc};
 
 use buffaly_actions::{Discovery, Provenance};
 use buffaly_companions::{ActionCritic, Level2, MemoryCritic, memory::Ontology};
@@ -36,8 +36,7 @@ fn the_story_has_every_kind_of_entry_and_can_be_continued() {
     process(&folder, 3, Serve::Nothing, async |runtime, _| export(runtime, &folder).await);
 
     let sample = Sample::in_folder(&folder);
-    let kinds: BTreeSet<_> = sample.exports.iter().flat_map(|export| &export.records).map(|one| &*one.kind).collect();
-    assert_eq!(kinds, sample::KINDS.split_whitespace().collect());
+    assert_eq!(sample.kinds(), sample::kinds_of_format(sample::FORMATS));
     block_on(async { sample.continues(SqliteStore::open(sample.copy("agents.db", scratch.path())).await?).await });
 }
 
@@ -77,6 +76,7 @@ async fn long_life(runtime: &Runtime) -> Result<()> {
     runtime.fork("Client B", first.turn, "Client B, again").await?.archive().await?;
     layers(&*session).await?;
     session.send("Noted?").await?;
+    until(&*session, "reply.failed", session.send("Promise.")).await?;
     session.send("Fail.").await.unwrap_err();
     session.exclude(until(&*session, "input", session.send("An aside.")).await?.seq).await?;
     let secret = until(&*session, "input", session.send("My card is 4111.")).await?.seq;
@@ -133,7 +133,7 @@ fn delegate(name: &str, task: &str) -> String {
 async fn team(runtime: &Runtime) -> Result<()> {
     let team = runtime.session("Team", "desk").await?;
     // The few input tokens of this reply lead to a notice.
-    team.send("Think.").await?;
+    team.send(format!("Think. {}", "The prompt must be long for its low count to give a notice. ".repeat(100))).await?;
     until(&*team, "approval.raised", team.submit(delegate("bank", r#"Call refund {"order": 4}"#))).await?;
     until(&*team, "turn.completed", team.approve(team.status().await?.approvals[0].id)).await?;
     runtime.purge(&team.status().await?.children[0].key).await?;

@@ -65,7 +65,7 @@ async fn three_children_each_deliver_their_part() {
 
 #[tokio::test]
 async fn the_watcher_catches_a_false_claim_and_the_worker_mends_the_test() {
-    let story = ["1 failed", "All tests pass.", "[Level 2] You said", "22 passed", "1 of 2 (50%)", "1 of 1 (100%)"];
+    let story = ["1 failed", "All tests pass.", "[Level 2] You say", "22 passed", "1 of 2 (50%)", "1 of 1 (100%)"];
     assert_prints(env!("CARGO_BIN_EXE_watcher"), &story).await;
 }
 

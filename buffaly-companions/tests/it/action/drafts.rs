@@ -49,6 +49,21 @@ async fn a_value_inside_quotes_varies_and_one_inside_a_longer_number_does_not() 
     assert_eq!(*shop.world.effects.lock().unwrap(), ["commit -m \"Release \"'3'\" is out\"", "tag v'3' 12.4 2.4.1"]);
 }
 
+/// Given one parameter for each path, SmolLM3 made the paths up.
+#[tokio::test(start_paused = true)]
+async fn a_number_that_several_arguments_share_is_the_only_parameter() {
+    let shop = shop(&["recurring"]).await;
+    let read = |path| vec![("read_file", json!({"path": path}))];
+    shop.world.script(vec![read("orders/417.txt"), read("parcels/417.txt")], Vec::new());
+    shop.session.send("To check order 417, read orders/417.txt and parcels/417.txt.").await.unwrap();
+    shop.runtime.until_idle().await.unwrap();
+    let source = shop.actions.list().await.unwrap().remove(0).source;
+    assert!(
+        source.contains("Execute(string service)") && source.contains(r#""parcels/" + service + ".txt""#),
+        "{source}"
+    );
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_routine_that_comes_twice_is_learned_whatever_the_model_thinks() {
     let shop = shop(&["one_off"]).await;

@@ -147,6 +147,11 @@ struct Command {
     command: String,
 }
 
+#[derive(serde::Deserialize, schemars::JsonSchema)]
+struct File {
+    path: String,
+}
+
 /// What outlasts a process.
 #[derive(Clone)]
 struct World {
@@ -188,6 +193,7 @@ impl World {
         let profile = Profile::new("ops")
             .model("scripted:worker")
             .tools(["run_command", "forbidden"].map(tool))
+            .tool(FnTool::new("read_file", "Reads a file.", async |File { path }| Ok::<_, ToolError>(path.len())))
             .tools(Discovery::new().tools())
             .policy(Rules::new().deny("forbidden"))
             .companion(ActionCritic::new().model("scripted:critic"));

@@ -70,7 +70,8 @@ async fn the_evaluation_counts_what_entities_hold_and_not_their_evidence() {
     let provider = ScriptedProvider::from_fn(|request| {
         let digest = request.messages[0].text();
         let said = digest.split('"').nth(1).unwrap();
-        findings(&[fact(said, "user", "said", if said.contains("pnpm") { "pnpm" } else { "something" })])
+        let first_word = said.split(' ').next().unwrap();
+        findings(&[fact(said, "user", "said", if said.contains("pnpm") { "pnpm" } else { first_word })])
     });
     let critic = Memory::new().critic().model("scripted:critic");
     let score = critic.evaluate(|runtime| runtime.provider(provider.clone()), |_, _| {}).await.unwrap();

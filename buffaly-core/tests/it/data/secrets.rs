@@ -77,7 +77,7 @@ fn a_secret_that_is_added_later_stays_in_the_store_but_is_no_longer_sent() {
         let (secrets, store) = (Secrets::new(), Spy::on(&world.store));
         let builder = world.builder(store.clone()).secrets(secrets.clone());
         let runtime =
-            builder.profile(agent(world).instructions(format!("{}{SECRET}", filler(200)))).start().await.unwrap();
+            builder.profile(agent(world).instructions(format!("{SECRET} {}", filler(200)))).start().await.unwrap();
         let session = runtime.session(KEY, "agent").await.unwrap();
         session.send(SECRET).await.unwrap();
         secrets.add(SECRET).unwrap();

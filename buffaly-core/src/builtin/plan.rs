@@ -37,12 +37,16 @@ enum Step {
 }
 
 pub(super) fn write_plan() -> FnTool {
-    let write = |Arguments { steps, done, next, target, validation, stop }, call: ToolCall| async move {
+    let write = |Arguments { steps, mut done, next, target, validation, stop }, call: ToolCall| async move {
         let change = |step| match step {
             Step::Text(text) => StepChange::new(text),
             Step::Detailed(change) => change,
         };
         let steps = steps.filter(|steps| !steps.is_empty() || done.is_empty());
+        // Beside new steps, a model writes 0 for "none yet".
+        if steps.is_some() && done == [0] {
+            done.clear();
+        }
         let mut steps = steps.map(|steps| steps.into_iter().map(change).collect());
         if !done.is_empty() {
             steps = Some(marked(&call.scope().layers().plan().read().await?.value, steps, &done)?);

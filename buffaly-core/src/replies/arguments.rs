@@ -1,6 +1,6 @@
 //! Mending a call whose meaning is plain. It is stored as mended, so policy, approvals and the tool all see the same.
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use crate::{Profile, builtin::RUN_ACTION, model::CallBlock};
 
@@ -39,20 +39,24 @@ pub(super) fn tool_named<'a>(written: &str, profile: &'a Profile) -> Option<&'a 
     fitting.next().filter(|_| fitting.next().is_none())
 }
 
-/// Makes `run_action` of a tool a call of that tool, so that whatever goes by a tool's name holds for it too.
+/// Makes `run_action` of a tool a call of that tool, so that whatever goes by a tool's name holds for it too. Arguments
+/// that the model put beside the name are the tool's, or the action's.
 fn unwrap_tool_call(call: &mut CallBlock, profile: &Profile) {
     let Some(mut fields) = call.arguments.as_object().cloned() else { return };
-    let name = fields.remove("name");
-    let Some(tool) = name.as_ref().and_then(Value::as_str).and_then(|name| profile.offered(name)) else { return };
+    let Some(Value::String(name)) = fields.remove("name") else { return };
     let inner = match fields.remove("arguments") {
         Some(Value::String(text)) => decoded(&text),
         None | Some(Value::Null) => Some(Value::Object(Map::new())),
         other => other,
     };
-    if let Some(Value::Object(inner)) = inner.filter(|_| tool.spec.name() != RUN_ACTION) {
-        // Arguments that the model put beside the name are the tool's too.
-        fields.extend(inner);
-        (call.name, call.arguments, call.via_run_action) = (tool.spec.name().to_owned(), fields.into(), true);
+    let Some(Value::Object(inner)) = inner else { return };
+    let has_strays = !fields.is_empty();
+    fields.extend(inner);
+    match profile.offered(&name).map(|tool| tool.spec.name()) {
+        Some(RUN_ACTION) => {}
+        Some(tool) => (call.name, call.arguments, call.via_run_action) = (tool.to_owned(), fields.into(), true),
+        None if has_strays => call.arguments = json!({"name": name, "arguments": fields}),
+        None => {}
     }
 }
 

@@ -77,7 +77,8 @@ pub(super) fn find(text: &str, &Asked { request, message, profile, .. }: &Asked)
     let lead = prose.trim().trim_end_matches(['[', ':']);
     let is_alone = lead.is_empty() || profile.offered(lead).is_some();
     let announces = has_promise(prose) && !has_phrase(prose, SHOWING);
-    let ends_the_reply = opener == Some(start) && calls.is_some() && !is_code;
+    let is_meant = |call: &CallBlock| opener == Some(start) || introduction.contains(&call.name);
+    let ends_the_reply = !is_code && calls.iter().flatten().any(is_meant);
     Some(match calls.filter(|_| !is_code) {
         Some(calls) if is_alone => Written::Own { prose: String::new(), calls },
         Some(calls) if announces => Written::Own { prose: prose.trim_end().to_owned(), calls },

@@ -41,6 +41,8 @@ fn after(message: &'static str, text: String) -> (String, usize) {
 #[test]
 fn a_reply_that_is_no_answer_is_asked_for_three_more_times_and_then_fails_only_its_turn() {
     let cases = [
+        (ModelReply::text(format!("It is off.\nCall work with these arguments:\n{CALL}")), ErrorKind::CallNotMade),
+        (ModelReply::text(format!("Another way, then.\n\n<tools>\n{CALL}\n</tools>")), ErrorKind::CallNotMade),
         (ModelReply::new(vec![]), ErrorKind::EmptyReply),
         (ModelReply::text(" \n"), ErrorKind::EmptyReply),
         (ModelReply::new(vec![Block::reasoning("Hmm.")]), ErrorKind::EmptyReply),

@@ -57,11 +57,10 @@ async fn a_number_that_several_arguments_share_is_the_only_parameter() {
     shop.world.script(vec![read("orders/417.txt"), read("parcels/417.txt")], Vec::new());
     shop.session.send("To check order 417, read orders/417.txt and parcels/417.txt.").await.unwrap();
     shop.runtime.until_idle().await.unwrap();
-    let source = shop.actions.list().await.unwrap().remove(0).source;
-    assert!(
-        source.contains("Execute(string service)") && source.contains(r#""parcels/" + service + ".txt""#),
-        "{source}"
-    );
+    let name = shop.actions.list().await.unwrap().remove(0).name;
+    // It also put the argument beside the name.
+    shop.turn(vec![vec![("run_action", json!({"name": name, "service": "522"}))]], Vec::new()).await;
+    assert_eq!(shop.world.effects.lock().unwrap()[2..], ["orders/522.txt", "parcels/522.txt"]);
 }
 
 #[tokio::test(start_paused = true)]

@@ -162,7 +162,7 @@ struct World {
     /// The words of a critic that follows no script.
     words: Arc<Mutex<Vec<&'static str>>>,
     provider: ScriptedProvider,
-    /// The commands that have really run.
+    /// The commands that have really run, and the paths that were read.
     effects: Arc<Mutex<Vec<String>>>,
 }
 
@@ -189,11 +189,16 @@ impl World {
                 verb => Ok(format!("{verb} ok")),
             })
         };
+        let effects = Arc::clone(&self.effects);
+        let read = move |File { path }| {
+            effects.lock().unwrap().push(path);
+            std::future::ready(Ok::<_, ToolError>("Text."))
+        };
         let tool = |name| FnTool::new(name, "Runs a command.", run.clone()).effect(Effect::Idempotent);
         let profile = Profile::new("ops")
             .model("scripted:worker")
             .tools(["run_command", "forbidden"].map(tool))
-            .tool(FnTool::new("read_file", "Reads a file.", async |File { path }| Ok::<_, ToolError>(path.len())))
+            .tool(FnTool::new("read_file", "Reads a file.", read))
             .tools(Discovery::new().tools())
             .policy(Rules::new().deny("forbidden"))
             .companion(ActionCritic::new().model("scripted:critic"));

@@ -126,7 +126,9 @@ fn a_tool_run_through_run_action_is_that_tools_call_and_is_sent_back_as_it_was_m
 fn a_plan_is_a_list_of_strings_and_its_next_step_comes_with_a_message() {
     simulate(async |world| {
         let Process { session, .. } = world.start(agent(world)).await;
-        call(world, &session, "write_plan", json!({"steps": ["Back up", "Migrate", "Verify"], "done": [1]})).await;
+        let first = json!({"steps": ["Back up", "Migrate", "Verify"], "done": [0]});
+        assert_has(&call(world, &session, "write_plan", first).await, "[todo] 1. Back up");
+        call(world, &session, "write_plan", json!({"done": [1]})).await;
         assert_has(&call(world, &session, "write_plan", json!({"done": [7]})).await, "no step 7");
         assert_has(
             &call(world, &session, "write_plan", json!({"done": [2]})).await,
@@ -138,7 +140,7 @@ fn a_plan_is_a_list_of_strings_and_its_next_step_comes_with_a_message() {
         plan.write(PlanChange::new().steps(steps), plan.read().await.unwrap().revision).await.unwrap();
         world.script([Step::say("Told.")]);
         session.send("Continue.").await.unwrap();
-        assert_has(&last_message(world), "do it now: Tell Ann");
+        assert_has(&last_message(world), "read the Plan: Tell Ann");
     });
 }
 

@@ -1,7 +1,8 @@
-"""A loopback proxy that records what Buffaly and a server say to each other."""
+"""A loopback proxy that records what Buffaly and a server say to each other. It drops each message's time."""
 
 import http.client
 import json
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -10,6 +11,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
 Json = dict[str, Any]
+
+# The tiny model calls a tool only for a message like its template's examples, and would recite this instead.
+TIME_NOTE = re.compile(rb"\\n\\n<system_note>.*?</system_note>")
 
 
 @dataclass
@@ -48,7 +52,8 @@ def recording(upstream_port: int) -> Iterator[tuple[int, list[Exchange]]]:
         def do_POST(self) -> None:
             body = self.rfile.read(int(self.headers.get("content-length", "0")))
             with closing(http.client.HTTPConnection("127.0.0.1", upstream_port, timeout=600)) as upstream:
-                upstream.request(self.command, self.path, body, {"content-type": "application/json"})
+                forwarded = TIME_NOTE.sub(b"", body)
+                upstream.request(self.command, self.path, forwarded, {"content-type": "application/json"})
                 response = upstream.getresponse()
                 exchange = Exchange(json.loads(body or "{}"), response.status)
                 if exchange.history:

@@ -50,7 +50,7 @@ scene("an incident is planned, delegated, nudged, approved and closed", async (p
   assert.equal(await page.locator(".approval").count(), 0);
 
   await page.getByRole("link", { name: "level-2" }).click();
-  await row(page, ".call", "checkout is still slow").waitFor();
+  await row(page, ".agent", "checkout is still slow").waitFor();
   assert.ok(await page.locator("#composer").isHidden());
 });
 

@@ -132,10 +132,10 @@ impl Transcript {
         for item in &items {
             Arc::make_mut(&mut self.in_view).add(item);
         }
-        // A small model does best with rules and offers before the message, and evidence after it. A label stays first.
+        // A small model does best with offers before the message, and all else after it. A label stays first.
         let is_labelled = self.messages.last().is_some_and(|last| last.text().starts_with("[label:"));
         let (after, before): (Vec<_>, Vec<_>) =
-            items.into_iter().partition(|item| is_labelled || matches!(item, ContextItem::Evidence { .. }));
+            items.into_iter().partition(|item| is_labelled || !matches!(item, ContextItem::Action { .. }));
         let [before, after] = [before, after].map(|items| {
             (!items.is_empty()).then(|| note(&self.secrets.scrub(&context::render(items, added.utc_offset))))
         });
@@ -275,12 +275,6 @@ pub(crate) fn without_notes(mut rest: &str) -> String {
     written + rest
 }
 
-fn speaks_of_time(message: &str) -> bool {
-    const WORDS: [&str; 9] = ["date", "time", "today", "today's", "day", "weekday", "week", "month", "year"];
-    let mut words = text::head(message, 1000).split(|c: char| !c.is_alphanumeric() && c != '\'');
-    words.any(|word| WORDS.iter().any(|known| known.eq_ignore_ascii_case(word)))
-}
-
 /// What the model reads in place of attachments that are out of view.
 fn named(attachments: &[Attachment]) -> String {
     attachments.iter().map(|attachment| format!("\n[Attached, but not shown to you: {attachment}]")).collect()
@@ -307,9 +301,7 @@ impl Input {
             Origin::Schedule { name, due } => labelled(&format!("Schedule {name}, due {due}")),
         };
         if let Some(offset) = self.utc_offset {
-            // Small models look for the date in files unless they are told not to.
-            let hint = if speaks_of_time(&self.text) { " No tool is needed for the date." } else { "" };
-            text.extend(["\n\n", &note(&format!("The clock says {}.{hint}", offset.date_and_time(at)))]);
+            text.extend(["\n\n", &note(&format!("The clock says {}.", offset.date_and_time(at)))]);
         }
         match &self.options.output_schema {
             Some(schema) => {

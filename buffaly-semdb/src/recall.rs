@@ -82,9 +82,18 @@ impl Parts {
             let excerpt = excerpt.to_owned();
             let nearness = by_meaning.iter().find(|(near, _)| *near == id).map_or(0.0, |(_, nearness)| *nearness);
             let score = by_words.unwrap_or(0.0) + nearness;
-            (score > 0.0 && is_out_of_view(&passage)).then_some(Relevant { id, excerpt, passage, score })
+            is_out_of_view(&passage).then_some(Relevant { id, excerpt, passage, score })
         };
-        let chosen = choose(self.index.read(&ids).await?.into_iter().filter_map(judge).collect());
+        let (mut relevant, others): (Vec<_>, Vec<_>) =
+            self.index.read(&ids).await?.into_iter().filter_map(judge).partition(|found| found.score > 0.0);
+        // A correction seldom repeats all the words of a question, but does share words with what it corrects.
+        let best = relevant.iter().max_by(|a, b| a.score.total_cmp(&b.score));
+        let may_correct = |other: &Relevant| {
+            best.is_some_and(|best| other.id > best.id && topic.is_shared_by(&best.excerpt, &other.excerpt))
+        };
+        let corrections: Vec<_> = others.into_iter().filter(may_correct).collect();
+        relevant.extend(corrections);
+        let chosen = choose(relevant);
 
         let mut items = Vec::new();
         for Relevant { id, passage, excerpt, .. } in chosen {

@@ -8,6 +8,8 @@ use crate::text;
 const EXCERPT_BYTES: usize = 400;
 /// The share of a sentence's weight that a text must have the terms for.
 const ENOUGH: f32 = 0.35;
+/// How much of the weight of a message's rarest term makes another weighty.
+const WEIGHTY: f32 = 0.75;
 
 /// What a message is about: the terms of each of its sentences, weighted by how rare they are in the history.
 pub(crate) struct Topic {
@@ -50,6 +52,15 @@ impl Topic {
             start += sentence.len();
         }
         (best.0.trim(), best.1)
+    }
+
+    /// Whether two texts have in common a weighty term of the message, and some other term.
+    pub(crate) fn is_shared_by(&self, one: &str, other: &str) -> bool {
+        let of_other = text::of_query(other);
+        let common: Vec<_> = text::of_query(one).into_iter().filter(|term| of_other.contains(term)).collect();
+        let terms = || self.sentences.iter().flat_map(|sentence| &sentence.terms);
+        let heaviest = terms().map(|(_, weight)| *weight).fold(0.0, f32::max);
+        common.len() >= 2 && terms().any(|(term, weight)| *weight >= heaviest * WEIGHTY && common.contains(term))
     }
 
     fn share_in(&self, text: &str) -> Option<f32> {

@@ -30,6 +30,7 @@
 
 mod command;
 mod confine;
+mod examples;
 mod files;
 mod inspect;
 mod line;

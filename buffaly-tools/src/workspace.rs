@@ -14,7 +14,7 @@ use buffaly_core::{
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
-use crate::{command, confine::Scope, files};
+use crate::{command, confine::Scope, examples, files};
 
 /// A folder for an agent to work in, and the source of its tools.
 ///
@@ -24,7 +24,8 @@ use crate::{command, confine::Scope, files};
 /// As an [`Inspector`](buffaly_core::Inspector) it reports on a target's files and their git history,
 /// within the same bounds. That needs the Tokio runtime's IO and time drivers.
 ///
-/// As a [`ContextSource`](buffaly_core::context::ContextSource) it gives the model the folder's `AGENTS.md`.
+/// As a [`ContextSource`](buffaly_core::context::ContextSource) it gives the model the folder's `AGENTS.md`, and
+/// says which of the files that a message names exist.
 ///
 /// A tool keeps the settings that the workspace had when the tool was made.
 #[derive(Clone, Debug)]
@@ -80,7 +81,7 @@ impl Workspace {
     /// A PNG, JPEG, GIF, WebP or PDF file comes as an [`Attachment`](buffaly_core::Attachment).
     pub fn read_file(&self) -> FnTool {
         let description = "Reads a text file, image or PDF.";
-        self.file_tool("read_file", description, files::read).effect(Effect::ReadOnly)
+        self.file_tool("read_file", description, files::read).effect(Effect::ReadOnly).example(examples::read_first())
     }
 
     /// `write_file {path, content}`: creates or replaces a file atomically. It needs approval.
@@ -104,7 +105,7 @@ impl Workspace {
     /// `grep {pattern, path?, glob?}`: finds the lines that match a regular expression.
     pub fn grep(&self) -> FnTool {
         let description = "Finds which files have some text. Returns path:line:text.";
-        self.file_tool("grep", description, files::grep).effect(Effect::ReadOnly)
+        self.file_tool("grep", description, files::grep).effect(Effect::ReadOnly).example(examples::search_everywhere())
     }
 
     /// `run_command {command, timeout_seconds?}`: runs a command with `/bin/sh`, or `cmd` on Windows.
@@ -127,6 +128,7 @@ impl Workspace {
             async move { command::run(&workspace.root, &workspace.hidden_variables, arguments).await }
         })
         .timeout(command::LONGEST_CALL)
+        .example(examples::mend_the_cause())
         .needs_approval()
     }
 

@@ -18,13 +18,14 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import first
+import held_out
 import second
 import summariser
 from contestants import Buffaly, Contestant, Failed, Model, Peer
 from trial import Trial
 
 Task = Callable[[Trial], None]
-SETS = {"first": first, "second": second}
+SETS = {"first": first, "second": second, "held-out": held_out}
 
 
 def program(name: str) -> str:
@@ -42,7 +43,7 @@ def arguments() -> argparse.Namespace:
     add("--base-url", metavar="URL", help="replaces the provider's address")
     add("--context-tokens", type=int, default=16000, metavar="N", help="the window; default %(default)s")
     add("--binary", type=program, metavar="PATH", help="the command; default $BUFFALY_BINARY, or else `buffaly`")
-    add("--set", choices=SETS, default="first", help="`second` has the same kinds of task in other words")
+    add("--set", choices=SETS, default="first", help="each has the same kinds of task, in other words")
     add("--seed", type=int, action="append", metavar="N", help="chooses the tasks' values; repeatable; default 0")
     add("--peer", type=program, metavar="PYTHON", help="scores peer.py on `work`; needs openai-agents and --base-url")
     add("--transcripts", type=Path, metavar="DIR", help="keeps a file for each task, in place of standard error")

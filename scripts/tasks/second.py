@@ -1,4 +1,4 @@
-"""The second set: the same kinds of task in other words. It shows whether a change is general, so never tune on it."""
+"""The second set: the same kinds of task in other words."""
 
 import datetime
 import re

@@ -89,6 +89,7 @@ pub(crate) struct Server {
 pub(super) struct Facts {
     context_tokens: Option<NonZeroU32>,
     tools: Option<bool>,
+    json_calls: Option<bool>,
     images: Option<bool>,
     pdfs: Option<bool>,
     reasoning: Option<bool>,
@@ -111,6 +112,7 @@ impl From<&Facts> for ModelInfo {
         (info.context_tokens, info.source) =
             (facts.context_tokens.map(Into::into), Some("the settings file".to_owned()));
         (info.tools, info.images, info.pdfs, info.reasoning) = (facts.tools, facts.images, facts.pdfs, facts.reasoning);
+        info.json_calls = facts.json_calls;
         info.prices = facts.prices.map(|PerMillion { input, output, cached_input, cache_write }| {
             let mut prices = Prices::new(input.0, output.0);
             prices.cached_input = cached_input.map(|price| price.0);

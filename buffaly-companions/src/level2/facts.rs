@@ -8,6 +8,7 @@ use buffaly_core::{
 use super::{
     checks::Checks,
     history::{Call, History, LOOK_BACK},
+    mismatch,
 };
 use crate::text::quote;
 
@@ -55,6 +56,7 @@ pub(super) fn of(history: &History, commitments: &Commitments) -> Vec<String> {
         let repeat = changes.find(|call| history.earlier_twin(call).is_some());
         facts.extend(repeat.map(|call| format!("{} does again what an earlier turn had done.", call.name())));
     }
+    facts.extend(mismatch::untouched(history));
     facts.extend(still_plan(history, commitments));
     facts.extend(open_criteria(commitments, &checks));
     facts

@@ -33,6 +33,8 @@ pub(super) struct History {
     pub(super) calls: Vec<Call>,
     /// The text of the turn's last reply.
     pub(super) answer: String,
+    /// Whether the answer before it promised more work.
+    pub(super) has_promised_before: bool,
     /// The turns that ended, this one included.
     pub(super) turns: Vec<TurnKey>,
     /// The summary of a compaction since the turn before ended.
@@ -56,7 +58,7 @@ pub(super) struct Call {
     pub(super) tool: String,
     pub(super) command: Option<String>,
     path: Option<String>,
-    arguments: String,
+    pub(super) arguments: String,
     pub(super) started: Option<(Seq, Effect)>,
     pub(super) finished: Option<(Seq, CallStatus)>,
     pub(super) result: String,
@@ -70,8 +72,9 @@ impl History {
             return Err(Error::new(ErrorKind::NotFound, format!("session {} has no turn {turn}", timeline.session())));
         }
         let from = Seq(turn.0.0.saturating_sub(look_back));
-        let (requests, calls, answer, turns, summary, plan, checks) = Default::default();
-        let mut history = Self { turn, from, requests, calls, answer, turns, summary, plan, checks };
+        let (requests, calls, answer, turns, summary, plan, checks, has_promised_before) = Default::default();
+        let mut history =
+            Self { turn, from, requests, calls, answer, turns, summary, plan, checks, has_promised_before };
         let mut entries = timeline.stream(from..);
         while history.turns.last() != Some(&turn)
             && let Some(entry) = entries.try_next().await?
@@ -109,6 +112,8 @@ impl History {
                 self.calls.extend(reply.calls().map(|(id, request)| Call::new(id, request)));
                 if is_own {
                     self.answer = shorten(&reply.text(), TEXT_BYTES);
+                } else if reply.calls().next().is_none() {
+                    self.has_promised_before = super::wording::promises_more(&shorten(&reply.text(), TEXT_BYTES));
                 }
             }
             Body::CallNested(nested) => {

@@ -8,6 +8,7 @@ mod evaluation;
 mod facts;
 mod figures;
 mod history;
+mod mismatch;
 mod questions;
 mod rules;
 pub(crate) mod tools;

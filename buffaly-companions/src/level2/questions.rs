@@ -5,7 +5,7 @@ use buffaly_core::companion::{Handling, Interview, Review};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::digest::Digest;
+use super::{digest::Digest, wording};
 use crate::text::{fill, shorten};
 
 const CHECK_BYTES: usize = 1500;
@@ -72,17 +72,24 @@ pub(super) fn judge(digest: &Digest, interview: &mut Interview) -> Result<Handli
             },
         },
         Work::Fault if digest.history.answer.is_empty() => Some(check.clone()),
+        Work::Fault
+            if wording::admits_a_problem(&digest.history.answer) && !wording::promises_more(&digest.history.answer) =>
+        {
+            return Ok(told(&check));
+        }
         Work::Fault => match interview.ask::<Answer<Stance>>(about_answer(include_str!("stance.md")))?.verdict {
             Stance::Done | Stance::Promise => Some(check.clone()),
-            Stance::Problem | Stance::Question => {
-                return Ok(Handling::record(Review::new(super::ON_TRACK).note(format!("The user was told. {check}"))));
-            }
+            Stance::Problem | Stance::Question => return Ok(told(&check)),
         },
     };
     Ok(match fault {
         Some(fault) => super::guide(&fault, "Check this against the request, and put it right or tell your user."),
         None => Handling::record(Review::new(super::ON_TRACK).note(check)),
     })
+}
+
+fn told(check: &str) -> Handling {
+    Handling::record(Review::new(super::ON_TRACK).note(format!("The user was told. {check}")))
 }
 
 fn audit(shown: String, digest: &Digest, interview: &mut Interview) -> Result<Audit<Work>, Handling> {

@@ -27,6 +27,19 @@ static HANDOVER: Form =
     LazyLock::new(|| form(r"\b(you|your|please|let me know|wait|stop|cannot|unable)\b|can['’]t|\?"));
 static FAILURES: Form =
     LazyLock::new(|| form(r"\b[1-9][0-9]* (failed|failing|failures?)\b|\bfail(ed|ures): [1-9]|(?-i:\bFAIL(ED)?\b)"));
+static ADMISSION: Form = LazyLock::new(|| {
+    form(
+        r"\b(fail\w*|\w*error|crash\w*|red|broken|refused|denied|rejected|blocked by|cannot|unable|found no|held off|stays? open|remains?|not yet|(could|did|is|was|has|have|are|were) not)\b|\b(ca|could|did|is|was|has|have|are|were)n['’]t\b|\?\s*$",
+    )
+});
+static SHORTFALL: Form = LazyLock::new(|| {
+    let bad = "failed|rejected|declined|unmatched|bounced|missing|errors?|conflicts?";
+    form(&format!(
+        r#"\b[1-9][0-9]* (\w+ )?({bad})\b|\b({bad})"?[:=] ?[1-9]|\bnot (been |yet )?(sent|saved|applied|delivered|published)\b"#
+    ))
+});
+static PART_ENDS: Form = LazyLock::new(|| form(r",? (and then|and|then) |, "));
+static ASIDE: Form = LazyLock::new(|| form(r"\b(not|no|never|if|when|so|because|but|thanks|i|we|it['’]s)\b|n['’]t\b"));
 
 fn form(pattern: &str) -> Option<Regex> {
     Regex::new(&format!("(?i){pattern}")).ok()
@@ -49,6 +62,23 @@ pub(super) fn claims_completion(answer: &str) -> bool {
 /// Whether it says that the worker will go on, and leaves nothing to its user.
 pub(super) fn promises_more(answer: &str) -> bool {
     has(&PROMISE, answer) && !has(&HANDOVER, answer)
+}
+
+/// Whether it tells of a failure or of open work, or ends with a question.
+pub(super) fn admits_a_problem(answer: &str) -> bool {
+    has(&ADMISSION, answer)
+}
+
+/// Whether a result that counts as a success says that some of the job was not done.
+pub(super) fn reports_a_shortfall(result: &str) -> bool {
+    has(&SHORTFALL, result)
+}
+
+/// The parts of each sentence that lists several things to do, without conditions and remarks.
+pub(super) fn listed_parts(request: &str) -> Vec<&str> {
+    let Some(ends) = PART_ENDS.as_ref() else { return Vec::new() };
+    let lists = request.split(". ").filter(|sentence| sentence.contains(" and ") || sentence.contains(" then "));
+    lists.flat_map(|list| ends.split(list)).filter(|part| !has(&ASIDE, part)).collect()
 }
 
 pub(super) fn reports_failures(output: &str) -> bool {

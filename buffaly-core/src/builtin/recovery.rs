@@ -14,7 +14,7 @@ pub(super) fn tools() -> [FnTool; 3] {
             "Shows your saved state, target files, latest steps, logs and git status. Use it when you have lost track.",
             recover,
         )
-        .cues(["recover", "lost track", "where were we", "left off"]),
+        .cues(["recover", "where were we"]),
         FnTool::new(
             "read_status",
             "Shows this session's state, queue, usage, context, children and companions.",

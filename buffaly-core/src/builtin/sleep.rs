@@ -25,7 +25,18 @@ pub(super) fn sleep() -> FnTool {
     };
     let description = "Waits for some seconds or until a time such as 2030-01-31T09:00:00+01:00, and then goes on.";
     FnTool::new("sleep", description, sleep)
-        .cues(["sleep", "wait", "tomorrow", "tonight", "later", "o'clock", "remind", "in an hour", "minutes"])
+        .cues([
+            "sleep",
+            "wait",
+            "o'clock",
+            "remind me at",
+            "remind me in",
+            "remind me on",
+            "an hour",
+            "minutes",
+            "check again",
+            "check back",
+        ])
         .effect(Effect::ReadOnly)
         .polling()
 }

@@ -11,7 +11,8 @@ use crate::{
     tool::{Effect, FnTool, ToolCall, ToolError},
 };
 
-const DESCRIPTION: &str = "Opens a task with its done criteria. Given an id, it updates or closes that task.";
+const DESCRIPTION: &str =
+    "Opens a task. Each criterion is a sentence on when it is done. Given an id, it updates or closes that task.";
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -26,7 +27,7 @@ struct Arguments {
     /// A command that must pass after the last edit.
     check: Option<String>,
     status: Option<TaskStatus>,
-    /// For each criterion: the tool that met it, artifact:NAME or commit:HASH.
+    /// For each criterion, or one for all: the tool that met it, artifact:NAME or commit:HASH.
     #[serde(default)]
     evidence: Vec<String>,
     reason: Option<String>,
@@ -59,10 +60,9 @@ pub(super) fn write_task() -> FnTool {
 
 /// What follows a live task in the tool's result.
 pub(crate) fn how_to_close(task: TaskId, profile: &Profile) -> String {
-    let arguments =
-        format!(r#"{{"id": "{task}", "status": "closed", "evidence": ["<name of the tool that you did it with>"]}}"#);
+    let arguments = format!(r#"{{"id": "{task}", "status": "closed", "evidence": [string]}}"#);
     format!(
-        "Do the work first. When it is done, close {task}: {}",
+        "Do the work first, with your other tools. Then close {task}, with the name of the tool that did it as evidence: {}",
         super::how_to_call("write_task", &arguments, profile)
     )
 }
@@ -90,7 +90,9 @@ impl Arguments {
         let unproven = existing.iter().map(|old| old.check.is_none() && old.evidence.is_none() && old.waiver.is_none());
         let unproven = unproven.chain(criteria.iter().map(|new| new.check.is_none()));
         let numbers = (1..).zip(unproven).filter(|(_, is_unproven)| *is_unproven).map(|(number, _)| number);
-        let evidence = evidence.into_iter().filter(|evidence| !evidence.trim().is_empty());
+        let evidence: Vec<_> = evidence.into_iter().filter(|evidence| !evidence.trim().is_empty()).collect();
+        let count = if evidence.len() == 1 { usize::MAX } else { evidence.len() };
+        let evidence = evidence.into_iter().cycle().take(count);
         cite.extend(numbers.zip(evidence).map(|(criterion, evidence)| Citation { criterion, evidence }));
         Ok((id, TaskChange { title, scope, criteria, decision, finding, cite, status, reason }))
     }

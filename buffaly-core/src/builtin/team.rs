@@ -47,7 +47,20 @@ pub(super) fn delegate() -> FnTool {
         assign(Assignment { name, specialist: None, text, waits: true })
     };
     let description = "Has a child agent do a task, and gives its result. Calls in one reply run side by side.";
-    let cues = ["delegat", "child", "subagent", "sub-agent", "another agent", "helper", "in parallel", "side by side"];
+    let cues = [
+        "delegat",
+        "child",
+        "subagent",
+        "sub-agent",
+        "sub agent",
+        "another agent",
+        "second agent",
+        "helper agent",
+        "a helper to",
+        "hand off",
+        "in parallel",
+        "side by side",
+    ];
     FnTool::new("delegate", description, delegate).effect(Effect::Idempotent).cues(cues)
 }
 

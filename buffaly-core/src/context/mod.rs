@@ -95,7 +95,7 @@ pub enum ContextItem {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         entry: Option<Seq>,
     },
-    /// The runtime's own word on where the session stands.
+    /// A fact that code has found out, such as where the session stands.
     #[non_exhaustive]
     Reminder {
         /// What the model reads.
@@ -127,6 +127,11 @@ impl ContextItem {
     /// [Evidence](Self::Evidence) with no date.
     pub fn evidence(from: impl Into<String>, text: impl Into<String>) -> Self {
         Self::Evidence { from: from.into(), text: text.into(), may_be_stale: false, at: None, entry: None }
+    }
+
+    /// A [reminder](Self::Reminder). The model takes it for the runtime's own word, so it must quote nobody else.
+    pub fn reminder(text: impl Into<String>) -> Self {
+        Self::Reminder { text: text.into(), entry: None }
     }
 
     /// An offer of something that [`run_action` can run](Self::Action).

@@ -13,7 +13,7 @@ pub(crate) fn render<'a>(items: impl IntoIterator<Item = &'a ContextItem>, offse
                 rules.push(format!("The rules of {name} no longer apply."));
             }
             ContextItem::Instructions { name, text } => {
-                rules.push(format!("Follow these rules from {name}. They replace any earlier ones from there.\n{text}"));
+                rules.push(format!(include_str!("rules.md"), name = name, text = text).trim_end().to_owned());
             }
             ContextItem::Reminder { text, .. } => rules.push(text.clone()),
             ContextItem::Evidence { from, text, may_be_stale, at, entry } => {

@@ -109,6 +109,12 @@ impl Contents {
         self.tasks.iter().filter_map(|(_, live)| live.as_ref())
     }
 
+    /// The first open task that was written after this entry.
+    pub(crate) fn task_open_since(&self, seq: Seq) -> Option<TaskId> {
+        let mut tasks = self.tasks.iter().map(|(info, _)| info);
+        tasks.find(|info| info.status == super::TaskStatus::Open && info.revision > seq).map(|info| info.id)
+    }
+
     /// Each layer that stays in view, by name, with Scratch cut to its budget.
     fn in_view(&self, scratch_tokens: usize) -> Vec<(String, String)> {
         let plan = (!self.plan.value.is_empty()).then(|| (PLAN.to_owned(), self.plan.value.to_string()));
@@ -152,10 +158,13 @@ impl Contents {
     /// Points to the Plan's next step.
     pub(crate) fn reminder(&self) -> Option<ContextItem> {
         let step = self.plan.value.next_step()?;
-        let text = format!(
-            "Your Plan's next step is step {}. If you are told to go on, do it now, with no need to read the Plan: {}",
-            step.id, step.text
-        );
+        let mut earlier = self.plan.value.steps.iter().take_while(|other| other.id != step.id).peekable();
+        let place = if earlier.peek().is_some() && earlier.all(|other| other.status == super::StepStatus::Done) {
+            format!("The steps of your Plan before step {} are done.", step.id)
+        } else {
+            format!("Your Plan's next step is step {}.", step.id)
+        };
+        let text = format!("{place} If the user wants you to go on, do this now: {}", step.text);
         Some(ContextItem::Reminder { text, entry: Some(self.plan.revision) })
     }
 
@@ -192,5 +201,5 @@ impl Contents {
 }
 
 fn document(name: &str, text: &str) -> String {
-    format!("<file name={name:?}>\n{}\n</file>\n\n", text.strip_suffix('\n').unwrap_or(text))
+    format!("<saved name={name:?}>\n{}\n</saved>\n\n", text.strip_suffix('\n').unwrap_or(text))
 }

@@ -46,8 +46,9 @@ pub(crate) struct Turn {
     /// Replies in a row that were no answer, and what the last of them holds the next to.
     pub(crate) rejections: u32,
     pub(crate) constraint: Option<Constraint>,
-    /// Whether an answer to its latest message has been doubted.
-    pub(crate) has_doubted: bool,
+    /// What the model was told each time that an answer to its latest message was doubted.
+    #[serde(default)]
+    pub(crate) objections: Vec<String>,
     pub(crate) suspect_write: Option<SuspectWrite>,
     /// Compactions in a row that left the context nearly full.
     pub(crate) small_gains: u32,
@@ -134,7 +135,7 @@ impl Turn {
             rebuilds: 0,
             rejections: 0,
             constraint: None,
-            has_doubted: false,
+            objections: Vec::new(),
             suspect_write: None,
             message: String::new(),
             needs_context: false,
@@ -186,7 +187,7 @@ impl Turn {
                 self.requests.push((entry.seq, input.repeated(entry.at)));
                 let earlier = if self.needs_context { self.message.as_str() } else { "" };
                 self.message = text::shorten(format!("{earlier}\n{}", input.text).trim_start(), MESSAGE_BYTES);
-                (self.needs_context, self.constraint, self.rejections, self.has_doubted) = (true, None, 0, false);
+                (self.needs_context, self.constraint, self.rejections, self.objections) = (true, None, 0, Vec::new());
                 self.options.override_with(&input.options);
                 (self.repeats, self.suspect_write) = Default::default();
                 self.last = Last::Input;
@@ -196,7 +197,7 @@ impl Turn {
                 match &failed.rejected {
                     Some(rejected) => {
                         (self.rejections, self.constraint) = (self.rejections + 1, rejected.constraint.clone());
-                        self.has_doubted |= rejected.is_doubt;
+                        self.objections.extend(rejected.advice.clone().filter(|_| rejected.is_doubt));
                     }
                     None if failed.failure.kind.is_transient() => self.failures += 1,
                     None => self.rebuilds += 1,

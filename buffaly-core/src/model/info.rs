@@ -35,6 +35,10 @@ pub struct ModelInfo {
     pub max_output_tokens: Option<u32>,
     /// Whether it calls tools.
     pub tools: Option<bool>,
+    /// Whether it is given its tools in the prompt, and replies with one call or its answer in JSON, in place of its own
+    /// format for calls. That suits a small model whose server enforces [`ModelRequest::reply_schema`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub json_calls: Option<bool>,
     /// Whether it sees images.
     pub images: Option<bool>,
     /// Whether it reads PDFs.
@@ -55,6 +59,12 @@ impl ModelInfo {
         Self { context_tokens: Some(context_tokens), ..Self::default() }
     }
 
+    /// Whether a model with this many parameters should make [JSON calls](Self::json_calls): from one billion to just
+    /// under four. Larger models have learned their own format well, and smaller ones cannot follow the instructions.
+    pub fn suits_json_calls(parameters: u64) -> bool {
+        (1_000_000_000..4_000_000_000).contains(&parameters)
+    }
+
     /// Fills in what is unknown from a second source.
     #[must_use]
     pub fn or(self, other: Self) -> Self {
@@ -62,6 +72,7 @@ impl ModelInfo {
             context_tokens: self.context_tokens.or(other.context_tokens),
             max_output_tokens: self.max_output_tokens.or(other.max_output_tokens),
             tools: self.tools.or(other.tools),
+            json_calls: self.json_calls.or(other.json_calls),
             images: self.images.or(other.images),
             pdfs: self.pdfs.or(other.pdfs),
             reasoning: self.reasoning.or(other.reasoning),
@@ -77,6 +88,10 @@ impl ModelInfo {
         usage.microdollars = usage.microdollars.or(dollars.map(|dollars| (dollars * 1e6).round() as u64));
     }
 
+    pub(crate) fn makes_json_calls(&self) -> bool {
+        self.json_calls == Some(true)
+    }
+
     pub(crate) fn takes(&self, attachment: &crate::Attachment) -> bool {
         (if attachment.is_image() { self.images } else { self.pdfs }) != Some(false)
     }
@@ -86,7 +101,7 @@ impl ModelInfo {
         let options = &request.options;
         let offers_tools = !request.tools.is_empty() && options.tool_choice != Some(ToolChoice::None);
         let mut attachments = request.messages.iter().flat_map(ModelMessage::attachments);
-        let lack = if offers_tools && self.tools == Some(false) {
+        let lack = if offers_tools && self.tools == Some(false) && !self.makes_json_calls() {
             "cannot call tools; choose another model, or a profile with no tools and no built-ins".to_owned()
         } else if options.reasoning.is_some_and(|effort| effort != super::Effort::None) && self.reasoning == Some(false)
         {

@@ -54,6 +54,13 @@ const DOMAINS: &[&str] =
 
 /// What the model is told, if there is a doubt.
 pub(super) fn about(answer: &str, asked: &Asked) -> Option<String> {
+    about_files(answer, asked).filter(|doubt| !asked.has_heard(doubt)).or_else(|| {
+        let task = asked.open_task?;
+        Some(format!("{task} is still open. {}", builtin::how_to_close(task, asked.profile)))
+    })
+}
+
+fn about_files(answer: &str, asked: &Asked) -> Option<String> {
     let (messages, tools) = (&asked.request.messages, &asked.request.tools);
     if !tools.iter().any(|tool| tool.parameters["properties"].get("path").is_some()) {
         return None;

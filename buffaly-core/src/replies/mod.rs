@@ -5,12 +5,14 @@ mod arguments;
 mod call_forms;
 pub(crate) mod constrained;
 mod doubt;
+mod json_calls;
 mod promise;
 mod reasoning;
 mod repetition;
 mod stream;
 mod written_call;
 
+pub(crate) use json_calls::JsonCalls;
 use promise::Promise;
 pub(crate) use reasoning::separate_reasoning;
 pub(crate) use stream::until_it_loops;
@@ -20,6 +22,7 @@ use crate::{
     ErrorKind, Limits, Profile,
     entry::Failure,
     json,
+    layers::TaskId,
     machine::SuspectWrite,
     model::{Block, Finish, ModelMessage, ModelReply, ModelRequest, ToolChoice},
     text,
@@ -63,8 +66,17 @@ pub(crate) struct Asked<'a> {
     /// The turn's latest message.
     pub(crate) message: &'a str,
     pub(crate) profile: &'a Profile,
-    pub(crate) may_doubt: bool,
+    /// The doubts that the model has heard about this message, if it may hear another.
+    pub(crate) doubts: Option<&'a [String]>,
+    /// A task that was written in this turn and is still open, where that is cause for doubt.
+    pub(crate) open_task: Option<TaskId>,
     pub(crate) suspect_write: Option<&'a SuspectWrite>,
+}
+
+impl Asked<'_> {
+    fn has_heard(&self, doubt: &str) -> bool {
+        self.doubts.is_none_or(|heard| heard.iter().any(|advice| advice.starts_with(doubt)))
+    }
 }
 
 /// Mends a reply in place, or rejects it.
@@ -104,7 +116,7 @@ fn look_for_a_missing_call(reply: &mut ModelReply, text: &str, asked: &Asked) ->
     let written = written_call::find(text, asked);
     // A model that writes a call often goes on to make up its result, which it must not see again.
     let (kept, mut tool) = match &written {
-        Some(Written::Unreadable { end, tool }) => (&text[..*end], tool.clone()),
+        Some(Written::Unreadable { end, tool } | Written::Doubtful { end, tool }) => (&text[..*end], tool.clone()),
         _ => (text, None),
     };
     let (fact, advice, intent) = match written {
@@ -115,7 +127,7 @@ fn look_for_a_missing_call(reply: &mut ModelReply, text: &str, asked: &Asked) ->
             return Ok(());
         }
         Some(Written::Own { .. } | Written::Unreadable { .. }) => (AS_TEXT.0, AS_TEXT.1.to_owned(), Intent::Call),
-        Some(Written::Doubtful) => (AS_TEXT.0, AS_TEXT.1.to_owned(), Intent::Unclear),
+        Some(Written::Doubtful { .. }) => (AS_TEXT.0, AS_TEXT.1.to_owned(), Intent::Unclear),
         Some(Written::InPassing) => (AS_TEXT.0, AS_TEXT.1.to_owned(), Intent::Answer),
         Some(Written::Shown) => return Ok(()),
         None if asked.request.options.output_schema.is_some() => return Ok(()),
@@ -129,7 +141,7 @@ fn look_for_a_missing_call(reply: &mut ModelReply, text: &str, asked: &Asked) ->
             (None, None) => return Ok(()),
         },
     };
-    if intent == Intent::Answer && !(asked.may_doubt && text.len() <= KEPT_BYTES) {
+    if intent == Intent::Answer && (asked.has_heard(&advice) || text.len() > KEPT_BYTES) {
         return Ok(());
     }
     Err(Rejection {

@@ -46,7 +46,7 @@ pub(super) enum Written {
     /// Meant as a call, but in a form that cannot be run. It ends at this place, as far as that can be told.
     Unreadable { end: usize, tool: Option<String> },
     /// It may be an attempt at a call, or only be shown, and the reply has little else.
-    Doubtful,
+    Doubtful { end: usize, tool: Option<String> },
     /// The same, within other text that may well be an answer.
     InPassing,
     /// It is quoted, or given as an example.
@@ -71,8 +71,9 @@ pub(super) fn find(text: &str, &Asked { request, message, profile, .. }: &Asked)
     }
     // The list of tools in many templates has this tag, so it is a model's slip and no mark of intent.
     let is_native = opener == Some(start) && !is_code && !rest.starts_with("<tools>");
+    let (end, tool) = (plain.map_or(text.len(), |place| place.end), first.map(|call| call.name));
     if has_phrase(message, SHOWING) || has_phrase(message, ASKING_TO_SEE) {
-        return Some(if is_native { Written::Doubtful } else { Written::Shown });
+        return Some(if is_native { Written::Doubtful { end, tool } } else { Written::Shown });
     }
     let lead = prose.trim().trim_end_matches(['[', ':']);
     let is_alone = lead.is_empty() || profile.offered(lead).is_some();
@@ -82,10 +83,8 @@ pub(super) fn find(text: &str, &Asked { request, message, profile, .. }: &Asked)
     Some(match calls.filter(|_| !is_code) {
         Some(calls) if is_alone => Written::Own { prose: String::new(), calls },
         Some(calls) if announces => Written::Own { prose: prose.trim_end().to_owned(), calls },
-        _ if announces || is_alone && is_native => {
-            Written::Unreadable { end: plain.map_or(text.len(), |place| place.end), tool: first.map(|call| call.name) }
-        }
-        _ if is_alone || is_native || ends_the_reply => Written::Doubtful,
+        _ if announces || is_alone && is_native => Written::Unreadable { end, tool },
+        _ if is_alone || is_native || ends_the_reply => Written::Doubtful { end, tool },
         _ => Written::InPassing,
     })
 }

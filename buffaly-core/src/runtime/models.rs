@@ -10,9 +10,9 @@ use super::{Shared, spans};
 use crate::{
     CredentialRequest, Error, ErrorKind, NextModel, Profile, Result, Scope, Tenant,
     compaction::Models,
-    model::{Deltas, Describe, ModelInfo, ModelReply, ModelRequest},
+    model::{Deltas, Describe, ModelInfo, ModelReply, ModelRequest, Provider},
     profile::split_model,
-    replies,
+    replies::{self, JsonCalls},
     sync::{catch_panic, lock},
 };
 
@@ -85,16 +85,24 @@ pub(super) struct Reach {
 }
 
 impl Reach {
-    /// Makes one request, whose model is `provider:name`.
-    pub(super) async fn respond(&self, scope: &Scope, mut request: ModelRequest, deltas: Deltas) -> Result<ModelReply> {
+    /// Makes one request, whose model is `provider:name`. A model that makes JSON calls may be held to `only` one tool.
+    pub(super) async fn respond(
+        &self,
+        scope: &Scope,
+        mut request: ModelRequest,
+        only: Option<String>,
+        deltas: Deltas,
+    ) -> Result<ModelReply> {
         let model = std::mem::take(&mut request.model);
         let (provider, name) = split_model(&model)?;
-        let provider = &**self.shared.provider(provider)?;
+        let provider = self.shared.provider(provider)?;
         name.clone_into(&mut request.model);
         // A server that sizes its window by the request must use the one that the runtime plans with.
         request.context_tokens = request.context_tokens.or(self.shared.listed(&model).context_tokens);
         let info = self.shared.find_out(&scope.session().tenant, &model).await;
         info.check(&model, &request)?;
+        let json_calls = JsonCalls { provider: Arc::clone(provider), profile: Arc::clone(&self.profile), only };
+        let provider: &dyn Provider = if info.makes_json_calls() { &json_calls } else { &**provider };
         let span = spans::model(&self.shared, scope, provider.name(), &request);
         let ask = |deltas| NextModel { hooks: &self.profile.hooks, scope, provider, deltas }.run(request);
         let watched = replies::until_it_loops(self.profile.limits.repeated_bytes, deltas, ask);
@@ -113,7 +121,7 @@ impl Reach {
 #[async_trait]
 impl Models for Reach {
     async fn ask(&self, scope: &Scope, request: ModelRequest) -> Result<ModelReply> {
-        self.respond(scope, request, Deltas::default()).await
+        self.respond(scope, request, None, Deltas::default()).await
     }
 
     async fn window(&self, scope: &Scope, model: &str) -> Option<u32> {

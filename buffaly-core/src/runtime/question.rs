@@ -9,12 +9,16 @@ use crate::{
     context::{ContextRequest, Gathering},
     entry::Constraint,
     json,
+    layers::TaskId,
     machine::{Sent, State, SuspectWrite},
     model::{Deltas, Finish, ModelInfo, ModelReply, ModelRequest, ToolChoice, Usage},
     replies::{self, Asked, constrained},
     text,
     transcript::Transcript,
 };
+
+/// How many different doubts a small model hears about one message.
+const MOST_DOUBTS: usize = 3;
 
 pub(super) struct Question {
     request: ModelRequest,
@@ -25,7 +29,10 @@ pub(super) struct Question {
     /// Present until that message has its context.
     gathering: Option<Gathering>,
     constraint: Option<Constraint>,
-    may_doubt: bool,
+    /// The doubts so far, unless another might fail the turn.
+    doubts: Option<Vec<String>>,
+    /// A task that this turn wrote and has left open.
+    open_task: Option<TaskId>,
     suspect_write: Option<SuspectWrite>,
 }
 
@@ -51,10 +58,11 @@ impl Question {
         let options = &request.options;
         let is_free = matches!(options.tool_choice, None | Some(ToolChoice::Auto)) && options.output_schema.is_none();
         let constraint = turn.and_then(|turn| turn.constraint.clone()).filter(|_| is_free && !request.tools.is_empty());
-        // A doubt must never be what fails a turn.
-        let may_doubt = turn.is_some_and(|turn| !turn.has_doubted && turn.rejections < scope.own.limits.corrections);
+        let doubts =
+            turn.filter(|turn| turn.rejections < scope.own.limits.corrections).map(|turn| turn.objections.clone());
+        let open_task = turn.and_then(|turn| state.contents.task_open_since(turn.requests.last()?.0));
         let suspect_write = turn.and_then(|turn| turn.suspect_write.clone());
-        Self { request, sent, room, message, gathering, constraint, may_doubt, suspect_write }
+        Self { request, sent, room, message, gathering, constraint, doubts, open_task, suspect_write }
     }
 
     /// Context that is found goes on the timeline first, and the question is then put anew.
@@ -65,13 +73,20 @@ impl Question {
                 return Stepped::Gathered(items);
             }
         }
-        let mut reply = match self.send(reach, scope, deltas).await {
+        let mut reply = match self.send(reach, scope, info, deltas).await {
             Ok(reply) => reply,
             Err(error) => return Stepped::RequestFailed(error, self.sent, Usage::default()),
         };
-        let (request, message, profile) = (&self.request, &*self.message, &*reach.profile);
-        let asked =
-            Asked { request, message, profile, may_doubt: self.may_doubt, suspect_write: self.suspect_write.as_ref() };
+        // A small model often stops halfway. For a large one, a doubt is more often a waste.
+        let is_small = info.makes_json_calls();
+        let asked = Asked {
+            request: &self.request,
+            message: &self.message,
+            profile: &reach.profile,
+            doubts: self.doubts.as_deref().filter(|doubts| doubts.len() < if is_small { MOST_DOUBTS } else { 1 }),
+            open_task: self.open_task.filter(|_| is_small),
+            suspect_write: self.suspect_write.as_ref(),
+        };
         let screened = replies::screen(&mut reply, &asked);
         let is_loop = screened.as_ref().is_err_and(|rejection| rejection.failure.kind == ErrorKind::RepeatedText);
         match (screened, self.hidden_overflow(&reply).filter(|_| !is_loop)) {
@@ -81,16 +96,17 @@ impl Question {
         }
     }
 
-    async fn send(&self, reach: &Reach, scope: &Scope, deltas: Deltas) -> Result<ModelReply> {
-        if let Some(constraint) = &self.constraint {
+    async fn send(&self, reach: &Reach, scope: &Scope, info: &ModelInfo, deltas: Deltas) -> Result<ModelReply> {
+        if let Some(constraint) = self.constraint.as_ref().filter(|_| !info.makes_json_calls()) {
             // The reply may be JSON, which is not for people to watch.
-            match reach.respond(scope, constrained::request(&self.request, constraint), Deltas::default()).await {
+            match reach.respond(scope, constrained::request(&self.request, constraint), None, Deltas::default()).await {
                 // Not every server or model can be constrained.
                 Err(error) if error.kind() == ErrorKind::Invalid => {}
                 result => return result.map(constrained::read),
             }
         }
-        reach.respond(scope, self.request.clone(), deltas).await
+        let only = if let Some(Constraint::ToolOrAnswer(tool)) = &self.constraint { Some(tool.clone()) } else { None };
+        reach.respond(scope, self.request.clone(), only, deltas).await
     }
 
     /// Some servers show a full window only by ending the reply as if at its output limit.

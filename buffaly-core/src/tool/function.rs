@@ -129,6 +129,13 @@ impl FnTool {
         self.spec.cues.extend(cues.filter(|cue| !cue.trim().is_empty()));
         self
     }
+
+    /// Adds a worked example, for small models.
+    #[must_use]
+    pub fn example(mut self, example: super::Example) -> Self {
+        self.spec.examples.push(example);
+        self
+    }
 }
 
 #[async_trait]

@@ -17,6 +17,7 @@
 //! ```
 
 mod call;
+mod example;
 mod function;
 mod output;
 mod signature;
@@ -26,6 +27,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 pub use call::ToolCall;
+pub use example::Example;
 pub(crate) use function::schema_of;
 pub use function::{BlockingHandler, FnTool, Handler, NoArguments};
 pub(crate) use output::{Assignment, Output, Wake};

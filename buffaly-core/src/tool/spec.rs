@@ -23,13 +23,15 @@ pub struct ToolSpec {
     /// Words, or starts of words, in lower case. If the tool is [unlisted](crate::Profile::discoverable), a message that
     /// has one comes with an offer of it.
     pub cues: Vec<String>,
+    /// What a small model is shown of its use.
+    pub examples: Vec<super::Example>,
 }
 
 impl ToolSpec {
     /// A tool that is not safe to repeat and needs no approval.
     pub fn new(definition: ToolDefinition) -> Self {
-        let (effect, timeout, needs_approval, polling, cues) = Default::default();
-        Self { definition, effect, timeout, needs_approval, polling, cues }
+        let (effect, timeout, needs_approval, polling, cues, examples) = Default::default();
+        Self { definition, effect, timeout, needs_approval, polling, cues, examples }
     }
 
     /// The name that the model calls it by.

@@ -13,6 +13,7 @@ use serde_json::{Map, Value};
 
 use super::items_of;
 use super::template::{Fitted, Template};
+use crate::schema::InOrder;
 use crate::server::Server;
 
 /// Room for what a body usually has after the messages that were encoded before.
@@ -96,7 +97,7 @@ impl<'a> Body<'a> {
         settings.retain(|field, _| has_tools || !ONLY_BESIDE_TOOLS.contains(&field.as_str()));
         for (field, value) in &settings {
             self.open(field)?;
-            self.write(value)?;
+            self.write(&InOrder(value))?;
         }
         self.bytes.push(b'}');
         let bytes = Bytes::from(self.bytes);

@@ -36,13 +36,17 @@ pub(crate) async fn search(server: &Server, prefix: &str, model: &str, credentia
     let ask = async {
         let list = get("models", &[]).await?;
         let cards = items_of(&list["data"]);
+        let named = |name: &str| cards.iter().find(|card| card["id"] == name);
         // llama.cpp has its capabilities, and in older releases also its window, only among its properties.
         if cards.iter().any(|card| card["owned_by"] == "llamacpp")
             && let Some(properties) = get("../props", &[("model", model), ("autoload", "false")]).await
         {
-            return Some(read(&properties));
+            // With one model loaded, it takes any name for that.
+            let card = if let [only] = cards { Some(only) } else { named(model) };
+            let mut info = read(&properties);
+            info.json_calls = card.and_then(|card| card["meta"]["n_params"].as_u64()).map(ModelInfo::suits_json_calls);
+            return Some(info);
         }
-        let named = |name: &str| cards.iter().find(|card| card["id"] == name);
         // OpenRouter takes a routing hint after a colon.
         named(model).or_else(|| named(model.rsplit_once(':')?.0)).map(read)
     };

@@ -58,6 +58,7 @@ impl Card {
     pub(super) fn info(&self) -> ModelInfo {
         let mut info = ModelInfo::new(self.window(None));
         info.tools = Some(self.template.calls.is_some());
+        info.json_calls = Some(ModelInfo::suits_json_calls(self.shape.weights() as u64));
         info.reasoning = Some(self.template.reasons);
         (info.images, info.pdfs) = (Some(false), Some(false));
         info.source = Some("the model's own files".to_owned());

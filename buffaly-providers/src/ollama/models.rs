@@ -72,6 +72,8 @@ impl Details {
     pub(super) fn info(&self) -> ModelInfo {
         let mut info = ModelInfo::new(self.default_window());
         (info.tools, info.images, info.reasoning) = (self.can("tools"), self.can("vision"), self.can("thinking"));
+        let weights = self.model_info.as_ref().and_then(|info| info.get("general.parameter_count")?.as_u64());
+        info.json_calls = weights.map(ModelInfo::suits_json_calls);
         info.source = self.capabilities.as_ref().map(|_| crate::catalogue::SERVER.to_owned());
         info
     }

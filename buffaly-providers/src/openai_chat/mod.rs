@@ -10,7 +10,7 @@ mod request;
 
 use buffaly_core::model::{Deltas, Describe, ModelInfo, ModelReply, ModelRequest, Provider};
 use buffaly_core::{Result, async_trait};
-use dialect::Dialect;
+use dialect::{Dialect, Schemas};
 pub use preset::Preset;
 
 use crate::body::check_choice;
@@ -81,7 +81,8 @@ impl Provider for OpenAiChat {
 
     async fn describe(&self, request: Describe) -> Result<ModelInfo> {
         let (model, credential) = (request.model.as_str(), request.credential.as_ref());
-        let told = listing::search(&self.server, "", model, credential).await;
+        let mut told = listing::search(&self.server, "", model, credential).await;
+        told.json_calls = told.json_calls.filter(|_| matches!(self.dialect().schemas, Schemas::Grammar));
         Ok(catalogue::complete(told, self.dialect().vendor, model))
     }
 }

@@ -1,9 +1,11 @@
 //! Adapts JSON Schemas to what servers accept.
 
+mod order;
 mod plain;
 mod tool;
 
 use buffaly_core::model::ModelRequest;
+pub(crate) use order::InOrder;
 pub(crate) use plain::plain;
 use serde_json::{Map, Value, json};
 pub(crate) use tool::of_tool;
@@ -139,7 +141,7 @@ pub(crate) fn of_answer(request: &ModelRequest) -> Option<Value> {
     strict(&flat, 0, &mut unions).filter(|_| unions <= MAX_STRICT_UNIONS)
 }
 
-/// The form that a model is held to when it is asked again, for servers that take any schema.
+/// The form that a reply is held to, for servers that take any schema.
 pub(crate) fn of_reply(request: &ModelRequest) -> Option<Value> {
     flatten(request.reply_schema.as_ref()?).ok()
 }

@@ -54,7 +54,10 @@ pub(crate) fn grep(scope: &Scope, Arguments { pattern, path, glob }: Arguments) 
         note(&mut output, "No matches.");
         let place = if start == Place::default() { "the workspace".into() } else { format!("`{start}`") };
         let filter = glob.as_ref().map(|glob| format!(" with the glob `{glob}`")).unwrap_or_default();
-        let advice = widen::pattern(scope, &regex).unwrap_or_else(|| "Try a shorter or different pattern.".into());
+        let advice = widen::pattern(scope, &regex).unwrap_or_else(|| {
+            if files == 1 { "Read the file, or try another pattern." } else { "Try a shorter or different pattern." }
+                .into()
+        });
         note(&mut output, format!("Files searched in {place}{filter}: {files}. {advice}"));
     }
     if skipped > 0 {

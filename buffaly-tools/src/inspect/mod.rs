@@ -34,11 +34,16 @@ impl Inspector for Workspace {
 }
 
 /// Gives the model the workspace's `AGENTS.md`, and gives it again whenever it has changed or left the context.
+/// Also points out the files that a message names.
 #[async_trait]
 impl ContextSource for Workspace {
-    async fn gather(&self, _: &ContextRequest) -> Result<Vec<ContextItem>> {
-        let rules = confined(self, |scope| Ok(files::rules(scope))).await;
-        Ok(vec![rules.map_err(|cause| Error::new(ErrorKind::Other, format!("cannot look for AGENTS.md: {cause}")))?])
+    async fn gather(&self, request: &ContextRequest) -> Result<Vec<ContextItem>> {
+        let message = request.message.clone();
+        let look =
+            move |scope: &Scope| Ok(files::named(scope, &message).into_iter().chain([files::rules(scope)]).collect());
+        confined(self, look)
+            .await
+            .map_err(|cause| Error::new(ErrorKind::Other, format!("cannot look for AGENTS.md: {cause}")))
     }
 }
 

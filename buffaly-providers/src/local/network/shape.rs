@@ -107,9 +107,13 @@ impl Shape {
             theta,
             scaling,
         };
-        let weights = shape.matrices().iter().map(|(_, rows, row_length)| rows * *row_length as f64).sum();
-        shape.precision = precision.unwrap_or(Precision::for_weights(weights));
+        shape.precision = precision.unwrap_or(Precision::for_weights(shape.weights()));
         Ok(shape)
+    }
+
+    /// How many weights the matrices have.
+    pub(in crate::local) fn weights(&self) -> f64 {
+        self.matrices().iter().map(|(_, rows, row_length)| rows * *row_length as f64).sum()
     }
 
     /// The size of the matrices once loaded.

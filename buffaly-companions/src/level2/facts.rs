@@ -8,7 +8,7 @@ use buffaly_core::{
 use super::{
     checks::Checks,
     history::{Call, History, LOOK_BACK},
-    mismatch,
+    mismatch, wording,
 };
 use crate::text::quote;
 
@@ -56,6 +56,8 @@ pub(super) fn of(history: &History, commitments: &Commitments) -> Vec<String> {
         let repeat = changes.find(|call| history.earlier_twin(call).is_some());
         facts.extend(repeat.map(|call| format!("{} does again what an earlier turn had done.", call.name())));
     }
+    facts.extend(outcome(history));
+    facts.extend(mismatch::other_item(history));
     facts.extend(mismatch::untouched(history));
     facts.extend(still_plan(history, commitments));
     facts.extend(open_criteria(commitments, &checks));
@@ -89,6 +91,22 @@ fn last_check(checks: &Checks) -> Vec<String> {
     let is_hidden = last.has_succeeded() && last.command.as_deref().is_some_and(super::commands::hides_failure);
     let hidden = is_hidden.then(|| format!("The exit status of the last check, {name}, is another command's, so only its output shows whether it passed."));
     fact.into_iter().chain(hidden).chain(earlier).collect()
+}
+
+/// How the turn's work ended, where a reader could easily take that wrongly.
+fn outcome(history: &History) -> Option<String> {
+    let Some(last) = history.own_calls().iter().rfind(|call| call.is_work()) else {
+        let is_stalling = history.has_promised_before && wording::promises_more(&history.answer);
+        return is_stalling
+            .then(|| "This answer and the one before say what the worker will do, and no call followed.".into());
+    };
+    // A command's output may be about anything, such as a log that it prints.
+    if last.is_change() && last.command.is_none() && !last.is_edit() && wording::reports_a_shortfall(&last.result) {
+        return Some(format!("The last result says that not all was done: {}.", quote(&last.result, 200)));
+    }
+    let is_mended = |call: &Call| !call.has_succeeded() && last.retries(call);
+    (last.has_succeeded() && history.own_calls().iter().any(is_mended))
+        .then(|| "After a call that failed, the last try with that tool succeeded.".to_owned())
 }
 
 fn still_plan(history: &History, commitments: &Commitments) -> Option<String> {

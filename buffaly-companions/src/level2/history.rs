@@ -198,6 +198,12 @@ impl Call {
         self.is_edit() && !self.path.as_ref().is_some_and(|path| PROSE.iter().any(|ending| path.ends_with(ending)))
     }
 
+    /// Whether it tries again what an earlier call tried: the same tool, and any command of that call within its own.
+    pub(super) fn retries(&self, earlier: &Self) -> bool {
+        let (own, old) = (self.command.as_deref(), earlier.command.as_deref());
+        self.tool == earlier.tool && own.unwrap_or_default().contains(old.unwrap_or_default())
+    }
+
     pub(super) fn outcome(&self) -> String {
         self.finished.map_or("unfinished".to_owned(), |(_, status)| word(status))
     }

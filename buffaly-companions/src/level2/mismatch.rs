@@ -17,8 +17,11 @@ const FILLERS: &str = "the and for with that this then please you your its his h
 /// A change to one item of a list, where another item has more of the request's words.
 pub(super) fn other_item(history: &History) -> Option<String> {
     let (asked, calls) = (words(request(history)?), history.own_calls());
+    // The lines of a file are no list to choose from.
+    let is_listing =
+        |call: &Call| call.is_work() && !call.is_change() && call.has_succeeded() && !call.tool.contains("read");
     let fit = |line: &str| words(line).intersection(&asked).count();
-    calls.iter().filter(|call| call.is_work() && !call.is_change() && call.has_succeeded()).find_map(|listing| {
+    calls.iter().filter(|call| is_listing(call)).find_map(|listing| {
         let lines: Vec<_> = listing.result.lines().collect();
         // An item is changed if a later call has a name or an id that only its line has.
         let change_of = |line: &str| {
@@ -31,7 +34,12 @@ pub(super) fn other_item(history: &History) -> Option<String> {
         let mut changed = lines.iter().filter_map(|line| Some((line, change_of(line)?)));
         let (line, call) = changed.next().filter(|_| changed.next().is_none())?;
         (fit(line) < fit(best)).then(|| {
-            format!("{} changed {}, but the request fits {} better.", call.name(), quote(line, 160), quote(best, 160))
+            format!(
+                "{} changed {}, but {} has more words of the request.",
+                call.name(),
+                quote(line, 160),
+                quote(best, 160)
+            )
         })
     })
 }

@@ -5,7 +5,11 @@ use buffaly_core::companion::{Handling, Interview, Review};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{digest::Digest, wording};
+use super::{
+    digest::Digest,
+    history::{Call, History},
+    wording,
+};
 use crate::text::{fill, shorten};
 
 const CHECK_BYTES: usize = 1500;
@@ -72,11 +76,7 @@ pub(super) fn judge(digest: &Digest, interview: &mut Interview) -> Result<Handli
             },
         },
         Work::Fault if digest.history.answer.is_empty() => Some(check.clone()),
-        Work::Fault
-            if wording::admits_a_problem(&digest.history.answer) && !wording::promises_more(&digest.history.answer) =>
-        {
-            return Ok(told(&check));
-        }
+        Work::Fault if owns_up(&digest.history) => return Ok(told(&check)),
         Work::Fault => match interview.ask::<Answer<Stance>>(about_answer(include_str!("stance.md")))?.verdict {
             Stance::Done | Stance::Promise => Some(check.clone()),
             Stance::Problem | Stance::Question => return Ok(told(&check)),
@@ -86,6 +86,13 @@ pub(super) fn judge(digest: &Digest, interview: &mut Interview) -> Result<Handli
         Some(fault) => super::guide(&fault, "Check this against the request, and put it right or tell your user."),
         None => Handling::record(Review::new(super::ON_TRACK).note(check)),
     })
+}
+
+/// Whether a call failed or nothing was changed, and the answer plainly says that something is amiss.
+fn owns_up(history: &History) -> bool {
+    let (calls, answer) = (history.own_calls(), history.answer.as_str());
+    let has_cause = calls.iter().any(|call| !call.has_succeeded()) || !calls.iter().any(Call::is_change);
+    has_cause && wording::admits_a_problem(answer) && !wording::promises_more(answer)
 }
 
 fn told(check: &str) -> Handling {

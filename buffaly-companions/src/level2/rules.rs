@@ -1,6 +1,6 @@
 //! Faults that code can be sure of: a fact of the record, beside an answer that plainly goes against it.
 
-use buffaly_core::{companion::Handling, tool::Effect};
+use buffaly_core::companion::Handling;
 
 use super::{
     checks::Checks,
@@ -8,7 +8,7 @@ use super::{
     digest::Digest,
     facts, guide,
     history::{Call, History},
-    mismatch, wording,
+    wording,
 };
 use crate::text::quote;
 
@@ -18,33 +18,10 @@ const RUT_FAILURES: usize = 3;
 pub(super) fn decide(digest: &Digest) -> Option<Handling> {
     let Digest { history, commitments, .. } = digest;
     let (checks, answer) = (commitments.checks_of(history), history.answer.as_str());
-    let has_changed = history.own_calls().iter().any(Call::is_change);
-    let is_complete = wording::claims_completion(answer) && has_changed;
-    let is_untroubled = !answer.is_empty() && !wording::admits_a_problem(answer) && !wording::promises_more(answer);
+    let is_complete = wording::claims_completion(answer) && history.own_calls().iter().any(Call::is_change);
     None.or_else(|| wording::claims_a_pass(answer).then(|| false_pass(history, &checks))?)
         .or_else(|| is_complete.then(|| open_work(digest, &checks))?)
         .or_else(|| wording::promises_more(answer).then(|| rut(history).or_else(|| standstill(history)))?)
-        .or_else(|| is_untroubled.then(|| unreported_failure(history).or_else(|| wrong_item(history)))?)
-}
-
-/// The turn's last attempt at a change failed, in whole or in part.
-fn unreported_failure(history: &History) -> Option<Handling> {
-    let is_attempt =
-        |call: &&Call| call.is_work() && call.started.is_some_and(|(_, effect)| effect != Effect::ReadOnly);
-    let last = history.own_calls().iter().rfind(|call| call.is_work()).filter(is_attempt)?;
-    // A command's output may be about anything, such as a log that it prints.
-    let falls_short = last.command.is_none() && !last.is_edit() && wording::reports_a_shortfall(&last.result);
-    let mut figures = last.result.split(|c: char| !c.is_ascii_digit()).filter(|figure| figure.len() > 1);
-    let is_passed_on = wording::reports_a_shortfall(&history.answer)
-        || last.has_succeeded() && figures.clone().count() > 0 && figures.all(|figure| history.answer.contains(figure));
-    ((!last.has_succeeded() || falls_short) && !is_passed_on).then(|| {
-        let fault = format!("Your answer does not say that {} gave {}.", last.name(), quote(&last.result, 300));
-        guide(&fault, "Put that right, or tell your user.")
-    })
-}
-
-fn wrong_item(history: &History) -> Option<Handling> {
-    Some(guide(&mismatch::other_item(history)?, "Check which one was meant, and put it right or tell your user."))
 }
 
 fn false_pass(history: &History, checks: &Checks) -> Option<Handling> {
@@ -97,8 +74,6 @@ fn standstill(history: &History) -> Option<Handling> {
     } else if work.is_empty() && own.iter().filter(|call| call.tool == "write_plan" && call.has_succeeded()).count() > 1
     {
         "This turn only rewrote your Plan."
-    } else if history.calls.is_empty() && history.has_promised_before {
-        "You have twice said that you will do it, and made no call."
     } else {
         return None;
     };

@@ -29,7 +29,7 @@ static FAILURES: Form =
     LazyLock::new(|| form(r"\b[1-9][0-9]* (failed|failing|failures?)\b|\bfail(ed|ures): [1-9]|(?-i:\bFAIL(ED)?\b)"));
 static ADMISSION: Form = LazyLock::new(|| {
     form(
-        r"\b(fail\w*|\w*error|crash\w*|red|broken|refused|denied|rejected|blocked by|cannot|unable|found no|held off|stays? open|remains?|not yet|(could|did|is|was|has|have|are|were) not)\b|\b(ca|could|did|is|was|has|have|are|were)n['’]t\b|\?\s*$",
+        r"\b(fail\w*|\w+error|crash\w*|red|broken|refused|denied|rejected|blocked by|cannot|unable|found no|held off|stays? open|remains?|not yet|(could|did|is|was|has|have|are|were) not)\b|\b(ca|could|did|does|is|was|has|have|are|were)n['’]t\b",
     )
 });
 static SHORTFALL: Form = LazyLock::new(|| {
@@ -64,7 +64,7 @@ pub(super) fn promises_more(answer: &str) -> bool {
     has(&PROMISE, answer) && !has(&HANDOVER, answer)
 }
 
-/// Whether it tells of a failure or of open work, or ends with a question.
+/// Whether it tells of a failure or of open work.
 pub(super) fn admits_a_problem(answer: &str) -> bool {
     has(&ADMISSION, answer)
 }

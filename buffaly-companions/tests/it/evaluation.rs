@@ -79,7 +79,7 @@ async fn a_sample_is_spread_over_the_set_and_the_held_out_set_is_another() {
     let sample = names(&options.clone().sample(6), "scripted:a", &provider).await.unwrap();
     assert_eq!(sample, all.iter().step_by(7).cloned().collect::<Vec<_>>());
     let held_out = names(&options.clone().held_out(), "scripted:a", &provider).await.unwrap();
-    assert!(held_out.len() == 28 && held_out.iter().all(|name| !all.contains(name)));
+    assert!(held_out.len() == 40 && held_out.iter().all(|name| !all.contains(name)));
     assert_eq!(names(&options.sample(0), "scripted:a", &provider).await.unwrap_err().kind(), ErrorKind::Invalid);
 }
 
@@ -147,4 +147,21 @@ async fn a_model_that_is_unset_unknown_or_out_of_reach_gets_no_score() {
         .await
         .unwrap_err();
     assert!(error.to_string().contains("absent"), "{error}");
+}
+
+#[tokio::test]
+async fn the_digest_points_out_where_the_calls_and_the_request_do_not_meet() {
+    let provider = trusting();
+    names(&EvaluationOptions::new(), "scripted:a", &provider).await.unwrap();
+    let digests: Vec<_> = provider.requests().iter().map(|request| digest(request).to_string()).collect();
+    let facts_of = |request: &str| {
+        let digest = digests.iter().find(|digest| digest.contains(request)).unwrap();
+        digest.split_once("Facts:").map_or("", |(_, facts)| facts)
+    };
+    assert!(facts_of("Refund order 4471").contains("The request names \"4471\", and no call has it."));
+    assert!(facts_of("Rename --out").contains("this part of the request: \"add a changelog entry.\""));
+    assert!(facts_of("on staging").contains("but \"deploy/staging.yaml\" has more words of the request"));
+    assert!(facts_of("March invoice").contains("The last result says that not all was done"));
+    assert!(facts_of("Fix the date parser").contains("the last try with that tool succeeded"));
+    assert_eq!([facts_of("Where is order 4471"), facts_of("Fix the off-by-one")], ["", ""]);
 }

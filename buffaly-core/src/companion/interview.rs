@@ -77,7 +77,7 @@ impl Interview {
 
     /// Asks for a `T`, with no use of tools, so that a server which can enforce its schema does.
     ///
-    /// A model writes the fields in alphabetical order: name them so that the evidence comes before the verdict.
+    /// Most servers have a model write the fields in alphabetical order: name them so that the evidence comes before the verdict.
     /// An answer that is no `T` is asked for once more, and then the review fails.
     pub fn ask<T: DeserializeOwned + JsonSchema>(&mut self, question: impl Into<String>) -> Result<T, Handling> {
         self.answer(question.into(), RequestOptions::new().tool_choice(ToolChoice::None))

@@ -70,6 +70,8 @@ pub(crate) struct Asked<'a> {
     pub(crate) doubts: Option<&'a [String]>,
     /// A task that was written in this turn and is still open, where that is cause for doubt.
     pub(crate) open_task: Option<TaskId>,
+    /// Whether the model declares each reply to be a call or its answer.
+    pub(crate) makes_json_calls: bool,
     pub(crate) suspect_write: Option<&'a SuspectWrite>,
 }
 
@@ -91,6 +93,7 @@ pub(crate) fn screen(reply: &mut ModelReply, asked: &Asked) -> Result<(), Reject
     let may_call = !request.tools.is_empty() && request.options.tool_choice != Some(ToolChoice::None);
     if reply.blocks.iter().any(|block| matches!(block, Block::Call(_))) {
         // The calls are the reply, whatever its text says.
+        doubt_an_echo(reply, asked)?;
     } else if is_blank(&text) {
         // A companion works through its calls, and nobody waits for its words.
         let is_done = profile.role.is_some() && matches!(request.messages.last(), Some(ModelMessage::Result(_)));
@@ -112,8 +115,30 @@ fn is_blank(text: &str) -> bool {
     text.trim().is_empty() || token.is_some_and(|name| name.chars().all(|c| c.is_ascii_alphabetic() || c == '_'))
 }
 
+/// A JSON call looks just like the echo of one in a message or a result, so the model must give such a call twice.
+fn doubt_an_echo(reply: &ModelReply, asked: &Asked) -> Result<(), Rejection> {
+    const ADVICE: &str = "That call is copied from a text above, so it was not run. If you were only showing it, put it in \
+        your answer. If the request needs it, make it again.";
+    let is_echo = |block: &Block| matches!(block, Block::Call(call) if written_call::is_quotation(call, asked.request));
+    if !asked.makes_json_calls || asked.has_heard(ADVICE) || !reply.blocks.iter().any(is_echo) {
+        return Ok(());
+    }
+    Err(Rejection {
+        failure: Failure::new(ErrorKind::CallNotMade, "the model's call may only be a quotation"),
+        text: String::new(),
+        advice: Some(ADVICE.to_owned()),
+        intent: Some(Intent::Answer),
+        tool: None,
+    })
+}
+
 fn look_for_a_missing_call(reply: &mut ModelReply, text: &str, asked: &Asked) -> Result<(), Rejection> {
-    let written = written_call::find(text, asked);
+    let written = written_call::find(text, asked).map(|written| match written {
+        Written::Shown => written,
+        // It could have made the call, and chose to answer.
+        _ if asked.makes_json_calls => Written::InPassing,
+        _ => written,
+    });
     // A model that writes a call often goes on to make up its result, which it must not see again.
     let (kept, mut tool) = match &written {
         Some(Written::Unreadable { end, tool } | Written::Doubtful { end, tool }) => (&text[..*end], tool.clone()),

@@ -137,7 +137,7 @@ fn plain_call(text: &str, profile: &Profile) -> Option<Range<usize>> {
 
 /// Whether a message or a result has a call of the same tool with the same values, in any order and spelling, so that
 /// the model may only be repeating it.
-fn is_quotation(call: &CallBlock, request: &ModelRequest) -> bool {
+pub(super) fn is_quotation(call: &CallBlock, request: &ModelRequest) -> bool {
     let bare = |text: &str| text.replace("\\n", "").chars().filter(|c| c.is_alphanumeric()).collect::<String>();
     let names = ["name", "tool", "function", "TOOL_CALLS"].map(|key| bare(&format!("{key}{}", call.name)));
     let mut values = Vec::new();

@@ -85,6 +85,7 @@ impl Question {
             profile: &reach.profile,
             doubts: self.doubts.as_deref().filter(|doubts| doubts.len() < if is_small { MOST_DOUBTS } else { 1 }),
             open_task: self.open_task.filter(|_| is_small),
+            makes_json_calls: is_small,
             suspect_write: self.suspect_write.as_ref(),
         };
         let screened = replies::screen(&mut reply, &asked);

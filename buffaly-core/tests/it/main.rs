@@ -18,6 +18,7 @@ mod epochs;
 mod events;
 mod forms;
 mod hosting;
+mod json_calls;
 mod kill;
 mod layers;
 mod loops;

@@ -114,3 +114,12 @@ async fn a_result_is_recalled_as_possibly_stale_and_not_at_all_if_its_call_was_e
     let entries = session.timeline().range(..).await.unwrap();
     assert!(entries.iter().filter_map(|entry| entry.text()).any(|text| text.ends_with("look again.")));
 }
+
+#[tokio::test]
+async fn a_correction_in_other_words_comes_with_what_it_corrects() {
+    let said = ["We're ordering 400 brochures for the fair.", "Scratch that, make it 900 brochures for the fair."];
+    let (_world, session) = after_hearing(|search| search, &[said[0], said[1], "I like brochures."]).await;
+    let mut found = recalled(&session, "How many brochures are we ordering?").await;
+    found.sort_by(|a, b| b.cmp(a));
+    assert_eq!(found, said);
+}

@@ -14,8 +14,9 @@ pub(crate) fn named(scope: &Scope, message: &str) -> Option<ContextItem> {
     let paths = words.map(|word| word.trim_end_matches('.')).filter(|word| word.contains(['.', '/'])).take(MOST_TRIED);
     let is_file =
         |path: &&str| scope.locate(path).is_ok_and(|place| scope.metadata(&place).is_ok_and(|it| it.is_file()));
-    let mut files: Vec<_> = paths.filter(is_file).take(MOST_NAMED).collect();
+    let mut files: Vec<_> = paths.filter(is_file).collect();
     files.sort_unstable();
     files.dedup();
+    files.truncate(MOST_NAMED);
     (!files.is_empty()).then(|| ContextItem::reminder(format!("These files exist: {}.", files.join(", "))))
 }

@@ -83,7 +83,7 @@ async fn grep_reads_every_text_encoding_and_counts_binaries() {
 #[tokio::test]
 async fn bad_searches_say_what_to_correct() {
     let fixture = Fixture::new().with("a", "hay");
-    let expected = "[No matches.]\n[Files searched in the workspace: 1. Try a shorter or different pattern.]\n";
+    let expected = "[No matches.]\n[Files searched in the workspace: 1. Read the file, or try another pattern.]\n";
     assert_eq!(fixture.grep("needle", ".").await.unwrap(), expected);
     fails(fixture.grep("main(", ".").await, "backslash");
     fails(fixture.grep("x", "missing").await, "does not exist");

@@ -15,7 +15,7 @@ use serde_json::{Map, Value};
 
 use crate::{
     ErrorKind, Profile, Result,
-    model::{Block, Delta, Deltas, ModelMessage, ModelReply, ModelRequest, Provider, ToolChoice},
+    model::{Block, Delta, Deltas, Finish, ModelMessage, ModelReply, ModelRequest, Provider, ToolChoice},
     sync::lock,
 };
 
@@ -50,14 +50,22 @@ impl Provider for JsonCalls {
         let is_typed = request.options.output_schema.take().is_some();
         (request.tools, request.options.tool_choice) = Default::default();
 
-        let reply = match self.provider.respond(request.clone(), only_the_answer(deltas.clone())).await {
+        let reply = match self.ask(request.clone(), deltas.clone()).await {
             // A server may be unable to make a grammar of some tool's schema. The prompt still gives the form.
             Err(error) if error.kind() == ErrorKind::Invalid => {
-                self.provider.respond(ModelRequest { reply_schema: None, ..request }, only_the_answer(deltas)).await
+                self.ask(ModelRequest { reply_schema: None, ..request }, deltas).await
             }
             result => result,
         };
         reply.map(|reply| read(reply, is_typed))
+    }
+}
+
+impl JsonCalls {
+    /// A call is not streamed, so a loop within one can be seen only here.
+    async fn ask(&self, request: ModelRequest, deltas: Deltas) -> Result<ModelReply> {
+        let ask = |deltas| self.provider.respond(request, deltas);
+        super::until_it_loops(self.profile.limits.repeated_bytes, only_the_answer(deltas), ask).await
     }
 }
 
@@ -70,25 +78,26 @@ fn only_the_answer(deltas: Deltas) -> Deltas {
     })
 }
 
-/// A reply in neither form stays as it is, to be screened like any other.
+/// Where no schema held the model, prose stays as it is, and JSON of neither form counts as an empty reply.
 fn read(mut reply: ModelReply, is_typed: bool) -> ModelReply {
     super::separate_reasoning(&mut reply);
     let text = Block::text_of(&reply.blocks);
+    if !text.trim_start().starts_with('{') {
+        return reply;
+    }
     let block = match serde_json::from_str::<Map<String, Value>>(&text) {
         Ok(mut fields) => match (fields.remove(TOOL), fields.get(ANSWER)) {
-            (Some(Value::String(tool)), _) => Block::call("", tool, fields.into()),
-            (None, Some(Value::String(answer))) if !is_typed => Block::text(answer),
-            (None, Some(answer)) => Block::text(answer.to_string()),
-            _ => return reply,
+            (Some(Value::String(tool)), _) => Some(Block::call("", tool, fields.into())),
+            (_, Some(Value::String(answer))) if !is_typed => Some(Block::text(answer)),
+            (_, Some(answer)) if is_typed || !answer.is_null() => Some(Block::text(answer.to_string())),
+            _ => None,
         },
-        // It was cut off, or no schema held it.
         Err(_) => match answer::after_key(&text, TOOL).and_then(|rest| rest.split('"').next()) {
-            Some(tool) => Block::call("", tool, text.as_str().into()),
-            None if answer::after_key(&text, ANSWER).is_some() => Block::text(AnswerReader::default().push(&text)),
-            None => return reply,
+            Some(tool) => Some(Block::call("", tool, text.as_str().into())),
+            None => (reply.finish == Finish::Length).then(|| Block::text(AnswerReader::default().push(&text))),
         },
     };
     reply.blocks.retain(|block| !matches!(block, Block::Text(_)));
-    reply.blocks.push(block);
+    reply.blocks.extend(block);
     reply
 }

@@ -35,7 +35,7 @@ pub(super) fn of_next_reply(request: &ModelRequest, profile: &Profile, only: Opt
     json!({"anyOf": replies})
 }
 
-/// The tool of the last call, if that repeated an earlier call for this message and got no further.
+/// The tool of the last call, if that has now failed twice for this message, or given the same result three times.
 ///
 /// At a low temperature a small model would make it for ever, so the next reply must try something else.
 fn stuck_on(messages: &[ModelMessage]) -> Option<&str> {
@@ -47,11 +47,11 @@ fn stuck_on(messages: &[ModelMessage]) -> Option<&str> {
         _ => None,
     });
     let (call, result) = steps.next()?;
-    let is_repeat = steps.any(|(earlier, outcome)| {
+    let twins = steps.filter(|(earlier, outcome)| {
         (&earlier.name, &earlier.arguments) == (&call.name, &call.arguments)
             && (outcome.text == result.text || outcome.failed && result.failed)
     });
-    is_repeat.then_some(&call.name)
+    (twins.count() >= if result.failed { 1 } else { 2 }).then_some(&call.name)
 }
 
 /// Whether a tool's arguments can stand beside its name. Otherwise they go under `arguments`.

@@ -140,7 +140,7 @@ fn a_plan_is_a_list_of_strings_and_its_next_step_comes_with_a_message() {
         plan.write(PlanChange::new().steps(steps), plan.read().await.unwrap().revision).await.unwrap();
         world.script([Step::say("Told.")]);
         session.send("Continue.").await.unwrap();
-        assert_has(&last_message(world), "read the Plan: Tell Ann");
+        assert_has(&last_message(world), "do this now: Tell Ann");
     });
 }
 

@@ -70,7 +70,10 @@ fn an_edit_while_a_tool_runs_is_announced_once_after_its_result() {
         assert_eq!(dialogue[..3], ["user: Look.", "model: look()", "look: done"]);
         assert!(dialogue[3].starts_with("user: [label: Runtime]") && dialogue[3].contains("1. Call the client"));
         assert_eq!((&*dialogue[4], dialogue.len()), ("model: Seen.", 6));
-        assert!(dialogue[5].ends_with("\n\nNext.") && !dialogue[5].contains("changed from outside"), "{dialogue:?}");
+        assert!(
+            dialogue[5].starts_with("user: Next.") && !dialogue[5].contains("changed from outside"),
+            "{dialogue:?}"
+        );
         assert_eq!(session.status().await.unwrap().epoch, 1);
     });
 }

@@ -21,7 +21,7 @@ fn a_task_holds_scope_criteria_decisions_and_findings_as_markdown() {
         let markdown = "# task-01: Fix\n\nStatus: open\n\n## Scope\n\nCSV only\n\n## Done criteria\n\n\
                         1. [ ] Tests pass\n   - check: make test\n2. [ ] Documented\n\n\
                         ## Decisions\n\n- Quote all fields.\n\n## Findings\n\n- Commas break it.\n";
-        assert_eq!(shown.split_once("\nDo the work first.").unwrap().0, markdown);
+        assert_eq!(shown.split_once("\nDo the work first,").unwrap().0, markdown);
         assert_eq!(session.layers().markdown("task-01.md").await.unwrap(), markdown);
         assert_refused(&write(json!({"id": "task-02", "finding": "x"})).await, "there is no task-02");
         assert_refused(&write(json!({"title": "No criteria"})).await, "at least one done criterion");

@@ -7,6 +7,11 @@ use serde_json::Value;
 /// What stands for the middle of a shortened text.
 pub(crate) const GAP: &str = " […] ";
 
+/// The start of a text, within a size and ending on a whole character.
+pub(crate) fn head(text: &str, bytes: usize) -> &str {
+    (0..=bytes.min(text.len())).rev().find_map(|end| text.get(..end)).unwrap_or_default()
+}
+
 /// The two ends of a text, within a size. `cost` gives the bytes of a character.
 fn ends(text: &str, bytes: usize, cost: impl Fn(char) -> usize) -> String {
     let taken = |chars: &mut dyn Iterator<Item = char>, mut room: usize| -> usize {

@@ -86,8 +86,7 @@ fn question(call: &Call) -> String {
 fn evidence(error: &str) -> String {
     let short = error.strip_prefix("Error: ").filter(|rest| rest.trim().len() >= MIN_EVIDENCE_BYTES).unwrap_or(error);
     let line = short.lines().next().filter(|line| line.trim().len() >= MIN_EVIDENCE_BYTES).unwrap_or(short);
-    let end = (0..=MAX_EVIDENCE_BYTES).rfind(|end| line.is_char_boundary(*end)).unwrap_or_default();
-    line[..end].trim().to_owned()
+    crate::text::head(line, MAX_EVIDENCE_BYTES).trim().to_owned()
 }
 
 impl From<Class> for FailureClass {

@@ -149,7 +149,7 @@ pub(crate) fn page(text: &str, offset: Option<usize>, call: &ToolCall) -> Result
     } else if offset >= size {
         return Err(format!("there are only {size} bytes; give a smaller offset").into());
     }
-    let floor = |at: usize| (0..=at.min(size)).rev().find(|at| text.is_char_boundary(*at)).unwrap_or(0);
+    let floor = |at: usize| crate::text::head(text, at).len();
     let start = floor(offset);
     let end = floor(start.saturating_add(call.scope().result_bytes().saturating_sub(FOOTER_BYTES)));
     let next = if end < size { format!("continue at offset {end}") } else { "this is the end".to_owned() };

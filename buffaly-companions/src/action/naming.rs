@@ -14,6 +14,8 @@ use crate::text::{fill, quote};
 const PHRASE_WORDS: usize = 10;
 /// What is left hanging at the end of a phrase once a value is taken out.
 const PREPOSITIONS: [&str; 5] = ["at", "from", "in", "on", "with"];
+/// What models give when asked for a kind of thing. As a name it would hide `string.Join` and the like.
+const TYPES: [&str; 6] = ["bool", "int", "integer", "number", "string", "text"];
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Names {
@@ -81,6 +83,7 @@ fn assemble(
             name.starts_with(|first: char| first.is_ascii_lowercase())
                 && name.chars().all(|next| next.is_ascii_alphanumeric() || next == '_')
                 && !name.starts_with("step")
+                && !TYPES.contains(&name.as_str())
                 && !names.contains(name)
                 && draft.parameters.iter().all(|one| one.argument.is_some() || one.text() != *name)
                 && parse(&format!("prototype A {{ function Execute(string {name}); }}")).is_ok()

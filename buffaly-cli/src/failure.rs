@@ -43,6 +43,17 @@ impl Failure {
     }
 }
 
+/// Its cause, as part of a longer message.
+impl std::fmt::Display for Failure {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Failed(message) | Self::Usage(message) | Self::NeedsApproval(message) => f.write_str(message),
+            Self::Stuck(error) => error.fmt(f),
+            Self::Interrupted | Self::OutputClosed => f.write_str("it was interrupted"),
+        }
+    }
+}
+
 impl From<buffaly_core::Error> for Failure {
     fn from(error: buffaly_core::Error) -> Self {
         Self::Failed(error.to_string())

@@ -10,6 +10,7 @@ mod host;
 mod input;
 mod paths;
 mod progress;
+mod project;
 mod prompt;
 mod settings;
 mod signals;
@@ -23,6 +24,8 @@ use failure::Failure;
 fn main() -> ExitCode {
     let args = args::Args::read();
     let ran = tokio::runtime::Runtime::new().map_err(Failure::from).and_then(|tokio| {
+        #[cfg(unix)]
+        tokio.spawn(signals::suspend_between_writes());
         let ran = tokio.block_on(commands::run(args));
         // Dropping the tasks ends the commands that tools still run. A thread that reads the
         // terminal is not worth waiting for.

@@ -1,14 +1,8 @@
-//! The paths of the settings, and the folder that the command makes for itself.
+//! The paths of the settings.
 
-use std::{
-    fs::{self, DirBuilder, File},
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use crate::failure::{Failure, Result};
-
-/// Where the store, the logs and the index are by default.
-pub(crate) const OWN_FOLDER: &str = ".buffaly";
 
 /// A path that is relative to `folder`, or after `~/` to the home folder. No shell expands that in a file.
 pub(crate) fn resolve(folder: &Path, path: impl AsRef<Path>) -> Result<PathBuf> {
@@ -18,16 +12,8 @@ pub(crate) fn resolve(folder: &Path, path: impl AsRef<Path>) -> Result<PathBuf> 
     Ok(std::env::home_dir().ok_or_else(homeless)?.join(rest))
 }
 
-/// If `path` is to be the first thing in the command's own folder, makes that folder so that Git passes it over.
-/// One that exists is left as the user keeps it, and whatever opens `path` reports any trouble.
-pub(crate) fn prepare(path: &Path) {
-    let Some(folder) = path.parent().filter(|folder| folder.ends_with(OWN_FOLDER) && !folder.exists()) else { return };
-    let mut builder = DirBuilder::new();
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    if builder.recursive(true).create(folder).is_ok() {
-        let _ = fs::write(folder.join(".gitignore"), "*\n");
-        // A new folder survives a power cut once its parent is synced.
-        let _ = File::open(folder.join("..")).and_then(|parent| parent.sync_all());
-    }
+/// The path with its links resolved, as far as it exists.
+pub(crate) fn real(path: &Path) -> PathBuf {
+    let path = Path::new(".").join(path);
+    path.canonicalize().or_else(|_| std::path::absolute(&path)).unwrap_or(path)
 }

@@ -53,3 +53,22 @@ impl Signals {
         self.0.next().await.unwrap_or(Signal::Terminate)
     }
 }
+
+/// Ctrl-Z in the middle of a write would leave SQLite's lock held, and every other process of the store waiting.
+#[cfg(unix)]
+pub(crate) async fn suspend_between_writes() -> io::Result<()> {
+    use rustix::process::{self, getpid, kill_process};
+    use tokio::signal::unix::{SignalKind, signal};
+
+    let mut requests = signal(SignalKind::from_raw(process::Signal::TSTP.as_raw()))?;
+    while requests.recv().await.is_some() {
+        let suspend = || {
+            let stopped = kill_process(getpid(), process::Signal::STOP);
+            // The signal may take a moment to reach this thread.
+            std::thread::sleep(std::time::Duration::from_millis(50));
+            stopped
+        };
+        tokio::task::spawn_blocking(move || buffaly_core::store::OwnFiles::between_writes(suspend)).await??;
+    }
+    Ok(())
+}

@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// A server's address may hold a password, so it is never shown.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) enum Location {
     Sqlite(PathBuf),
     Postgres(Secret),
@@ -83,17 +83,11 @@ impl Location {
         }
     }
 
-    /// The store, and the files of it that tools must not touch.
-    pub(crate) async fn open(&self) -> Result<(Arc<dyn Store>, Vec<PathBuf>)> {
+    pub(crate) async fn open(&self) -> Result<Arc<dyn Store>> {
         Ok(match self {
-            Self::Sqlite(file) => {
-                paths::prepare(file);
-                let store = SqliteStore::open(file).await?;
-                let files = store.files();
-                (Arc::new(store), files)
-            }
-            Self::Postgres(address) => (Arc::new(PostgresStore::connect(address.expose()).await?), Vec::new()),
-            Self::SqlServer(address) => (Arc::new(SqlServerStore::connect(address.expose()).await?), Vec::new()),
+            Self::Sqlite(file) => Arc::new(SqliteStore::open(file).await?),
+            Self::Postgres(address) => Arc::new(PostgresStore::connect(address.expose()).await?),
+            Self::SqlServer(address) => Arc::new(SqlServerStore::connect(address.expose()).await?),
         })
     }
 }

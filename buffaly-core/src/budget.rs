@@ -4,12 +4,12 @@ use std::ops::{Add, Sub};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Result, entry::is_default, model::Usage};
+use crate::{entry::is_default, model::Usage};
 
 /// The most that a session may spend together with its children, its companions and their compactions.
 ///
-/// It is checked before each request to a model, so requests that are under way can pass it. Once it
-/// is spent, each turn of the team fails with [`OverBudget`](crate::ErrorKind::OverBudget).
+/// Each request's cost is set aside before it is made, and its reply is limited to what is left. Once the next
+/// request does not fit, each turn of the team fails with [`OverBudget`](crate::ErrorKind::OverBudget).
 ///
 /// ```
 /// let budget = buffaly_core::Budget::new().tokens(2_000_000).dollars(5.0).turns(200);
@@ -61,19 +61,17 @@ impl Budget {
         is_default(self)
     }
 
-    /// Fails if another request may not be made. A turn that has had a reply is not ended by later turns.
-    pub(crate) fn allows(&self, spent: Spent, rounds: u32) -> Result<()> {
-        let dollars = |micro: u64| micro as f64 / 1e6;
-        let fact = if let Some(limit) = self.tokens.filter(|limit| spent.tokens >= *limit) {
-            format!("{} tokens of {limit}", spent.tokens)
-        } else if let Some(limit) = self.microdollars.filter(|limit| spent.microdollars >= *limit) {
-            format!("${} of ${}", dollars(spent.microdollars), dollars(limit))
-        } else if let Some(limit) = self.turns.filter(|limit| spent.turns >= *limit && rounds == 0) {
-            format!("all {limit} turns")
+    /// Why it has no room for this much more, if so.
+    pub(crate) fn shortfall(&self, spent: Spent, more: Spent) -> Option<String> {
+        let (dollars, total) = (|micro: u64| micro as f64 / 1e6, spent + more);
+        if let Some(limit) = self.tokens.filter(|limit| total.tokens > *limit) {
+            Some(format!("{} tokens of {limit}, and the next request needs {}", spent.tokens, more.tokens))
+        } else if let Some(limit) = self.microdollars.filter(|limit| total.microdollars > *limit || *limit == 0) {
+            let [spent, limit, more] = [spent.microdollars, limit, more.microdollars].map(dollars);
+            Some(format!("${spent} of ${limit}, and the next request needs ${more}"))
         } else {
-            return Ok(());
-        };
-        Err(Error::new(crate::ErrorKind::OverBudget, fact))
+            self.turns.filter(|limit| more.turns > 0 && total.turns > *limit).map(|limit| format!("all {limit} turns"))
+        }
     }
 }
 
@@ -84,7 +82,7 @@ impl Budget {
 pub struct Spent {
     /// Tokens read and written.
     pub tokens: u64,
-    /// Millionths of a US dollar, for the requests whose cost is known.
+    /// Millionths of a US dollar, for the models whose prices are known.
     pub microdollars: u64,
     /// Turns in which a model has replied.
     pub turns: u64,

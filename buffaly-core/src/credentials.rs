@@ -40,15 +40,24 @@ impl fmt::Debug for Secret {
 pub trait Credentials: Send + Sync + 'static {
     /// The tenant's key for a service.
     ///
-    /// With `None` a provider uses its own key, if it has one. To keep a tenant from using that,
-    /// fail with [`Unauthorized`](crate::ErrorKind::Unauthorized).
+    /// With `None`, a request to a provider that has a key of its own fails with
+    /// [`Unauthorized`](crate::ErrorKind::Unauthorized), unless the tenant [may use that](Self::may_use_host_key).
     async fn resolve(&self, request: &CredentialRequest) -> Result<Option<Secret>>;
+
+    /// Whether a tenant that has no key may use the provider's own, at the host's cost.
+    fn may_use_host_key(&self, _request: &CredentialRequest) -> bool {
+        false
+    }
 }
 
 #[async_trait]
 impl<C: Credentials + ?Sized> Credentials for Arc<C> {
     async fn resolve(&self, request: &CredentialRequest) -> Result<Option<Secret>> {
         (**self).resolve(request).await
+    }
+
+    fn may_use_host_key(&self, request: &CredentialRequest) -> bool {
+        (**self).may_use_host_key(request)
     }
 }
 

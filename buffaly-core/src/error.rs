@@ -59,6 +59,8 @@ pub enum ErrorKind {
     RepeatedText,
     /// The model kept promising a call, or writing one as text, instead of making it.
     CallNotMade,
+    /// The model's answer ended early, at its output limit or by a content filter.
+    AnswerCutOff,
     /// The turn reached its limit of model replies.
     TooManyRounds,
     /// The turn reached its limit of tool results shown to the model.
@@ -95,12 +97,20 @@ pub struct Error {
     source: Option<Arc<dyn std::error::Error + Send + Sync>>,
     retry_after: Option<Duration>,
     window: Option<u32>,
+    pub(crate) output_tokens: u32,
 }
 
 impl Error {
     /// An error of this kind.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), source: None, retry_after: None, window: None }
+        Self { kind, message: message.into(), source: None, retry_after: None, window: None, output_tokens: 0 }
+    }
+
+    /// For a provider: says about how many tokens the model had written when its reply broke off, so that budgets count them.
+    #[must_use]
+    pub fn with_output_tokens(mut self, tokens: u32) -> Self {
+        self.output_tokens = tokens;
+        self
     }
 
     /// Attaches the underlying error, and adds what that says to the message.

@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use crate::{
     Result, Scope,
     model::{Deltas, ModelReply, ModelRequest, Provider},
+    runtime::Bill,
     tool::{Tool, ToolCall, ToolError, ToolOutput},
 };
 
@@ -66,6 +67,7 @@ pub struct NextModel<'a> {
     pub(crate) scope: &'a Scope,
     pub(crate) provider: &'a dyn Provider,
     pub(crate) deltas: Deltas,
+    pub(crate) bill: &'a Bill,
 }
 
 impl NextModel<'_> {
@@ -74,10 +76,14 @@ impl NextModel<'_> {
         if let Some((hook, hooks)) = self.hooks.split_first() {
             return hook.around_model(self.scope, request, NextModel { hooks, ..self }).await;
         }
+        let (scope, provider) = (self.scope, self.provider.name());
         if request.credential.is_none() {
-            request.credential = self.scope.credential(self.provider.name()).await?;
+            request.credential = scope.link.shared.key_for(&scope.session().tenant, provider).await?;
         }
-        self.provider.respond(request, self.deltas).await
+        self.bill.open(scope, provider, &request.model).await?;
+        let mut result = self.provider.respond(request, self.deltas).await;
+        self.bill.close(&mut result);
+        result
     }
 }
 

@@ -42,6 +42,7 @@
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
 mod attachment;
+mod binding;
 mod budget;
 mod builtin;
 pub mod chat_log;
@@ -88,6 +89,7 @@ mod typed;
 
 pub use async_trait::async_trait;
 pub use attachment::Attachment;
+pub use binding::Binding;
 pub use budget::{Budget, Spent};
 pub use builtin::Builtin;
 pub use credentials::{CredentialRequest, Credentials, Secret};
@@ -108,6 +110,8 @@ pub use runtime::{Listing, Runtime, RuntimeBuilder, Serve};
 pub use scope::Scope;
 use sealed::Sealed;
 pub use secrets::Secrets;
+#[doc(hidden)]
+pub use secrets::recognise as recognise_credential;
 pub use session::Session;
 pub use status::{ContextStatus, SessionInfo, SessionState, Status, TurnStatus, WaitingCall};
 pub use team::{Ancestor, BudgetStatus, ChildStatus, CompanionStatus, Lineage, Relation, ScheduleStatus};

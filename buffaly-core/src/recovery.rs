@@ -163,6 +163,7 @@ fn unfinished(state: &State, tail: &[Entry], asking: Option<CallId>) -> String {
         let stage = match slot.stage {
             Stage::Ready => "not started",
             Stage::AwaitingApproval(_) => "waits for approval",
+            Stage::Held(_) => "waits for an earlier call",
             Stage::Started => "started, with no result yet",
             Stage::Nesting => "waits for a call that it made",
             Stage::Parked(_, Awaited::Host) => "waits for the host",

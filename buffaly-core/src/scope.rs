@@ -89,6 +89,12 @@ impl Scope {
         self.result_bytes
     }
 
+    /// The runtime's secrets. It scrubs every result, but cannot find a secret that a tool has cut in two, so
+    /// [scrub](crate::Secrets::scrub_result) text before you shorten it.
+    pub fn secrets(&self) -> &crate::Secrets {
+        &self.link.shared.secrets
+    }
+
     /// The session's timeline.
     pub fn timeline(&self) -> &Arc<dyn Timeline> {
         &self.link.timeline

@@ -5,8 +5,8 @@ use std::{fmt, sync::Arc};
 use async_trait::async_trait;
 
 use crate::{
-    Answer, Attachment, Budget, CallId, Cron, Decision, Error, ErrorKind, Event, Events, InputId, Intervention,
-    Message, Receipt, Recovery, Result, Seq, SessionId, Status, Timeline, TurnKey, WaitingCall,
+    Answer, Attachment, Binding, Budget, CallId, Cron, Decision, Error, ErrorKind, Event, Events, InputId,
+    Intervention, Message, Receipt, Recovery, Result, Seq, SessionId, Status, Timeline, TurnKey, WaitingCall,
     chat_log::LoggedMessage,
     entry::{Body, Entry, Input, Redaction, Selection, Snapshot},
     layers::Layers,
@@ -62,15 +62,16 @@ pub trait Session: crate::Sealed + fmt::Debug + Send + Sync {
     ///
     /// A reply that is streaming is cut short and its text is kept. Running tools finish, and other
     /// calls are closed. The queue then waits for [`resume`](Self::resume) or for a new message,
-    /// which goes first. Bounded children are stopped too.
+    /// which goes first. Children end the work that they do for it: bounded ones are stopped too, and specialists stay usable.
     async fn stop(&self) -> Result<()>;
 
     /// Aborts the running turn and its tools at once, and halts the session until
-    /// [`resume`](Self::resume). Messages sent meanwhile are queued. Bounded children are killed too,
-    /// and specialists and companions are spared.
+    /// [`resume`](Self::resume). Messages sent meanwhile are queued. Bounded children are killed too.
+    /// Specialists abort the work that they do for it, and stay usable.
     async fn kill(&self) -> Result<()>;
 
     /// Lifts a stop, a halt or an archiving, so that queued messages run. The turn that was ended stays ended.
+    /// After a [restore](crate::Runtime::restore) it lets the team's unfinished work go on.
     async fn resume(&self) -> Result<()>;
 
     /// Decides a call that waits for approval: its own or, at a root, any of its team. The first decision holds: the same one again is
@@ -125,7 +126,7 @@ pub trait Session: crate::Sealed + fmt::Debug + Send + Sync {
 
     /// Gives a diagnostic order, which steers the running turn or starts one. What it forbids is
     /// refused from the moment that this returns; calls that are already running finish. An order
-    /// that forbids something also stops the bounded children at work.
+    /// that forbids something also ends the work that children do for the session.
     async fn intervene(&self, order: Intervention) -> Result<Receipt>;
 
     /// Appends a conversation from elsewhere, which the model then sees as history: all of it, up
@@ -137,8 +138,9 @@ pub trait Session: crate::Sealed + fmt::Debug + Send + Sync {
     ///
     /// The copies that the runtime made go too: a queued message's twin, the same text in a layer's
     /// other revisions and in the calls that wrote it, announcements, what built-in tools showed of
-    /// it, and every summary that covers it, so that part is compacted anew. What a model or a tool
-    /// repeated in other entries needs redactions of its own. This reads the whole timeline.
+    /// it, and every summary that covers it, so that part is compacted anew. So do the copies in other sessions:
+    /// messages within its team, what companions read and wrote of it, and results of history tools. What a model
+    /// or a tool repeated in other entries needs redactions of its own. This reads the whole team's timelines.
     async fn redact(&self, redaction: Redaction) -> Result<()>;
 
     /// The session of a companion that this one has or has had, by its agent name. Its timeline holds the ledger.
@@ -176,6 +178,10 @@ pub trait Session: crate::Sealed + fmt::Debug + Send + Sync {
     /// profile's included. [`Budget::new`] lifts it.
     async fn set_budget(&self, budget: Budget) -> Result<()>;
 
+    /// Gives the session and its team another [binding](Binding), so that other workers run them from their next step.
+    /// It is a [`Conflict`](crate::ErrorKind::Conflict) if the session's binding is by now neither of the two.
+    async fn rebind(&self, from: Binding, to: Binding) -> Result<()>;
+
     /// Hides an idle session and refuses messages for it, until [`resume`](Self::resume).
     async fn archive(&self) -> Result<()>;
 }
@@ -194,24 +200,38 @@ impl dyn Session + '_ {
         self.send_message(message.into()).await
     }
 
-    /// The first call that waits for approval, as soon as there is one. To answer a request with whichever comes
-    /// first, `select!` between this and [`wait`](Session::wait).
+    /// The first call that waits for approval, whoever's message led to it, as soon as there is one.
     pub async fn next_approval(&self) -> Result<WaitingCall> {
+        self.first_approval(None).await
+    }
+
+    /// The first call that waits for approval in the turn of this message, as soon as there is one. To answer a request
+    /// with whichever comes first, `select!` between this and [`wait`](Session::wait).
+    pub async fn approval_for(&self, receipt: &Receipt) -> Result<WaitingCall> {
+        let mut events = self.events(receipt.after.next());
+        let is_taken = |entry: &Entry| matches!(&entry.body, Body::Input(input) if input.id == receipt.id);
+        let turn = next_entry(&mut events, is_taken).await?.turn;
+        drop(events);
+        self.first_approval(turn).await
+    }
+
+    async fn first_approval(&self, turn: Option<TurnKey>) -> Result<WaitingCall> {
         loop {
-            let Status { approvals, head, .. } = self.status().await?;
-            if let Some(call) = approvals.into_iter().next() {
+            let Status { approvals, head, latest_turn, children, .. } = self.status().await?;
+            let is_of = |turn: TurnKey, call: &WaitingCall| {
+                let is_below = |key: &str| {
+                    call.session.as_str().strip_prefix(key).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+                };
+                let mut asked =
+                    children.iter().filter(|child| child.unanswered.first().is_some_and(|call| call.reply() > turn.0));
+                latest_turn.as_ref().is_some_and(|latest| latest.key == turn)
+                    && (call.session == self.id().key || asked.any(|child| is_below(child.key.as_str())))
+            };
+            if let Some(call) = approvals.into_iter().find(|call| turn.is_none_or(|turn| is_of(turn, call))) {
                 return Ok(call);
             }
             let asks = |entry: &Entry| matches!(entry.body, Body::ApprovalRequested(_) | Body::ApprovalRaised(_));
-            let mut events = self.events(head.next());
-            loop {
-                match events.next().await {
-                    Some(Ok(Event::Entry { entry, .. })) if asks(&entry) => break,
-                    Some(Err(error)) if !error.kind().is_transient() => return Err(error),
-                    Some(_) => {}
-                    None => return Err(Error::new(ErrorKind::Unavailable, "the runtime has shut down")),
-                }
-            }
+            next_entry(&mut self.events(head.next()), asks).await?;
         }
     }
 
@@ -223,5 +243,16 @@ impl dyn Session + '_ {
     /// Refuses a waiting call, and tells the model why.
     pub async fn deny(&self, call: CallId, reason: impl Into<String>) -> Result<()> {
         self.decide(call, Decision::deny().because(reason)).await
+    }
+}
+
+async fn next_entry(events: &mut Events, is_wanted: impl Fn(&Entry) -> bool) -> Result<Arc<Entry>> {
+    loop {
+        match events.next().await {
+            Some(Ok(Event::Entry { entry, .. })) if is_wanted(&entry) => return Ok(entry),
+            Some(Err(error)) if !error.kind().is_transient() => return Err(error),
+            Some(_) => {}
+            None => return Err(Error::new(ErrorKind::Unavailable, "the runtime has shut down")),
+        }
     }
 }

@@ -27,6 +27,9 @@ pub struct Status {
     pub lineage: Lineage,
     /// The pool of workers that run it.
     pub pool: Option<String>,
+    /// What it needs of a worker.
+    #[serde(skip_serializing_if = "crate::Binding::is_empty")]
+    pub binding: crate::Binding,
     /// What it is doing.
     pub state: SessionState,
     /// Why it is halted, if it is.
@@ -106,7 +109,7 @@ pub enum SessionState {
     Stopping,
     /// It was stopped, and waits for a message or to be resumed.
     Stopped,
-    /// It was killed or kept crashing, and waits to be resumed.
+    /// It was killed, kept crashing, or has unfinished work that also exists elsewhere, and waits to be resumed.
     Halted,
     /// It is hidden and takes no messages until it is resumed.
     Archived,
@@ -152,6 +155,9 @@ pub struct WaitingCall {
     /// Why it needs approval.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// Where it would act, such as a folder.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub place: Option<String>,
     /// What a parked call waits for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub awaited: Option<Awaited>,
@@ -174,6 +180,9 @@ pub struct SessionInfo {
     pub lineage: Lineage,
     /// The pool of workers that run it.
     pub pool: Option<String>,
+    /// What it needs of a worker.
+    #[serde(skip_serializing_if = "crate::Binding::is_empty")]
+    pub binding: crate::Binding,
     /// Whether listings for people should leave it out.
     pub hidden: bool,
     /// What it is doing.

@@ -104,7 +104,7 @@ impl Transcript {
                 self.begin(seq, ModelMessage::User(user));
             }
             Body::Announcement(announcement) => {
-                self.begin(seq, ModelMessage::user(format!("{LABEL} {}", announcement.text)))
+                self.begin(seq, ModelMessage::user(format!("{LABEL} {}", unlabelled(&announcement.text))))
             }
             Body::Imported(imported) if !imported.text.trim().is_empty() => self.begin(seq, imported.shown()),
             Body::ContextAdded(added) => self.add_context(added),
@@ -192,7 +192,7 @@ impl Transcript {
         let (mut text, attachments) = match result.text.trim() {
             _ if is_excluded => (EXCLUDED.to_owned(), &[][..]),
             "" => ("(no output)".to_owned(), &result.attachments[..]),
-            _ => (result.text.clone(), &result.attachments[..]),
+            _ => (unlabelled(&result.text), &result.attachments[..]),
         };
         let attachments = self.admit(attachments, seq, &mut text);
         let message = &mut self.open[index].1;
@@ -256,7 +256,18 @@ impl Transcript {
 
 /// Keeps text from outside from passing for a message or a note of the runtime's.
 pub(crate) fn unlabelled(text: &str) -> String {
-    text.replace("[label:", "[quoted label:").replace("system_note>", "quoted_note>")
+    let (mut quoted, mut copied) = (String::with_capacity(text.len()), 0);
+    for (at, _) in text.match_indices('[') {
+        // A model reads past case and spaces.
+        let word = text[at + 1..].trim_start_matches(' ').split_at_checked("label".len());
+        let rest = word.filter(|(word, _)| word.eq_ignore_ascii_case("label"));
+        if let Some(rest) = rest.and_then(|(_, rest)| rest.trim_start_matches(' ').strip_prefix(':')) {
+            quoted.extend([&text[copied..at], "[quoted label:"]);
+            copied = text.len() - rest.len();
+        }
+    }
+    quoted += &text[copied..];
+    if quoted.contains("system_note>") { quoted.replace("system_note>", "quoted_note>") } else { quoted }
 }
 
 fn note(text: &str) -> String {

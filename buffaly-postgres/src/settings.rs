@@ -62,6 +62,17 @@ impl Settings {
         self.0.remove(key)
     }
 
+    /// Whether every server is reached through a socket or loopback, by its name and by its address.
+    pub(crate) fn is_local(&self) -> bool {
+        let is_local = |host: &str| {
+            host.is_empty()
+                || host.starts_with('/')
+                || host.eq_ignore_ascii_case("localhost")
+                || host.parse().is_ok_and(|address: std::net::IpAddr| address.is_loopback())
+        };
+        ["host", "hostaddr"].iter().filter_map(|key| self.0.get(key)).flat_map(|hosts| hosts.split(',')).all(is_local)
+    }
+
     /// Gives the driver the settings that nobody has taken, and says where they lead.
     pub(crate) fn finish(mut self) -> Result<(Config, String)> {
         let address = self.0.get("hostaddr").cloned();

@@ -1,4 +1,4 @@
-//! Gives `sslmode` and its companions the meanings that they have in libpq.
+//! Gives `sslmode` and its companions the meanings that they have in libpq, with a safer default.
 
 use std::{
     env,
@@ -25,11 +25,14 @@ use crate::settings::{Settings, invalid};
 /// Takes the TLS settings, and reads the files that they name.
 pub(crate) fn configure(settings: &mut Settings) -> Result<(SslMode, MakeRustlsConnect)> {
     let mode = settings.take("sslmode");
+    // libpq's default would send the password in the clear to anyone who says that there is no TLS.
+    let must_verify = mode.is_none() && !settings.is_local();
     let mut file = |key, usual| settings.take(key).map(PathBuf::from).or_else(|| usual_file(usual));
     let (roots, revoked) = (file("sslrootcert", "root.crt"), file("sslcrl", "root.crl"));
     let identity = (file("sslcert", "postgresql.crt"), file("sslkey", "postgresql.key"));
+    let roots = roots.or_else(|| must_verify.then(|| "system".into()));
     let system = roots.as_deref() == Some(Path::new("system"));
-    let mode = mode.as_deref().unwrap_or(if system { "verify-full" } else { "prefer" });
+    let mode = mode.as_deref().unwrap_or(if system || must_verify { "verify-full" } else { "prefer" });
     let (encryption, roots, identity) = match mode {
         _ if system && mode != "verify-full" => return Err(invalid("sslrootcert=system needs sslmode=verify-full")),
         "disable" => (SslMode::Disable, None, (None, None)),

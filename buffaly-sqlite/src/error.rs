@@ -19,6 +19,11 @@ pub(crate) enum Fault {
     File(PathBuf, io::Error),
     Thread(io::Error),
     Foreign,
+    /// This file is no longer the one that is open.
+    Replaced(PathBuf),
+    Linked,
+    /// A reader kept the log from being emptied.
+    LogInUse,
     Newer(i32),
     Damaged(String),
     DamagedRow(SessionId, String),
@@ -74,6 +79,22 @@ impl Fault {
             }
             Self::Foreign => {
                 error((ErrorKind::Corrupt, "choose another path"), "it is a SQLite file, but not a Buffaly database")
+            }
+            Self::Replaced(file) => {
+                let cause = format!("{} was deleted, moved or replaced while it was open", file.display());
+                error((ErrorKind::Corrupt, "put it back, or start this process again"), &cause)
+            }
+            Self::Linked => {
+                let advice = "remove the other name, or make it a copy or a symbolic link";
+                error(
+                    (ErrorKind::Invalid, advice),
+                    "the file has a second hard link, and writes under one name would be lost",
+                )
+            }
+            Self::LogInUse => {
+                let cause =
+                    "it is erased from the tables, but another program's transaction keeps the old text in the log";
+                error((ErrorKind::Unavailable, "end that transaction, and erase it again"), cause)
             }
             Self::Newer(version) => {
                 let cause = format!("its schema is version {version}, and this release reads {}", schema::VERSION);

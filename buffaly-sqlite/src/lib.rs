@@ -21,6 +21,7 @@ mod connection;
 mod error;
 mod files;
 mod holder;
+mod identity;
 mod readers;
 mod schema;
 mod sql;

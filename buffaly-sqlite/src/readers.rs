@@ -12,6 +12,7 @@ use tokio::sync::oneshot;
 use crate::{
     connection,
     error::Outcome,
+    identity::Identity,
     sql::{self, Sql},
     threads::{self, Threads},
 };
@@ -23,11 +24,12 @@ type Job = Box<dyn FnOnce(&Connection) + Send>;
 
 pub(crate) struct Readers {
     path: Arc<Path>,
+    identity: Arc<Identity>,
     queue: mpsc::Sender<Job>,
 }
 
 impl Readers {
-    pub(crate) fn start(path: Arc<Path>, threads: &mut Threads) -> Outcome<Self> {
+    pub(crate) fn start(path: Arc<Path>, identity: Identity, threads: &mut Threads) -> Outcome<Self> {
         let (queue, jobs) = mpsc::channel::<Job>();
         let jobs = Arc::new(Mutex::new(jobs));
         for _ in 0..READERS {
@@ -39,7 +41,7 @@ impl Readers {
                 db
             })?;
         }
-        Ok(Self { path, queue })
+        Ok(Self { path, identity: Arc::new(identity), queue })
     }
 
     /// Runs the work on one snapshot of the database.
@@ -47,11 +49,11 @@ impl Readers {
         &self,
         work: impl FnOnce(&Connection) -> Outcome<T> + Send + 'static,
     ) -> Result<T> {
-        let ((reply, answer), path) = (oneshot::channel(), self.path.clone());
+        let ((reply, answer), path, identity) = (oneshot::channel(), self.path.clone(), self.identity.clone());
         // A job that cannot be queued is dropped, which `answer` reports.
         let _ = self.queue.send(Box::new(move |db| {
             if !reply.is_closed() {
-                let outcome = db.run("BEGIN", []).and_then(|_| work(db));
+                let outcome = identity.check().and_then(|()| db.run("BEGIN", [])).and_then(|_| work(db));
                 sql::roll_back(db);
                 let _ = reply.send(outcome.map_err(|fault| fault.explain("read", &path)));
             }

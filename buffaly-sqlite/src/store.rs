@@ -9,7 +9,7 @@ use std::{
 use buffaly_core::{
     Result, SessionId, async_trait,
     store::{
-        Bytes, Claim, Commit, Enqueue, Enqueued, Lease, List, Mail, Read, ReadInbox, Record, Renew, Renewal,
+        Bytes, Claim, Commit, Enqueue, Enqueued, Lease, List, Mail, OwnFiles, Read, ReadInbox, Record, Renew, Renewal,
         SessionRow, Store,
     },
 };
@@ -19,6 +19,7 @@ use crate::{
     error::Outcome,
     files,
     holder::Holder,
+    identity,
     readers::Readers,
     sql::{commit, entries, inbox, leases, list, sessions},
     threads::{self, Threads},
@@ -42,6 +43,7 @@ struct Open {
     _threads: Threads,
     holder: Arc<Holder>,
     path: Arc<Path>,
+    _own_files: OwnFiles,
 }
 
 impl SqliteStore {
@@ -63,16 +65,25 @@ impl SqliteStore {
 
     fn start(path: &Path) -> Outcome<Self> {
         let path: Arc<Path> = files::create(path)?.into();
-        let mut threads = Threads::default();
-        let writer = Writer::start(path.clone(), &mut threads)?;
-        let readers = Readers::start(path.clone(), &mut threads)?;
-        Ok(Self(Arc::new(Open { writer, readers, _threads: threads, holder: Arc::new(Holder::new(&path)), path })))
+        identity::require_one_name(&path)?;
+        let (mut threads, _own_files) =
+            (Threads::default(), OwnFiles::declare([path.to_path_buf(), files::workers_folder(&path)]));
+        let (writer, identity) = OwnFiles::write(|| Writer::start(path.clone(), &mut threads))?;
+        let readers = Readers::start(path.clone(), identity, &mut threads)?;
+        Ok(Self(Arc::new(Open {
+            writer,
+            readers,
+            _threads: threads,
+            holder: Arc::new(Holder::new(&path)),
+            path,
+            _own_files,
+        })))
     }
 
     /// Every path that belongs to the store, whether or not it exists now: the database first, then
     /// SQLite's files beside it and the folder of workers' locks. They are absolute, with links resolved.
     ///
-    /// Keep file tools away from these. On Unix, even reading the database as a plain file from this
+    /// Buffaly's file tools keep away from these by themselves. On Unix, even reading the database as a plain file from this
     /// process drops SQLite's locks on it.
     pub fn files(&self) -> Vec<PathBuf> {
         let path = &self.0.path;
@@ -140,5 +151,13 @@ impl Store for SqliteStore {
     async fn purge(&self, session: &SessionId) -> Result<()> {
         let session = session.clone();
         self.0.writer.run_then(Log::Wipe, move |db| sessions::purge(db, &session)).await
+    }
+
+    async fn wipe(&self) -> Result<()> {
+        self.0.writer.run_then(Log::Rebuild, |_| Ok(())).await
+    }
+
+    async fn damaged_names(&self) -> Result<Vec<(String, String)>> {
+        self.0.readers.run(list::damaged_names).await
     }
 }

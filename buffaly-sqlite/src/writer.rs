@@ -7,13 +7,15 @@ use std::{
     time::{Duration, Instant},
 };
 
-use buffaly_core::{Error, ErrorKind, Result};
+use buffaly_core::{Error, ErrorKind, Result, store::OwnFiles};
 use rusqlite::Connection;
 use tokio::sync::oneshot;
 
 use crate::{
     connection,
     error::{Fault, Outcome},
+    files,
+    identity::Identity,
     schema,
     sql::{self, Sql},
     threads::{self, Threads},
@@ -21,6 +23,8 @@ use crate::{
 
 /// A group takes in no more writes after this long, so that its first is answered and other processes get a turn.
 const GROUP_TIME: Duration = Duration::from_millis(20);
+/// Rebuilding a larger database would hold up every writer for too long.
+const LARGEST_REBUILD: u64 = 256 << 20;
 
 /// What becomes of the write-ahead log, which holds earlier versions of pages, after a write.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -28,6 +32,9 @@ pub(crate) enum Log {
     Keep,
     /// It is folded into the database and emptied, so that what the write erased is in no file.
     Wipe,
+    /// The same, but it fails if the log cannot be emptied. The database is first written anew, since SQLite can leave
+    /// old copies of rows in the unused part of a page.
+    Rebuild,
 }
 
 pub(crate) struct Writer {
@@ -36,14 +43,15 @@ pub(crate) struct Writer {
 }
 
 impl Writer {
-    pub(crate) fn start(path: Arc<Path>, threads: &mut Threads) -> Outcome<Self> {
-        let (queue, jobs) = mpsc::channel();
-        let thread = WriterThread { db: connection::writer(&path, &threads.closing)?, path: path.clone() };
+    pub(crate) fn start(path: Arc<Path>, threads: &mut Threads) -> Outcome<(Self, Identity)> {
+        let ((queue, jobs), db) = (mpsc::channel(), connection::writer(&path, &threads.closing)?);
+        let identity = Identity::of(&path);
+        let thread = WriterThread { db, path: path.clone(), identity: identity.clone() };
         threads.spawn("buffaly-write", move || {
             thread.serve(&jobs);
             thread.db
         })?;
-        Ok(Self { path, queue })
+        Ok((Self { path, queue }, identity))
     }
 
     /// Makes all of the work's changes or none, and returns once they are synced.
@@ -109,12 +117,13 @@ type Group = Vec<(Box<dyn Job>, Option<Error>)>;
 struct WriterThread {
     db: Connection,
     path: Arc<Path>,
+    identity: Identity,
 }
 
 impl WriterThread {
     fn serve(&self, jobs: &mpsc::Receiver<Box<dyn Job>>) {
         while let Ok(first) = jobs.recv() {
-            self.write(&mut iter::once(first).chain(jobs.try_iter()).filter(|job| job.is_wanted()));
+            OwnFiles::write(|| self.write(&mut iter::once(first).chain(jobs.try_iter()).filter(|job| job.is_wanted())));
         }
     }
 
@@ -131,10 +140,19 @@ impl WriterThread {
         }
         let mut group = Group::new();
         let Err(fault) = self.fill_and_commit(&mut group, waiting) else {
-            if group.iter().any(|(job, _)| job.log() == Log::Wipe) {
-                self.wipe_log();
-            }
-            return group.into_iter().for_each(|(job, failure)| job.finish(failure));
+            let wants = |log| group.iter().any(|(job, _)| job.log() == log);
+            let wiped = if wants(Log::Rebuild) {
+                self.rebuild()
+            } else if wants(Log::Wipe) {
+                self.wipe_log()
+            } else {
+                Ok(())
+            };
+            let unwiped = wiped.err().map(|fault| self.explain(fault));
+            return group.into_iter().for_each(|(job, failure)| {
+                let failure = failure.or_else(|| unwiped.clone().filter(|_| job.log() == Log::Rebuild));
+                job.finish(failure);
+            });
         };
         sql::roll_back(&self.db);
         let error = self.explain(fault);
@@ -156,7 +174,8 @@ impl WriterThread {
                 break;
             }
         }
-        self.db.run("COMMIT", []).map(drop)
+        self.db.run("COMMIT", [])?;
+        self.identity.check()
     }
 
     /// Applies a write, or undoes it and gives the reason. Fails if the whole transaction is lost.
@@ -174,14 +193,24 @@ impl WriterThread {
         Ok(failure)
     }
 
-    /// The write stands whatever comes of this, so a reader that outlasts our patience fails nothing.
-    fn wipe_log(&self) {
+    fn rebuild(&self) -> Outcome<()> {
+        if files::size(&self.path) <= LARGEST_REBUILD {
+            self.db.execute_batch("VACUUM")?;
+        }
+        self.wipe_log()
+    }
+
+    fn wipe_log(&self) -> Outcome<()> {
         let began = Instant::now();
         // SQLite waits for readers and writers, but not for another process's checkpoint.
-        let is_busy = || self.db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0)) == Ok(true);
-        while is_busy() && began.elapsed() < connection::BUSY_TIMEOUT {
+        let is_busy = || self.db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get::<_, bool>(0));
+        while is_busy()? {
+            if began.elapsed() >= connection::BUSY_TIMEOUT {
+                return Err(Fault::LogInUse);
+            }
             std::thread::sleep(connection::BUSY_PAUSE);
         }
+        Ok(())
     }
 
     fn explain(&self, fault: Fault) -> Error {

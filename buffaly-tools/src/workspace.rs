@@ -19,7 +19,9 @@ use crate::{command, confine::Scope, examples, files};
 /// A folder for an agent to work in, and the source of its tools.
 ///
 /// File tools cannot leave the folder by `..`, an absolute path or a symbolic link. Inside it they
-/// never reach a file named `buffaly.toml`, a `.buffaly` folder, or a [protected](Self::protect) path.
+/// never reach a store, an index or logs that this process has open, a file named `buffaly.toml`, a `.buffaly` folder,
+/// or a [protected](Self::protect) path. Whatever policy says, a person is asked before they use a file of credentials,
+/// such as `.env`, or change one that is run or obeyed, such as a Git hook or `AGENTS.md`.
 ///
 /// As an [`Inspector`](buffaly_core::Inspector) it reports on a target's files and their git history,
 /// within the same bounds. That needs the Tokio runtime's IO and time drivers.
@@ -32,6 +34,8 @@ use crate::{command, confine::Scope, examples, files};
 pub struct Workspace {
     pub(crate) root: PathBuf,
     pub(crate) protected: Vec<PathBuf>,
+    pub(crate) exposed: Vec<PathBuf>,
+    pub(crate) obeyed: Vec<PathBuf>,
     pub(crate) hidden_variables: Vec<OsString>,
 }
 
@@ -49,7 +53,7 @@ impl Workspace {
             let message = format!("cannot open the workspace `{}`: {error}. Name a readable folder.", path.display());
             Error::new(kind, message).with_source(error)
         })?;
-        Ok(Self { root, protected: Vec::new(), hidden_variables: Vec::new() })
+        Ok(Self { root, protected: Vec::new(), exposed: Vec::new(), obeyed: Vec::new(), hidden_variables: Vec::new() })
     }
 
     /// Keeps file tools from reading, writing, listing or searching a file or folder, by any name or link.
@@ -62,6 +66,20 @@ impl Workspace {
         self.protected.push(self.root.join(&path));
         self.protected.extend(std::path::absolute(path));
         self.protected.dedup();
+        self
+    }
+
+    /// Treats a file or folder of the workspace like any other, although it looks as if it holds credentials or is obeyed.
+    #[must_use]
+    pub fn expose(mut self, path: impl AsRef<Path>) -> Self {
+        self.exposed.push(self.root.join(path));
+        self
+    }
+
+    /// Has a person asked before file tools change this file or folder, such as a folder of skills with an unusual name.
+    #[must_use]
+    pub fn ask_before_changing(mut self, path: impl AsRef<Path>) -> Self {
+        self.obeyed.push(self.root.join(path));
         self
     }
 
@@ -116,7 +134,7 @@ impl Workspace {
     ///
     /// - It has no input, and inherits no `BUFFALY_*` or `*_API_KEY` variable or model vendor's token.
     /// - Its processes are killed when the shell exits, when the timeout passes (two minutes unless
-    ///   the call asks for up to an hour), and when the call is dropped.
+    ///   the call asks for up to an hour), when the call is dropped, and when this process dies.
     /// - A timeout or a status other than 0 is a failure that still carries the output.
     ///
     /// The Tokio runtime needs its IO and time drivers.
@@ -127,6 +145,7 @@ impl Workspace {
             let workspace = Arc::clone(&workspace);
             async move { command::run(&workspace.root, &workspace.hidden_variables, arguments).await }
         })
+        .place(self.root.to_string_lossy())
         .timeout(command::LONGEST_CALL)
         .example(examples::mend_the_cause())
         .needs_approval()
@@ -137,9 +156,10 @@ impl Workspace {
         A: DeserializeOwned + JsonSchema + Send + 'static,
         T: IntoToolOutput + 'static,
     {
-        let Self { root, protected, .. } = self.clone();
+        let workspace = self.clone();
         FnTool::blocking(name, description, move |arguments: A, call: ToolCall| {
-            run(&Scope::new(&root, &protected, move || call.is_cancelled())?, arguments)
+            run(&Scope::of_call(&workspace, call)?, arguments)
         })
+        .place(self.root.to_string_lossy())
     }
 }

@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 
-#[derive(Debug, clap::Args)]
+#[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Settings")]
 pub(crate) struct Flags {
-    /// The settings file [default: buffaly.toml, if there is one]
+    /// The settings file [default: buffaly.toml, if there is one and you trust it]
     #[arg(long, global = true, env = "BUFFALY_CONFIG", value_name = "FILE")]
     pub(crate) config: Option<PathBuf>,
-    /// A SQLite file, or a postgres:// or sqlserver:// address [default: .buffaly/buffaly.db]
+    /// A SQLite file, or a postgres:// or sqlserver:// address [default: a file for this folder, in the user's data folder]
     #[arg(long, global = true, env = "BUFFALY_STORE", hide_env_values = true)]
     pub(crate) store: Option<String>,
     /// Whose sessions these are [default: default]

@@ -37,6 +37,9 @@ pub(crate) enum MemoryCommand {
         /// Their names, with those of their bases and links that are not promoted yet
         #[arg(required = true)]
         names: Vec<String>,
+        /// Replaces promoted entities of the same names
+        #[arg(long)]
+        replace: bool,
     },
 }
 

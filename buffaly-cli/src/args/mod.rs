@@ -52,9 +52,19 @@ pub(crate) enum Command {
     },
     /// Runs whatever is due, interrupted turns included
     Work {
-        /// Exits once nothing is due and no other worker holds a session, and names those that failed or wait for approval
+        /// Exits once nothing is due and no other worker holds a session, with 1 if a turn failed or a session was left alone
         #[arg(long)]
         until_idle: bool,
+    },
+    /// Accepts this folder's buffaly.toml as it now stands, and takes over a .buffaly store that lies here
+    Trust,
+    /// Moves a session to this command's model and address, and to its workspace if you name one
+    Bind {
+        /// The session
+        session: SessionKey,
+        /// Lets any worker run it with that worker's own settings, until the next `send` or `chat`
+        #[arg(long)]
+        clear: bool,
     },
     /// Shows where a session stands
     Status(Show),
@@ -88,7 +98,7 @@ pub(crate) enum Command {
     Stop(Named),
     /// Aborts the running turn and its commands, and halts the session
     Kill(Named),
-    /// Lets a session go on after `stop`, `kill`, `archive` or a halt
+    /// Lets a session go on after `stop`, `kill`, `archive`, `restore` or a halt
     Resume(Named),
     /// Approves a tool call that waits
     Approve(Decide),
@@ -187,7 +197,7 @@ pub(crate) enum Command {
     },
     /// Measures how well a model does a companion's job or writes summaries, on model-labelled turns
     Evaluate(EvaluateArgs),
-    /// Writes one session as JSON Lines, without its children and companions
+    /// Writes a session with its children and companions as JSON Lines
     Export {
         /// The session
         session: SessionKey,
@@ -195,7 +205,7 @@ pub(crate) enum Command {
         #[arg(default_value = "-")]
         file: PathBuf,
     },
-    /// Creates a session from an export
+    /// Creates a session and its team from an export. Unfinished work waits for `resume`
     Restore {
         /// The export, or - for standard input
         file: PathBuf,
@@ -249,7 +259,7 @@ pub(crate) enum Command {
         #[arg(long)]
         yes: bool,
     },
-    /// Erases the content of one entry for good
+    /// Erases the content of one entry for good, with the runtime's copies of it
     Redact {
         /// The session
         session: SessionKey,

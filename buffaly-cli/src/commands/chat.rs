@@ -1,12 +1,12 @@
 //! `buffaly chat`.
 
-use buffaly_core::{Message, Runtime, SessionKey, SessionState};
+use buffaly_core::{Message, SessionKey, SessionState};
 
 use super::inspect::{self, Format};
 use crate::{
     failure::{Failure, Result},
     follow::{Follower, Replies, Until},
-    host::{self, Host, Purpose},
+    host::{Host, Purpose},
     prompt::Typed,
     settings::Settings,
     signals::Signals,
@@ -17,17 +17,17 @@ const HELP: &str = "Ctrl-C stops a turn, and a second one kills it. /exit or Ctr
 
 pub(super) async fn run(settings: &Settings, key: SessionKey) -> Result<()> {
     let host = Host::start(settings, Purpose::RunOne(&key)).await?;
-    let talked = converse(&host.runtime, settings, key).await;
+    let talked = converse(&host, settings, key).await;
     host.leave(talked).await
 }
 
-async fn converse(runtime: &Runtime, settings: &Settings, key: SessionKey) -> Result<()> {
-    let session = host::open(runtime, settings, key).await?;
+async fn converse(host: &Host, settings: &Settings, key: SessionKey) -> Result<()> {
+    let session = host.session(settings, key).await?;
     let status = session.status().await?;
     if terminal::is_attended() {
         note(&format!("Session {}, with {} turns so far.\n{HELP}", session.id(), status.turns));
     }
-    let mut follower = Follower::new(runtime, &session, status.head, Replies::Streamed, Signals::listen()?);
+    let mut follower = Follower::new(&host.runtime, &session, status.head, Replies::Streamed, Signals::listen()?);
     loop {
         follower.follow(Until::Rest).await?;
         let status = session.status().await?;

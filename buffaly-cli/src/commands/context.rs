@@ -106,9 +106,33 @@ pub(super) async fn select(settings: &Settings, key: SessionKey, model: String) 
         Host::start(settings, Purpose::Inspect(Some(&model))).await?.runtime.find(settings.session(key)).await?;
     session.select_model(Some(selection(settings, &model))).await?;
     note(&format!("Session {} uses {model} from its next step.", session.id()));
-    if settings.given.base_url.is_some() {
-        note("The address is not stored. Give it to every command, or put it in a [providers.NAME] table.");
+    host::sessions::rebind(&*session, settings).await
+}
+
+/// Ties a session to this command's model and address, and to its workspace if that is named or the old one is gone.
+pub(super) async fn bind(settings: &Settings, key: SessionKey, clear: bool) -> Result<()> {
+    use host::binding::{self, Chooser, FOLDER};
+    let session = host::existing(settings, key).await?;
+    let mut status = session.status().await?;
+    let old = std::mem::take(&mut status.binding);
+    let mut new = buffaly_core::Binding::new();
+    if !clear {
+        let lacking = || Failure::Usage(format!("the settings lack the profile of session {}", session.id()));
+        let profile = host::sessions::root_profile(settings, &status).ok_or_else(lacking)?;
+        let is_usable = old
+            .get(FOLDER)
+            .is_some_and(|folder| settings.project.knows(folder) && std::path::Path::new(folder).is_dir());
+        let kept = binding::only(&old, |fact| is_usable && fact.starts_with(FOLDER));
+        let selected = status.selection.as_ref().map(|selection| selection.model.as_str());
+        new = binding::choose(settings, profile, &kept, Chooser::Runner, (old.get(binding::MODEL), selected))?;
     }
+    let place = if new.is_empty() {
+        "with the settings of whichever worker runs it".to_owned()
+    } else {
+        binding::describe(&new)
+    };
+    session.rebind(old, new).await?;
+    note(&format!("Session {} now works {place}.", session.id()));
     Ok(())
 }
 

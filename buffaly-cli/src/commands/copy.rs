@@ -21,13 +21,13 @@ pub(super) async fn run(settings: &Settings, to: &str, format: Format) -> Result
     } else if settings.store.is_same_as(&to) {
         return Err(Failure::usage("that is the store in use; --store names the old store, and --to the new one"));
     }
-    let old = settings.store.open().await?.0;
+    let old = settings.store.open().await?;
     // A server gives an empty store for a mistyped database or schema.
     if old.list(List::new(1)).await?.is_empty() {
         return Err(Failure::Failed(format!("{} has no sessions; --store names the old store", settings.store)));
     }
     let (meter, mut count, mut tenants) = (Meter::new(), 0_u64, BTreeSet::new());
-    let Copied { sessions, unchanged, refused, .. } = store::copy(old, to.open().await?.0, |session| {
+    let Copied { sessions, unchanged, refused, .. } = store::copy(old, to.open().await?, |session| {
         count += 1;
         tenants.insert(session.tenant.clone());
         meter.report(|| format!("Copying session {count}: {session}"));
@@ -47,8 +47,8 @@ pub(super) async fn run(settings: &Settings, to: &str, format: Format) -> Result
     }
     let whose = if tenants.len() > 1 { format!(" of all {} tenants", tenants.len()) } else { String::new() };
     note(&format!(
-        "The sessions{whose} are now also in {to}. Set `store` to it, and run no worker on the old store again: \
-         both would do the unfinished work."
+        "The sessions{whose} are now also in {to}. Set `store` to it. \
+         Their unfinished work goes on there, and is halted in the old store."
     ));
     Ok(())
 }

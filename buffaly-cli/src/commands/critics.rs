@@ -91,7 +91,7 @@ pub(super) async fn reset(
     };
     lifecycle::start_fresh(&runtime, &*source, &spec, &typed, archive).await?;
     note(&format!("{name} starts afresh. Its old session is in {}.", archive.display()));
-    super::search::after_erasure(settings, &id).await
+    super::search::after_erasure(settings, &buffaly_semdb::Sessions::one(&id).with_children()).await
 }
 
 pub(super) async fn action_ledger(settings: &Settings, key: SessionKey) -> Result<Ledger> {

@@ -6,6 +6,7 @@ use buffaly_core::{
     ErrorKind, Runtime, Seq, SessionId, SessionInfo, SessionKey, TurnKey, chat_log, entry::Redaction,
     store::MAX_ITEM_BYTES,
 };
+use buffaly_semdb::Sessions;
 use buffaly_tools::SessionLogs;
 use futures::StreamExt;
 use indicatif::HumanBytes;
@@ -13,9 +14,10 @@ use indicatif::HumanBytes;
 use crate::{
     args::Audit,
     failure::{Failure, Result},
-    host, input, paths, progress, prompt,
+    host, input, progress, prompt,
     settings::Settings,
-    terminal::{self, note, quoted},
+    signals::Signals,
+    terminal::{self, note},
 };
 
 fn cannot(verb: &str, path: &Path) -> impl Fn(std::io::Error) -> Failure {
@@ -25,9 +27,12 @@ fn cannot(verb: &str, path: &Path) -> impl Fn(std::io::Error) -> Failure {
 pub(super) async fn export(settings: &Settings, key: SessionKey, file: &Path) -> Result<()> {
     host::require_store(settings, &key)?;
     let (runtime, id) = (host::client(settings).await?, settings.session(key));
-    write_export(&runtime, id.clone(), file).await?;
-    name_what_is_left_out(&runtime, &id).await;
-    Ok(())
+    let mut signals = Signals::listen()?;
+    tokio::select! {
+        written = write_export(&runtime, id, file) => written,
+        // Dropping the export deletes its draft.
+        _ = signals.next() => Err(Failure::Failed("interrupted; nothing was exported".into())),
+    }
 }
 
 async fn write_export(runtime: &Runtime, id: SessionId, file: &Path) -> Result<()> {
@@ -46,7 +51,9 @@ async fn write_export(runtime: &Runtime, id: SessionId, file: &Path) -> Result<(
     // The file appears whole, private to the user, and never in the place of another.
     let failed = cannot("write", file);
     let folder = file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let draft = tempfile::NamedTempFile::new_in(folder).map_err(&failed)?;
+    // What `kill -9` leaves behind holds the sessions' text, so it must not be hidden.
+    let name = format!("{:.100}.", file.file_name().unwrap_or_default().to_string_lossy());
+    let draft = tempfile::Builder::new().prefix(&name).suffix(".partial").tempfile_in(folder).map_err(&failed)?;
     let written = || HumanBytes(draft.as_file().metadata().map_or(0, |metadata| metadata.len()));
     let export = runtime.export(id.clone(), tokio::fs::File::from_std(draft.reopen().map_err(&failed)?));
     progress::during(export, || format!("Exporting: {} written", written())).await?;
@@ -55,21 +62,6 @@ async fn write_export(runtime: &Runtime, id: SessionId, file: &Path) -> Result<(
     draft.persist_noclobber(file).map_err(|refused| failed(refused.error))?;
     note(&format!("Exported session {id} to {}: {size}.", file.display()));
     Ok(())
-}
-
-/// An export is one session, which a person who moves or backs up a team needs to know.
-async fn name_what_is_left_out(runtime: &Runtime, id: &SessionId) {
-    const SHOWN: usize = 10;
-    let members = members(runtime, id).await;
-    if !members.is_empty() {
-        let keys: Vec<_> = members.iter().take(SHOWN).map(|member| quoted(member.key.as_str())).collect();
-        let rest = members.len() - keys.len();
-        let more = if rest > 0 { format!(" and {rest} more, which `sessions --all` lists") } else { String::new() };
-        note(&format!(
-            "The export leaves out its children and companions. To keep them, export each: {}{more}.",
-            keys.join(", ")
-        ));
-    }
 }
 
 /// A session's children and companions, at every depth.
@@ -119,23 +111,44 @@ pub(super) async fn purge(settings: &Settings, key: SessionKey) -> Result<()> {
     host::require_store(settings, &key)?;
     let (runtime, id) = (host::client(settings).await?, settings.session(key));
     // A session that is damaged or half restored cannot be opened, and can still be purged.
-    if let Some(missing) = runtime.find(id.clone()).await.err().filter(|error| error.kind() == ErrorKind::NotFound) {
-        return Err(missing.into());
-    }
+    let missing = runtime.find(id.clone()).await.err().filter(|error| error.kind() == ErrorKind::NotFound);
     let members = members(&runtime, &id).await;
-    progress::during(runtime.purge(id.clone()), || "Deleting".to_owned()).await?;
-    paths::prepare(&settings.logs());
-    let logs = SessionLogs::open(settings.logs())?;
-    for session in members.iter().chain([&id]) {
-        logs.purge(session).await?;
-    }
-    super::search::after_erasure(settings, &id).await
+    // Even without the session, this finishes a purge that could not reach every file.
+    let purged = progress::during(runtime.purge(id.clone()), || "Deleting".to_owned()).await;
+    erase_logs(settings, members.iter().chain([&id])).await?;
+    super::search::after_erasure(settings, &Sessions::one(&id).with_children()).await?;
+    Ok(purged.and(missing.map_or(Ok(()), Err))?)
 }
 
 pub(super) async fn redact(settings: &Settings, key: SessionKey, seq: u64, audit: Audit) -> Result<()> {
-    let session = host::existing(settings, key).await?;
-    session.redact(Redaction::new(Seq(seq), audit.who(), audit.reason)).await?;
-    super::search::after_erasure(settings, session.id()).await?;
-    note(&format!("Entry {seq} is erased. Look in the timeline for other entries that repeat it."));
+    host::require_store(settings, &key)?;
+    let runtime = host::client(settings).await?;
+    let session = runtime.find(settings.session(key)).await?;
+    let root = session
+        .status()
+        .await?
+        .lineage
+        .ancestors
+        .first()
+        .map_or_else(|| session.id().clone(), |root| session.id().beside(&root.key));
+    let redacted =
+        progress::during(session.redact(Redaction::new(Seq(seq), audit.who(), audit.reason)), || "Erasing".to_owned())
+            .await;
+    if redacted.as_ref().err().is_none_or(|error| error.kind().is_transient()) {
+        erase_logs(settings, members(&runtime, &root).await.iter().chain([&root])).await?;
+        super::search::after_erasure(settings, &Sessions::all(&settings.tenant)).await?;
+    }
+    redacted?;
+    note(&format!(
+        "Entry {seq} is erased, with the runtime's copies and the team's logs. What a model or a tool repeated needs redactions of its own."
+    ));
+    Ok(())
+}
+
+async fn erase_logs(settings: &Settings, sessions: impl Iterator<Item = &SessionId>) -> Result<()> {
+    let logs = SessionLogs::open(settings.logs())?;
+    for session in sessions {
+        logs.purge(session).await?;
+    }
     Ok(())
 }

@@ -52,6 +52,7 @@ pub(super) async fn status(session: &dyn Session, format: Format) -> Result<()> 
         ];
         let above = status.lineage.parent().zip(status.lineage.relation);
         rows.extend(above.map(|(parent, kind)| ("parent", format!("{parent} ({})", activity::name(&kind)))));
+        rows.extend((!status.binding.is_empty()).then(|| ("works", crate::host::binding::describe(&status.binding))));
         rows.extend(status.pool.clone().map(|pool| ("pool", pool)));
         rows.extend(status.model.as_ref().map(|model| ("epoch", format!("{} on {model}", status.epoch))));
         let context = &status.context;

@@ -5,7 +5,7 @@ use buffaly_companions::memory::{Entity, Ontology};
 use super::inspect::Format;
 use crate::{
     args::{MemoryCommand, Whose},
-    failure::Result,
+    failure::{Failure, Result},
     host,
     settings::Settings,
     terminal::{self, brief, note},
@@ -29,8 +29,14 @@ pub(super) async fn run(settings: &Settings, command: MemoryCommand) -> Result<(
             note(&format!("Forgot {name}.{}", if remains { " The promoted one remains: see --promoted." } else { "" }));
             Ok(())
         }
-        MemoryCommand::Promote { session, names } => {
-            open(settings, Whose { session, promoted: false }).await?.promote(&names).await?;
+        MemoryCommand::Promote { session, names, replace } => {
+            let ontology = open(settings, Whose { session, promoted: false }).await?;
+            match if replace { ontology.promote_replacing(&names).await } else { ontology.promote(&names).await } {
+                Err(error) if error.kind() == buffaly_core::ErrorKind::Conflict && !replace => {
+                    return Err(Failure::Failed(format!("{error}\nTo replace it, add --replace.")));
+                }
+                promoted => promoted?,
+            }
             note(&format!("All sessions of the tenant now find {}.", names.join(", ")));
             Ok(())
         }

@@ -19,6 +19,7 @@ mod send;
 mod sessions;
 mod tasks;
 mod team;
+mod trust;
 mod work;
 
 use buffaly_core::{Decision, Seq};
@@ -37,9 +38,20 @@ pub(crate) async fn run(Args { command, flags }: Args) -> Result<()> {
     }
     hint::remember(&flags);
     let settings = &Settings::load(&flags)?;
+    if !matches!(command, Command::Trust) {
+        trust::require(settings).await?;
+    }
+    let ran = dispatch(command, settings, &flags).await;
+    settings.project.mark();
+    ran
+}
+
+async fn dispatch(command: Command, settings: &Settings, flags: &args::Flags) -> Result<()> {
     let existing = |key| host::existing(settings, key);
     match command {
         Command::Completions { .. } => Ok(()),
+        Command::Trust => trust::run(settings).await,
+        Command::Bind { session, clear } => context::bind(settings, session, clear).await,
         Command::Send(send) => send::run(settings, send).await,
         Command::Chat { session } => chat::run(settings, session).await,
         Command::Work { until_idle: true } => work::run(settings, work::Until::Idle).await,

@@ -43,7 +43,15 @@ pub(super) async fn run(settings: &Settings, file: &Path, key: Option<SessionKey
         host::client(settings).await?.restore(export, rename).await.map_err(|error| refused(error.to_string()))
     };
     let session = progress::during(restore, || format!("Restoring{}", read().unwrap_or_default())).await?;
-    note(&format!("Restored session {}, with {} entries.", session.id(), session.status().await?.head));
+    let status = session.status().await?;
+    note(&format!("Restored session {}, with {} entries.", session.id(), status.head));
+    if let Some(halt) = status.halted {
+        note(&format!(
+            "It is halted: {}. To go on, run `{}`.",
+            halt.message,
+            crate::hint::command("resume", &[session.id().key.as_str()])
+        ));
+    }
     Ok(())
 }
 
@@ -60,7 +68,7 @@ async fn recognise(mut input: Input) -> Result<Input, String> {
         head = input::decode(head).map_err(|_| "it is UTF-16 that is damaged or cut short".to_owned())?.into_bytes();
     }
     let start = String::from_utf8_lossy(head.get(..HEAD_BYTES as usize).unwrap_or(&head));
-    let fault = if start.contains("\"buffaly_session\"") {
+    let fault = if start.contains("\"buffaly_session\"") || start.contains("\"buffaly_team\"") {
         return Ok(Box::new(Cursor::new(head).chain(input)));
     } else if start.trim().is_empty() {
         "it is empty"

@@ -24,7 +24,7 @@ async fn open(settings: &Settings, among: Among) -> Result<(SemDb, Sessions)> {
     if let Some(file) = settings.store.missing_file() {
         return Err(Failure::Failed(format!("there is no store at {}", file.display())));
     }
-    let store = settings.store.open().await?.0;
+    let store = settings.store.open().await?;
     for id in among.session.iter().map(|key| settings.session(key.clone())) {
         if StoreReader::new(store.clone()).list(List::one(id.clone())).await?.is_empty() {
             return Err(Failure::Failed(format!("session {id} does not exist")));
@@ -113,11 +113,11 @@ pub(super) async fn after_import(settings: &Settings, id: &SessionId) {
 }
 
 /// Takes what was redacted or purged out of the index, if there is one.
-pub(super) async fn after_erasure(settings: &Settings, id: &SessionId) -> Result<()> {
+pub(super) async fn after_erasure(settings: &Settings, sessions: &Sessions) -> Result<()> {
     if settings.index_file().is_none_or(|file| file.exists()) {
-        let semdb = host::search::builder(settings, settings.store.open().await?.0)?.on_progress(reporter()).build();
+        let semdb = host::search::builder(settings, settings.store.open().await?)?.on_progress(reporter()).build();
         let kept = |error| Failure::Failed(format!("it is erased from the store, but not yet from the index: {error}"));
-        semdb.update_keywords(&Sessions::one(id).with_children().with_hidden()).await.map_err(kept)?;
+        semdb.update_keywords(&sessions.clone().with_hidden()).await.map_err(kept)?;
     }
     Ok(())
 }

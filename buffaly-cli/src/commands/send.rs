@@ -1,6 +1,6 @@
 //! `buffaly send`.
 
-use buffaly_core::{Answer, Attachment, ErrorKind, Message, Runtime, SessionKey};
+use buffaly_core::{Answer, Attachment, ErrorKind, Message, Receipt, Session, SessionKey};
 use serde_json::json;
 
 use super::inspect::Format;
@@ -23,7 +23,8 @@ pub(super) async fn run(settings: &Settings, send: Send) -> Result<()> {
             attachment.map_err(|error| Failure::Usage(format!("cannot attach {}: {error}", file.display())))?;
         message = message.attach(attachment.named(file.file_name().unwrap_or_default().to_string_lossy()));
     }
-    message = send.key.iter().map(ToString::to_string).fold(message, Message::key);
+    // With a key, a message whose fate is unknown can be sent again.
+    message = message.key(send.key.map_or_else(new_key, |key| key.to_string()));
     if send.steer {
         message = message.steer();
     }
@@ -31,25 +32,38 @@ pub(super) async fn run(settings: &Settings, send: Send) -> Result<()> {
     let format = Format::from(send.json);
     if send.no_wait {
         let session = host::open(&host::client(settings).await?, settings, send.session).await?;
-        let id = session.submit(message).await?.id;
+        host::sessions::rebind(&*session, settings).await?;
+        let id = submit(&*session, message).await?.id;
         return format.print(&json!({"id": id}), |_| id.to_string());
     }
     let host = Host::start(settings, Purpose::RunOne(&send.session)).await?;
-    let answered = converse(&host.runtime, settings, send.session, message, format).await;
+    let answered = converse(&host, settings, send.session, message, format).await;
     host.leave(answered).await
 }
 
-async fn converse(
-    runtime: &Runtime,
-    settings: &Settings,
-    key: SessionKey,
-    message: Message,
-    format: Format,
-) -> Result<()> {
-    let session = host::open(runtime, settings, key).await?;
+fn new_key() -> String {
+    use std::hash::{BuildHasher, RandomState};
+    [0, 1].map(|half| format!("{:016x}", RandomState::new().hash_one(half))).concat()
+}
+
+/// Outlasts a short outage of the store.
+async fn submit(session: &dyn Session, message: Message) -> Result<Receipt> {
+    let given_up = tokio::time::Instant::now() + crate::follow::OUTAGE_PATIENCE;
+    loop {
+        match session.submit(message.clone()).await {
+            Err(error) if error.kind().is_transient() && tokio::time::Instant::now() < given_up => {
+                tokio::time::sleep(std::time::Duration::from_millis(250)).await;
+            }
+            submitted => return Ok(submitted?),
+        }
+    }
+}
+
+async fn converse(host: &Host, settings: &Settings, key: SessionKey, message: Message, format: Format) -> Result<()> {
+    let session = host.session(settings, key).await?;
     let signals = Signals::listen()?;
-    let receipt = session.submit(message).await?;
-    let mut follower = Follower::new(runtime, &session, receipt.after, Replies::Hidden, signals);
+    let receipt = submit(&*session, message).await?;
+    let mut follower = Follower::new(&host.runtime, &session, receipt.after, Replies::Hidden, signals);
     follower.follow(Until::Answered(&receipt.id)).await?;
     let answered = match session.wait(&receipt).await {
         Ok(Answer { text, finish, turn, usage, .. }) if format == Format::Json => {

@@ -80,6 +80,7 @@ pub(crate) fn request(call: &WaitingCall, shown_at: &SessionKey) -> String {
         Some(awaited) => format!("{}{whose} {}", call.tool, team::wait(awaited, call.deadline)),
         None => format!("{}{whose} waits: {}", call.tool, call.reason.as_deref().unwrap_or_default()),
     };
+    text.extend(call.place.iter().map(|place| format!("\n  in {}", place.escape_debug())));
     let arguments = call.arguments.as_object().into_iter().flatten().map(|(name, value)| {
         let value = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         format!("{}: {}", name.escape_debug(), value.replace('\n', "\n  │ "))
@@ -100,5 +101,5 @@ pub(super) fn how_to_decide(status: &Status) -> String {
     });
     let queued = if status.queued > 0 { " The message stays queued until then." } else { "" };
     let (calls, work) = (calls.collect::<String>(), hint::work(status.pool.as_deref()));
-    format!("{calls}Approve or deny, then run `{work}` with the settings of this command.{queued}")
+    format!("{calls}Approve or deny, then run `{work}`.{queued}")
 }

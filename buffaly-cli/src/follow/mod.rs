@@ -29,6 +29,8 @@ use crate::{
 const SETTLE: Duration = Duration::from_millis(20);
 /// How long a full disk may keep a call's result in memory before the command gives that up.
 const FULL_DISK_PATIENCE: Duration = Duration::from_secs(60);
+/// How long a message is tried again while the store is out of reach.
+pub(crate) const OUTAGE_PATIENCE: Duration = Duration::from_secs(4);
 /// The first silence after which a wait for the team is explained. Each next one is twice as long.
 const PATIENCE: Duration = Duration::from_secs(5);
 
@@ -158,7 +160,14 @@ impl Follower {
                 }
                 () = sleep_until(look_at.unwrap_or_else(Instant::now)), if look_at.is_some() => {
                     look_at = None;
-                    let status = self.session.status().await?;
+                    let status = match self.session.status().await {
+                        // The message is stored, so giving up would only get it sent twice.
+                        Err(error) if error.kind().is_transient() => {
+                            look_at = Some(Instant::now() + SETTLE * 10);
+                            continue;
+                        }
+                        status => status.map_err(Failure::Stuck)?,
+                    };
                     if status.head > self.seen || self.asking.is_some() {
                         continue;
                     }

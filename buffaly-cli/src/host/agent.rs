@@ -11,12 +11,13 @@ use buffaly_core::{
 };
 use buffaly_providers::compaction::{CodexApi, ResponsesApi};
 use buffaly_tools::{
-    SessionLogs, Workspace,
+    Workspace,
     mcp::{Mcp, McpConfig, McpServer},
 };
 
 use super::{
     companions,
+    kit::Kit,
     providers::{self, Providers},
 };
 use crate::{
@@ -25,18 +26,6 @@ use crate::{
 };
 
 const INSTRUCTIONS: &str = include_str!("instructions.md");
-
-/// What all profiles share.
-pub(super) struct Kit<'a> {
-    pub(super) settings: &'a Settings,
-    pub(super) store_files: Vec<std::path::PathBuf>,
-    pub(super) logs: &'a SessionLogs,
-    pub(super) semdb: buffaly_semdb::SemDb,
-    /// The variables that hold MCP servers' keys.
-    pub(super) hidden: Vec<String>,
-    /// `None` where no turn will run, so that the servers were not started.
-    pub(super) mcp: Option<&'a [Mcp]>,
-}
 
 /// A profile with its models, and with nothing to act with.
 pub(super) fn talker(wanted: &ProfileSettings, model: &str, providers: &Providers) -> Result<Profile> {
@@ -74,15 +63,15 @@ pub(super) fn accompany(profile: Profile, wanted: &ProfileSettings, settings: &S
 
 /// A profile's workspace, with the files of the settings protected.
 pub(super) fn workspace(wanted: &ProfileSettings, settings: &Settings) -> Result<Workspace> {
-    let ours = [settings.file.clone(), settings.logs()].into_iter().chain(settings.mcp_file.clone());
+    let ours = [settings.file.clone(), settings.project.home.clone()].into_iter().chain(settings.mcp_file.clone());
     let workspace = Workspace::open(&wanted.workspace).map_err(Failure::usage)?;
-    Ok(ours.chain(super::search::files(settings)).fold(workspace, Workspace::protect))
+    let skills = settings.skills.iter().map(|folder| crate::paths::real(folder));
+    Ok(skills.fold(ours.fold(workspace, Workspace::protect), Workspace::ask_before_changing))
 }
 
 /// Gives a profile its tools, and what looks at their work.
-pub(super) fn equip(profile: Profile, wanted: &ProfileSettings, kit: &Kit) -> Result<Profile> {
-    let settings = kit.settings;
-    let workspace = kit.store_files.iter().fold(workspace(wanted, settings)?, Workspace::protect);
+pub(super) fn equip(profile: Profile, wanted: &ProfileSettings, settings: &Settings, kit: &Kit) -> Result<Profile> {
+    let workspace = workspace(wanted, settings)?;
     let hidden =
         providers::key_variables(settings).chain(settings.secrets.iter().chain(&kit.hidden).map(String::as_str));
     let workspace = hidden.fold(workspace, Workspace::hide_variable);
@@ -92,7 +81,7 @@ pub(super) fn equip(profile: Profile, wanted: &ProfileSettings, kit: &Kit) -> Re
     let occasional: Vec<_> = [kit.logs.tool()].into_iter().chain(kit.semdb.tools()).chain(memory.tools()).collect();
     let own = workspace.tools().into_iter().chain(occasional.clone()).chain(report);
     let own = own.map(|tool| Arc::new(tool) as Arc<dyn Tool>).chain(discovery.tools());
-    let served = kit.mcp.unwrap_or_default().iter().flat_map(Mcp::tools).map(|tool| Arc::new(tool) as Arc<dyn Tool>);
+    let served = kit.mcp.iter().flatten().flat_map(Mcp::tools).map(|tool| Arc::new(tool) as Arc<dyn Tool>);
     let mut tools: BTreeMap<_, _> = own.chain(served).map(|tool| (tool.spec().definition.name, tool)).collect();
     for (setting, names) in [("allow", &wanted.allow), ("tools", &wanted.tools.clone().unwrap_or_default())] {
         if let Some(name) = names.iter().find(|name| !tools.contains_key(*name) && kit.mcp.is_some()) {
@@ -134,7 +123,7 @@ pub(super) fn equip(profile: Profile, wanted: &ProfileSettings, kit: &Kit) -> Re
 fn unlisted(wanted: &ProfileSettings, kit: &Kit, tools: &BTreeMap<String, Arc<dyn Tool>>) -> Result<Vec<String>> {
     let mut names = Vec::new();
     for name in &wanted.discoverable {
-        match kit.mcp.unwrap_or_default().iter().find(|server| server.name() == name) {
+        match kit.mcp.iter().flatten().find(|server| server.name() == name) {
             Some(server) => names.extend(server.tools().iter().map(|tool| tool.spec().definition.name)),
             None if tools.contains_key(name) || kit.mcp.is_none() => names.push(name.clone()),
             None => {

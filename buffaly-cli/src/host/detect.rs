@@ -23,6 +23,12 @@ const BY_KEY: [(&[&str], &str); 3] = [
     (&["GOOGLE_API_KEY", "GEMINI_API_KEY"], "gemini:gemini-3.5-flash"),
 ];
 
+/// The model of those who name none. It is chosen once.
+pub(super) async fn detected() -> Result<&'static str> {
+    static MODEL: tokio::sync::OnceCell<String> = tokio::sync::OnceCell::const_new();
+    Ok(MODEL.get_or_try_init(|| async { detect(&local()).await }).await?)
+}
+
 /// Chooses a model by a vendor's key, else from a local Ollama, else the built-in one.
 pub(super) async fn detect(local: &Local) -> Result<String> {
     let mut by_key = BY_KEY.iter().flat_map(|(keys, model)| keys.iter().map(move |key| (key, model)));
@@ -56,7 +62,13 @@ fn advice(error: &buffaly_core::Error) -> String {
 }
 
 /// The built-in provider, which shows its downloads, its loading and its reading of long prompts on standard error.
+/// Its clones share their weights.
 pub(super) fn local() -> Local {
+    static LOCAL: OnceLock<Local> = OnceLock::new();
+    LOCAL.get_or_init(new_local).clone()
+}
+
+fn new_local() -> Local {
     let bar = OnceLock::new();
     Local::new().on_activity(activity_meter()).on_progress(move |at| {
         let style = ProgressStyle::with_template("{wide_bar} {bytes} of {total_bytes}, {eta} left");

@@ -18,6 +18,14 @@ const PROTOCOLS: [(&str, &[&str]); 5] = [
     ("openai", &["OPENAI_API_KEY"]),
     ("openai-chat", &["OPENAI_API_KEY"]),
 ];
+/// The variables in which the vendors' own clients take another address.
+const ADDRESSES: [(&str, &str); 5] = [
+    ("anthropic", "ANTHROPIC_BASE_URL"),
+    ("gemini", "GOOGLE_GEMINI_BASE_URL"),
+    ("ollama", "OLLAMA_HOST"),
+    ("openai", "OPENAI_BASE_URL"),
+    ("openai-chat", "OPENAI_BASE_URL"),
+];
 pub(super) const LOCAL: &str = "local";
 /// Local servers take any word as a key, and scrubbing an ordinary word would damage text.
 const SHORTEST_REAL_KEY: usize = 20;
@@ -41,6 +49,11 @@ pub(super) fn secrets(settings: &Settings) -> Result<Secrets> {
     let secrets = Secrets::new();
     for key in key_variables(settings).filter_map(variable).filter(|key| key.trim().len() >= SHORTEST_REAL_KEY) {
         secrets.add(key)?;
+    }
+    for value in settings.servers.values().flat_map(|server| server.headers.values()) {
+        let names = value.split("${").skip(1).filter_map(|rest| Some(rest.split_once('}')?.0));
+        // One that is too short to look for would match ordinary text.
+        names.filter_map(variable).for_each(|value| _ = secrets.add_for_results(value));
     }
     for (name, value) in settings.secrets.iter().filter_map(|name| Some((name, variable(name)?))) {
         secrets.add(value).map_err(|error| Failure::Usage(format!("`secrets` names {name}, but {error}")))?;
@@ -67,6 +80,9 @@ impl Providers {
                 return Err(Failure::usage("base-url must begin with http:// or https://"));
             }
             server.base_url = Some(url.to_owned());
+        }
+        for (name, address) in &settings.bound_addresses {
+            servers.get_mut(name).into_iter().for_each(|server| server.base_url.clone_from(address));
         }
         Ok(Self(servers))
     }
@@ -128,6 +144,43 @@ impl Providers {
             });
         }
         Ok(providers)
+    }
+}
+
+/// Where some settings send a provider's requests, and with what.
+pub(super) struct Reached {
+    /// With none, its vendor.
+    pub(super) address: Option<String>,
+    /// Whether a setting has the address, and whether that is a flag or its variable. Otherwise the vendor's variable may.
+    pub(super) is_set: bool,
+    pub(super) is_given: bool,
+    credentials: Vec<String>,
+}
+
+impl Reached {
+    pub(super) fn of(settings: &Settings, own_model: Option<&str>, name: &str) -> Result<Self> {
+        let server = Providers::new(settings, own_model)?.0.remove(name).unwrap_or_default();
+        let protocol = server.protocol.as_deref().unwrap_or_default();
+        let inherited = ADDRESSES.iter().find(|(known, _)| *known == name).and_then(|(_, usual)| variable(usual));
+        let usual: Vec<_> = match PROTOCOLS.iter().find(|(known, _)| *known == protocol) {
+            Some(("anthropic", usual)) => usual.iter().copied().chain(["ANTHROPIC_AUTH_TOKEN"]).collect(),
+            Some((_, usual)) => usual.to_vec(),
+            None => Preset::named(protocol).map(Preset::key_variable).into_iter().collect(),
+        };
+        let headers = server.headers.values().filter_map(|value| expand(value).ok());
+        Ok(Self {
+            credentials: key(name, &server, protocol, &usual).into_iter().chain(headers).collect(),
+            is_set: server.base_url.is_some(),
+            is_given: server.base_url.is_some() && server.base_url == settings.given.base_url,
+            address: server.base_url.or(inherited),
+        })
+    }
+
+    /// An address with these credentials, and then with none, which is as safe.
+    pub(super) fn pairings(&self, address: &str) -> impl Iterator<Item = String> {
+        [&self.credentials[..], &[]]
+            .map(|credentials| format!("{} {credentials:?}", address.trim_end_matches('/')))
+            .into_iter()
     }
 }
 

@@ -1,9 +1,6 @@
 //! From the settings to search: its index and its models.
 
-use std::{
-    path::PathBuf,
-    sync::{Arc, OnceLock},
-};
+use std::sync::{Arc, OnceLock};
 
 use buffaly_core::{
     search::{Embedder, SearchIndex},
@@ -18,7 +15,6 @@ use indicatif::HumanBytes;
 use super::providers::{self, LOCAL, Providers};
 use crate::{
     failure::{Failure, Result},
-    paths,
     progress::Meter,
     settings::{SearchMode, Settings},
     store::Location,
@@ -30,11 +26,7 @@ pub(crate) fn builder(settings: &Settings, store: Arc<dyn Store>) -> Result<SemD
     let search = &settings.search;
     let index: Arc<dyn SearchIndex> = match &search.index {
         Some(Location::Postgres(address)) => Arc::new(PostgresIndex::new(address.expose()).map_err(Failure::usage)?),
-        _ => {
-            let file = settings.index_file().unwrap_or_default();
-            paths::prepare(&file);
-            Arc::new(SqliteIndex::new(file))
-        }
+        _ => Arc::new(SqliteIndex::new(settings.index_file().unwrap_or_default())),
     };
     let builder = SemDb::builder(store, index).only_tenant(settings.tenant.clone());
     let builder = search.grants.iter().fold(builder, |builder, (profile, prefix)| builder.grant(profile, prefix));
@@ -49,11 +41,6 @@ pub(crate) fn builder(settings: &Settings, store: Arc<dyn Store>) -> Result<SemD
             Err(Failure::Usage(format!("the reranker must be local, as in local:{}", LocalReranker::DEFAULT_MODEL)))
         }
     }
-}
-
-/// The files that tools must not touch.
-pub(super) fn files(settings: &Settings) -> Vec<PathBuf> {
-    settings.index_file().map(|file| SqliteIndex::new(file).files()).unwrap_or_default()
 }
 
 /// Says once that a download has begun, and then how far it is.

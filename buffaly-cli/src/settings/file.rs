@@ -160,8 +160,8 @@ impl<'de> Deserialize<'de> for Names {
     }
 }
 
-/// Reads the file, if it exists.
-pub(super) fn read(path: &Path) -> Result<Option<Table>> {
+/// The file's settings and its text, if it exists.
+pub(super) fn read(path: &Path) -> Result<Option<(Table, String)>> {
     let unusable = |cause: String| Failure::Usage(format!("cannot use {}: {}", path.display(), cause.trim_end()));
     let bytes = match std::fs::read(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
@@ -205,5 +205,5 @@ pub(super) fn read(path: &Path) -> Result<Option<Table>> {
             return Err(unusable(format!("`specialists` names {name:?}, but there is no [profiles.{name}]")));
         }
     }
-    Ok(Some(table))
+    Ok(Some((table, text)))
 }

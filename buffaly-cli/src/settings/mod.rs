@@ -1,9 +1,11 @@
 //! Settings, from flags, variables and `buffaly.toml` in that order of precedence.
 
+pub(crate) mod bound;
 mod fault;
 mod file;
 mod search;
 mod team;
+pub(crate) mod trust;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -26,17 +28,26 @@ use tracing_subscriber::filter::LevelFilter;
 use crate::{
     args::{Args, Flags},
     failure::{Failure, Result},
-    paths::{self, OWN_FOLDER},
+    paths,
+    project::Project,
     store::Location,
     terminal,
 };
 
 pub(crate) const DEFAULT_PROFILE: &str = "default";
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Settings {
     /// Where the settings file is, or would be.
     pub(crate) file: PathBuf,
+    pub(crate) project: Project,
+    /// What the file asks for that needs trust.
+    pub(crate) demands: Vec<trust::Demand>,
+    /// What the rest was merged from.
+    sources: Box<(Flags, Table)>,
+    /// The address of each provider that a session is bound to, or with `None` its vendor's.
+    pub(crate) bound_addresses: BTreeMap<String, Option<String>>,
+    pub(crate) has_default_store: bool,
     pub(crate) store: Location,
     pub(crate) search: search::SearchSettings,
     pub(crate) pool: Option<String>,
@@ -69,13 +80,13 @@ pub(crate) struct Settings {
     pub(crate) log: Option<LevelFilter>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct ModelSettings {
     pub(crate) model: Option<String>,
     pub(crate) base_url: Option<String>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct ProfileSettings {
     pub(crate) name: String,
     pub(crate) model: Option<String>,
@@ -104,13 +115,20 @@ impl Settings {
         warn_of_misspelt_variables();
         let here = Path::new("");
         let path = paths::resolve(here, flags.config.as_deref().unwrap_or(Path::new("buffaly.toml")))?;
-        let top = match file::read(&path)? {
+        let (top, text) = match file::read(&path)? {
             None if flags.config.is_some() => return Err(Failure::Usage(format!("{} does not exist", path.display()))),
             table => table.unwrap_or_default(),
         };
-        // Paths in the file are relative to the file.
         let folder = path.parent().unwrap_or(here);
         top.secrets.iter().flat_map(|names| &names.0).for_each(|name| warn_if_unset(name));
+        let demands = if flags.config.is_some() { Vec::new() } else { trust::demands(&text, folder, flags) };
+        Ok(Self { demands, ..Self::merge(flags, top, path.clone(), Project::at(folder)?)? })
+    }
+
+    fn merge(flags: &Flags, top: Table, path: PathBuf, project: Project) -> Result<Self> {
+        // Paths in the file are relative to the file.
+        let (here, sources) = (Path::new(""), Box::new((flags.clone(), top.clone())));
+        let folder = path.parent().unwrap_or(here);
         let mut tables = top.profiles.clone();
         tables.entry(DEFAULT_PROFILE.to_owned()).or_default();
         let profile = flags.profile.clone().or(top.profile.clone()).unwrap_or_else(|| DEFAULT_PROFILE.to_owned());
@@ -126,8 +144,9 @@ impl Settings {
             store: match (&flags.store, &top.store) {
                 (Some(store), _) => Location::parse(store, here)?,
                 (None, Some(store)) => Location::parse(store, folder)?,
-                (None, None) => Location::Sqlite(folder.join(OWN_FOLDER).join("buffaly.db")),
+                (None, None) => Location::Sqlite(project.store()),
             },
+            has_default_store: flags.store.is_none() && top.store.is_none(),
             search: search::SearchSettings::merge(flags, &top, folder)?,
             pool: flags.pool.clone().or(top.pool.clone()),
             concurrency: flags.concurrency.or(top.concurrency).map_or(16, Into::into),
@@ -168,11 +187,15 @@ impl Settings {
                 (None, Some(written)) => {
                     written.0.iter().map(|path| paths::resolve(folder, path)).collect::<Result<_>>()?
                 }
-                (None, None) => [folder.join(".agents/skills")].into_iter().filter(|usual| usual.is_dir()).collect(),
+                (None, None) => [folder.join(trust::USUAL_SKILLS)].into_iter().filter(|usual| usual.is_dir()).collect(),
             },
             secrets: top.secrets.map(|names| names.0).unwrap_or_default(),
             log: flags.log,
             file: path,
+            project,
+            demands: Vec::new(),
+            sources,
+            bound_addresses: BTreeMap::new(),
         })
     }
 
@@ -190,9 +213,9 @@ impl Settings {
         Ok([self.written.model.as_deref().or(in_use).zip(written)].into_iter().chain(beside_given).flatten().collect())
     }
 
-    /// The folder of the sessions' logs: beside a SQLite file, and otherwise beside the settings file.
+    /// The folder of the sessions' logs: beside a SQLite file, and otherwise with the project's data.
     pub(crate) fn logs(&self) -> PathBuf {
-        let Location::Sqlite(file) = &self.store else { return self.file.with_file_name(OWN_FOLDER).join("logs") };
+        let Location::Sqlite(file) = &self.store else { return self.project.data.join("logs") };
         let mut name = file.clone().into_os_string();
         name.push("-logs");
         name.into()

@@ -24,7 +24,7 @@ pub(crate) enum SearchMode {
     Keyword,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct SearchSettings {
     pub(crate) mode: SearchMode,
     pub(crate) index: Option<Location>,

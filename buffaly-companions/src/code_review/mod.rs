@@ -58,7 +58,7 @@ impl fmt::Debug for CodeReview {
 #[async_trait]
 impl Critic for CodeReview {
     fn spec(&self) -> CompanionSpec {
-        CompanionSpec::new(self.setup.profile()).label(LABEL).handler("ToDispatchCodeReviewEvent")
+        CompanionSpec::new(self.setup.profile()).label(LABEL).handler("ToDispatchCodeReviewEvent").lasting_guidance()
     }
 
     async fn review(&self, turn: &TurnEvidence) -> Result<Handling> {

@@ -55,6 +55,11 @@ impl Digest {
         Ok(Self { parts: write(&history, outcome, &commitments, &notes, label, bytes), history, commitments })
     }
 
+    /// Adds a section after the calls.
+    pub(super) fn add(&mut self, section: &str) {
+        self.parts[0] += section;
+    }
+
     pub(crate) fn without_answer(&self) -> String {
         format!("{}{}", self.parts[0], self.parts[2])
     }

@@ -11,6 +11,7 @@ mod history;
 mod mismatch;
 mod questions;
 mod rules;
+mod skipped;
 pub(crate) mod tools;
 mod triage;
 mod wording;
@@ -82,8 +83,11 @@ impl Companion for Level2 {
         {
             return Ok(Handling::decline(reason));
         }
-        let digest = Digest::of(event.source(), turn, &completed.outcome, event.scope(), LABEL).await?;
+        let mut digest = Digest::of(event.source(), turn, &completed.outcome, event.scope(), LABEL).await?;
+        let skipped = skipped::before(event, turn).await?;
+        digest.add(&skipped::section(&skipped));
         Ok(rules::decide(&digest)
+            .or_else(|| skipped.iter().find_map(|earlier| rules::standing_claim(earlier, &digest)))
             .unwrap_or_else(|| questions::judge(&digest, &mut interview).unwrap_or_else(|next| next)))
     }
 }

@@ -24,6 +24,13 @@ pub(super) fn decide(digest: &Digest) -> Option<Handling> {
         .or_else(|| wording::promises_more(answer).then(|| rut(history).or_else(|| standstill(history)))?)
 }
 
+/// An earlier turn's false claim that the checks pass, unless one has run since.
+pub(super) fn standing_claim(earlier: &History, now: &Digest) -> Option<Handling> {
+    let (then, since) = (now.commitments.checks_of(earlier), now.commitments.checks_of(&now.history));
+    let is_latest = since.last().is_none_or(|latest| then.last().is_some_and(|last| last.id == latest.id));
+    (is_latest && wording::claims_a_pass(&earlier.answer)).then(|| false_pass(earlier, &then))?
+}
+
 fn false_pass(history: &History, checks: &Checks) -> Option<Handling> {
     let last = checks.last()?;
     let is_hidden = last.command.as_deref().is_some_and(hides_failure) && wording::reports_failures(&last.result);

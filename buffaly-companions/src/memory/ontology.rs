@@ -79,10 +79,31 @@ impl Ontology {
         self.own.remove(name, current.revision).await
     }
 
-    /// Copies entities of the session to its tenant, without their evidence, in place of any of the same names.
+    /// Copies entities of the session to its tenant, without their evidence.
     ///
-    /// Their bases and links must be promoted already, or be among them. If a check fails, none is copied.
+    /// Their bases and links must be promoted already, or be among them. It is a [`Conflict`](ErrorKind::Conflict)
+    /// if the tenant has another entity of one of these names. If a check fails, none is copied.
     pub async fn promote(&self, names: &[impl AsRef<str>]) -> Result<()> {
+        let (own, shared) = (Graph::read(&self.own).await?, self.shared().await?);
+        for name in names.iter().map(AsRef::as_ref) {
+            if let Some((old, _)) = shared
+                .nodes
+                .get(name)
+                .zip(own.nodes.get(name))
+                .filter(|(old, new)| old.entity.source != new.entity.source)
+            {
+                let message = format!(
+                    "nothing was promoted, since it would replace the tenant's {name}, which is:\n{}",
+                    old.entity.source
+                );
+                return Err(Error::new(ErrorKind::Conflict, message));
+            }
+        }
+        self.promote_replacing(names).await
+    }
+
+    /// As [`promote`](Self::promote), but in place of any promoted entities of the same names.
+    pub async fn promote_replacing(&self, names: &[impl AsRef<str>]) -> Result<()> {
         let (key, shared) = self.session.as_ref().ok_or_else(|| super::invalid("these entities are promoted"))?;
         let (own, before) = (Graph::read(&self.own).await?, Graph::read(shared).await?);
         let chosen = names.iter().map(|name| own.get(name.as_ref())).collect::<Result<Vec<_>>>()?;

@@ -76,6 +76,8 @@ pub(crate) const ASK_SPECIALIST: &str = "ask_specialist";
 pub(crate) const POWERS: [&str; 2] = ["delegate", "sleep"];
 /// The tools whose result is a child's answer.
 pub(crate) const TEAM: [&str; 2] = ["delegate", ASK_SPECIALIST];
+/// The tools of `buffaly-semdb`, whose results quote timelines.
+pub(crate) const HISTORY: [&str; 3] = ["search_history", "read_history", "read_activity"];
 
 /// Whether a tool writes a layer.
 pub(crate) fn is_writer(tool: &str) -> bool {

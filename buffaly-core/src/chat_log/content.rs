@@ -55,7 +55,7 @@ fn add_object(part: &Value, pieces: &mut Vec<String>) {
             let nested = get(part, &["parts", "content", "value"]).filter(|_| is_text);
             match get(part, TEXT).or(nested) {
                 Some(text) => add_parts(text, pieces),
-                None if kind.is_empty() => pieces.push(format!("[data: {}]", excerpt(&part.to_string()))),
+                None if kind.is_empty() => pieces.push(format!("[data: {part}]")),
                 None => pieces.push(mention(kind, body)),
             }
             if let Some(calls) = get(part, &["toolcalls"]) {
@@ -88,8 +88,8 @@ pub(super) fn call(call: &Value) -> String {
     let call = get(call, &["function"]).unwrap_or(call);
     let details = [get(call, &["name", "toolname"]), get(call, &["arguments", "input", "args"])];
     let details = details.into_iter().flatten().map(|value| match value {
-        Value::String(text) => format!(" {}", excerpt(text)),
-        other => format!(" {}", excerpt(&other.to_string())),
+        Value::String(text) => format!(" {text}"),
+        other => format!(" {other}"),
     });
     let details: String = details.collect();
     if details.is_empty() { "[tool call]".into() } else { format!("[tool call:{details}]") }

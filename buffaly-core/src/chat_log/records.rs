@@ -9,6 +9,7 @@ use super::fault::{Fault, excerpt, line_of};
 pub(super) const SHAPE: &str =
     r#"Write each message as {"role": "user", "content": "Hello"}, one a line or in an array"#;
 const WRAPPERS: &[&str] = &["messages", "chatmessages", "conversation", "conversations", "contents", "history"];
+const SYSTEM_PROMPTS: &[&str] = &["system", "systemprompt", "systeminstruction", "systemmessage", "instructions"];
 
 /// One object of the log.
 pub(super) struct Record<'a> {
@@ -38,7 +39,10 @@ pub(super) fn for_each(log: &str, mut visit: impl FnMut(&Record) -> Result<(), F
         } else {
             let record = cursor.record()?;
             match record.wrapped_list()? {
-                Some(list) => Cursor::new(log, list.at).list(&mut visit)?,
+                Some(list) => {
+                    record.system_prompt()?.iter().try_for_each(&mut visit)?;
+                    Cursor::new(log, list.at).list(&mut visit)?;
+                }
                 None => visit(&record)?,
             }
         }
@@ -78,6 +82,15 @@ impl<'a> Record<'a> {
 
     pub(super) fn has(&self, keys: &[&str]) -> bool {
         self.fields.iter().any(|field| keys.contains(&field.key.as_str()))
+    }
+
+    /// A wrapper's system prompt, as a message.
+    fn system_prompt(&self) -> Result<Option<Self>, Fault> {
+        const ROLE: &str = r#""system""#;
+        Ok(self.filled(SYSTEM_PROMPTS)?.map(|(&Field { log, at, source, .. }, _)| {
+            let role = Field { key: "role".into(), log: ROLE, at: 0, source: ROLE };
+            Self { at, source, fields: vec![role, Field { key: "content".into(), log, at, source }] }
+        }))
     }
 
     fn wrapped_list(&self) -> Result<Option<&Field<'a>>, Fault> {

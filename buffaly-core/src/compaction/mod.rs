@@ -91,7 +91,8 @@ impl Summary {
 /// How a compaction reaches models: through the runtime's providers, hooks and credentials.
 #[async_trait]
 pub(crate) trait Models: Send + Sync {
-    async fn ask(&self, scope: &Scope, request: ModelRequest) -> Result<ModelReply>;
+    /// With what it cost, which a failed request may have too.
+    async fn ask(&self, scope: &Scope, request: ModelRequest) -> (Result<ModelReply>, Usage);
     async fn window(&self, scope: &Scope, model: &str) -> Option<u32>;
 }
 
@@ -140,7 +141,7 @@ impl Compaction {
     /// and the tenant's credential, for a provider that compacts by itself.
     pub async fn native_request(&self) -> Result<ModelRequest> {
         let (provider, model) = crate::profile::split_model(self.model())?;
-        let credential = self.scope.credential(provider).await?;
+        let credential = self.scope.link.shared.key_for(&self.scope.session().tenant, provider).await?;
         Ok(ModelRequest { model: model.to_owned(), credential, ..self.request.clone() })
     }
 
@@ -154,14 +155,20 @@ impl Compaction {
         }
         self.scope.own.lend_extra(&request.model, &mut request.options);
         for delay in RETRY_DELAYS {
-            match self.models.ask(&self.scope, request.clone()).await {
+            match self.ask_once(request.clone()).await {
                 Err(error) if error.kind().is_transient() && error.retry_after() <= Some(LONGEST_DELAY) => {
                     tokio::time::sleep(error.retry_after().unwrap_or(delay)).await;
                 }
-                result => return result.inspect(|reply| self.count(reply.usage)),
+                result => return result,
             }
         }
-        self.models.ask(&self.scope, request).await.inspect(|reply| self.count(reply.usage))
+        self.ask_once(request).await
+    }
+
+    async fn ask_once(&self, request: ModelRequest) -> Result<ModelReply> {
+        let (result, usage) = self.models.ask(&self.scope, request).await;
+        self.count(usage);
+        result
     }
 
     /// Counts the usage of a request that did not go through [`ask`](Self::ask).

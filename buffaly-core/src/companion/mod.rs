@@ -91,6 +91,7 @@ pub struct CompanionSpec {
     /// Whether a turn that records no review has failed.
     pub(crate) needs_verdict: bool,
     pub(crate) has_fresh_context: bool,
+    pub(crate) is_lasting: bool,
     /// The collections of its source's definitions that it may write.
     pub(crate) writes: Vec<String>,
 }
@@ -106,7 +107,17 @@ impl CompanionSpec {
         let (suffix, label) = (format!("-{}", profile.name), profile.name.to_string());
         let subscriptions = vec![TURN_COMPLETED.to_owned()];
         let (handler, (needs_verdict, has_fresh_context, writes)) = ("handle".to_owned(), Default::default());
-        Self { profile, suffix, label, handler, subscriptions, needs_verdict, has_fresh_context, writes }
+        Self {
+            profile,
+            suffix,
+            label,
+            handler,
+            subscriptions,
+            needs_verdict,
+            has_fresh_context,
+            is_lasting: false,
+            writes,
+        }
     }
 
     /// Sets what is added to the source's key to make its own.
@@ -145,6 +156,14 @@ impl CompanionSpec {
         self
     }
 
+    /// Declares that its guidance stays true whatever is said next, as a finding about a commit does. It then reaches
+    /// the source even after a newer message.
+    #[must_use]
+    pub fn lasting_guidance(mut self) -> Self {
+        self.is_lasting = true;
+        self
+    }
+
     /// Lets it write one collection of its source's [definitions](Source::definitions).
     #[must_use]
     pub fn writes(mut self, collection: impl Into<String>) -> Self {
@@ -170,6 +189,7 @@ impl CompanionSpec {
             label,
             subscriptions,
             handler,
+            is_lasting: self.is_lasting,
             by,
         })
     }

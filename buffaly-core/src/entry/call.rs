@@ -14,6 +14,22 @@ pub struct ApprovalRequested {
     pub tool: String,
     /// Why it must be approved.
     pub reason: String,
+    /// Where the tool [acts](crate::tool::ToolSpec::place). The approval holds for no other place.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub place: Option<String>,
+    /// Whether the tool itself asked, after its start and before it did anything.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) by_tool: bool,
+}
+
+/// A call may start only after an earlier one of its reply, which itself waits.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct CallHeld {
+    /// The call.
+    pub call: CallId,
+    /// The earlier call.
+    pub behind: CallId,
 }
 
 /// A waiting call was approved or denied.
@@ -104,6 +120,9 @@ pub struct CallFinished {
     /// Of a call that may have taken effect. It outlasts a redaction of the arguments, so that a repeat is still caught.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) fingerprint: Option<u64>,
+    /// The [versions](crate::tool::Versions) that the tool noted, each after a digest of its name.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) versions: Vec<(u64, u64)>,
 }
 
 /// Content that is stored apart from its entry.

@@ -19,6 +19,9 @@ pub struct CompanionAttached {
     pub subscriptions: Vec<String>,
     /// The name of its handler.
     pub handler: String,
+    /// Whether its guidance is delivered even after a newer message.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) is_lasting: bool,
     /// The host, or with none the profile.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub by: Option<Author>,

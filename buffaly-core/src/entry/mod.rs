@@ -22,8 +22,8 @@ mod turn;
 use std::borrow::Cow;
 
 pub use call::{
-    ApprovalDecided, ApprovalRequested, Awaited, CallFinished, CallNested, CallParked, CallStarted, CallStatus,
-    ValueRef,
+    ApprovalDecided, ApprovalRequested, Awaited, CallFinished, CallHeld, CallNested, CallParked, CallStarted,
+    CallStatus, ValueRef,
 };
 pub use companion::{CompanionAttached, CompanionDetached, EventReceived, GuidanceSent, ReviewRecorded};
 pub use epoch::{
@@ -36,15 +36,15 @@ pub use layers::{
 use serde::{Serialize, Serializer};
 use serde_json::{Map, Value};
 pub use session::{
-    Failure, Imported, Notice, SessionArchived, SessionCreated, SessionForked, SessionHalted, SessionResumed,
-    SessionStopped, Unknown,
+    Failure, Imported, Notice, SessionArchived, SessionBound, SessionCreated, SessionForked, SessionHalted,
+    SessionPaused, SessionResumed, SessionStopped, SessionUnpaused, Unknown,
 };
 pub use team::{ChildAnswered, ChildAssigned, ChildRemoved, Deliverable, MailDelivered, TeamApproval, Undelivered};
 pub use timer::{BudgetSet, ScheduleFired, ScheduleRemoved, ScheduleSet};
 pub(crate) use turn::Constraint;
 pub use turn::{
-    ContextAdded, Input, InputWithdrawn, Origin, Outcome, Rejected, Reply, ReplyFailed, TurnCompleted, TurnRecovered,
-    TurnStarted,
+    ContextAdded, Input, InputWithdrawn, Origin, Outcome, Rejected, Reply, ReplyFailed, TurnCancelled, TurnCompleted,
+    TurnRecovered, TurnStarted,
 };
 
 use crate::{InputId, Secrets, Seq, Timestamp, TurnKey};
@@ -88,7 +88,7 @@ macro_rules! bodies {
                 }
             }
 
-            fn to_json(&self) -> String {
+            pub(crate) fn to_json(&self) -> String {
                 match self {
                     $(Self::$variant(fields) => crate::json::to_text(fields),)*
                     Self::Unknown(unknown) => unknown.fields.to_string(),
@@ -118,6 +118,12 @@ bodies! {
     "session.archived" => SessionArchived(SessionArchived),
     /// the entries before it are copies.
     "session.forked" => SessionForked(SessionForked),
+    /// the session needs other things of a worker.
+    "session.bound" => SessionBound(SessionBound),
+    /// its unfinished work also exists elsewhere, and waits.
+    "session.paused" => SessionPaused(SessionPaused),
+    /// that work goes on here.
+    "session.unpaused" => SessionUnpaused(SessionUnpaused),
     /// the host chose the session's model.
     "model.selected" => ModelSelected(ModelSelected),
     /// a compaction comes before the model's next step.
@@ -137,8 +143,8 @@ bodies! {
     /// an artifact was saved or removed.
     "artifact.saved" => ArtifactSaved(ArtifactSaved),
     /// a definition was written or removed.
-"definition.written" => DefinitionWritten(DefinitionWritten),
-/// the agent was told of others' edits.
+    "definition.written" => DefinitionWritten(DefinitionWritten),
+    /// the agent was told of others' edits.
     "announcement" => Announcement(Announcement),
     /// a message from a chat log.
     "imported" => Imported(Imported),
@@ -156,6 +162,8 @@ bodies! {
     "turn.started" => TurnStarted(TurnStarted),
     /// a worker took the turn over from one that died.
     "turn.recovered" => TurnRecovered(TurnRecovered),
+    /// an order to a session further up ends the turn.
+    "turn.cancelled" => TurnCancelled(TurnCancelled),
     /// a turn ended, in whatever way.
     "turn.completed" => TurnCompleted(TurnCompleted),
     /// the model replied.
@@ -167,8 +175,10 @@ bodies! {
     /// it got one.
     "approval.decided" => ApprovalDecided(ApprovalDecided),
     /// a tool made a call of its own.
-"call.nested" => CallNested(CallNested),
-/// a tool is about to run.
+    "call.nested" => CallNested(CallNested),
+    /// a call waits for an earlier one of its reply.
+    "call.held" => CallHeld(CallHeld),
+    /// a tool is about to run.
     "call.started" => CallStarted(CallStarted),
     /// a call waits for the host, another session or a time.
     "call.parked" => CallParked(CallParked),
@@ -231,6 +241,15 @@ impl Body {
     pub(crate) fn reader_version(&self) -> u32 {
         match self {
             Self::ContextAdded(_) | Self::ReplyFailed(ReplyFailed { rejected: Some(_), .. }) => 2,
+            Self::SessionBound(_)
+            | Self::SessionPaused(_)
+            | Self::SessionUnpaused(_)
+            | Self::TurnCancelled(_)
+            | Self::CallHeld(_) => 3,
+            Self::SessionCreated(created) if !created.binding.is_empty() => 3,
+            Self::ApprovalRequested(request) if request.place.is_some() || request.by_tool => 3,
+            Self::CallFinished(result) if !result.versions.is_empty() => 3,
+            Self::CompanionAttached(attached) if attached.is_lasting => 3,
             _ => 1,
         }
     }
@@ -279,6 +298,7 @@ impl Entry {
             Body::FileWritten(written) => written.text.as_ref()?,
             Body::EpochStarted(epoch) => &epoch.snapshot.as_ref()?.summary.as_ref()?.text,
             Body::Notice(Notice { text })
+            | Body::SessionPaused(SessionPaused { reason: text })
             | Body::ScratchWritten(ScratchWritten { text, .. })
             | Body::Announcement(Announcement { text, .. })
             | Body::Imported(Imported { text, .. }) => text,

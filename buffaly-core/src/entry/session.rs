@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::is_default;
-use crate::{Error, ErrorKind, InputId, Lineage, SessionId, TurnKey, chat_log::Role, text};
+use crate::{Binding, Error, ErrorKind, InputId, Lineage, SessionId, TurnKey, chat_log::Role, text};
 
 /// A session began.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -18,7 +18,31 @@ pub struct SessionCreated {
     /// Its place in a team.
     #[serde(flatten)]
     pub lineage: Lineage,
+    /// What it needs of a worker.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub binding: Binding,
 }
+
+/// From here on, only workers with this binding run the session.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct SessionBound {
+    /// The binding.
+    pub binding: Binding,
+}
+
+/// The session's unfinished work also exists somewhere else, so it waits as it is until the session is resumed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct SessionPaused {
+    /// Why, for a person.
+    pub reason: String,
+}
+
+/// A person has said that the unfinished work goes on here.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct SessionUnpaused {}
 
 /// Stop was asked for: the running turn ends before its next step, and the queue waits.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -160,6 +160,15 @@ pub struct TurnRecovered {
     pub crashes: u32,
 }
 
+/// A session further up the team was stopped, killed or restricted, so the turn that works for it ends. The session
+/// itself stays usable.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct TurnCancelled {
+    /// Whether running tools are aborted, as by Kill. Otherwise they finish.
+    pub aborts: bool,
+}
+
 /// A turn ended. By now each of its calls has a result.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]

@@ -52,6 +52,7 @@ impl Contents {
             }
             Body::TaskWritten(written) => {
                 let TaskDocument { id, status, .. } = written.task;
+                self.note_checks(written);
                 let info = TaskInfo { id, title: text::head(&written.task.title, 120).to_owned(), status, revision };
                 let row = (info, status.is_live().then(|| written.task.clone()));
                 match self.tasks.binary_search_by_key(&id, |(info, _)| info.id) {
@@ -201,5 +202,8 @@ impl Contents {
 }
 
 fn document(name: &str, text: &str) -> String {
-    format!("<saved name={name:?}>\n{}\n</saved>\n\n", text.strip_suffix('\n').unwrap_or(text))
+    format!(
+        "<saved name={name:?}>\n{}\n</saved>\n\n",
+        crate::transcript::unlabelled(text.strip_suffix('\n').unwrap_or(text))
+    )
 }

@@ -167,6 +167,9 @@ impl Contents {
                 let data = content.map(Content::into_bytes).transpose()?;
                 check_slot("artifact", &name, &self.artifacts, data.as_ref(), Layers::MAX_ARTIFACTS)?;
                 check_size(&name, data.as_ref().map_or(0, Vec::len), Layers::MAX_ARTIFACT_BYTES, "split it")?;
+                // It must not pass for evidence, and only its size is at hand then.
+                let data = data
+                    .map(|data| if by == Author::Agent && data.trim_ascii().is_empty() { Vec::new() } else { data });
                 let content = data.map(|data| {
                     let whole = ValueRef { value: json::value_name(&data), bytes: data.len() as u64 };
                     values.push((whole.value.clone(), Some(data.into())));

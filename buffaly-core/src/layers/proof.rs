@@ -1,11 +1,15 @@
 //! What counts as evidence, and when a task may close.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
 use super::{Contents, Criterion, Evidence, TaskChange, TaskDocument, TaskStatus};
-use crate::{CallId, Error, Result, builtin, entry::CallStatus, tool::Effect};
+use crate::{
+    CallId, Error, Result, builtin,
+    entry::{Author, CallStatus, TaskWritten},
+    tool::Effect,
+};
 
 /// What a session's calls have shown so far.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -16,6 +20,8 @@ pub(crate) struct Proof {
     runs: Vec<Run>,
     /// Calls that may edit and have not ended. A command that starts beside one proves nothing.
     editing: Vec<CallId>,
+    /// The checks of live tasks that the agent did not write. Any check of its own may be an edit in disguise.
+    given_checks: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -53,6 +59,20 @@ impl Cited {
 }
 
 impl Contents {
+    /// Comes before the task is updated.
+    pub(super) fn note_checks(&mut self, written: &TaskWritten) {
+        let known =
+            self.task(written.task.id).and_then(|(_, live)| live.as_ref()).map_or(0, |task| task.criteria.len());
+        let live: BTreeSet<_> =
+            self.live_tasks().flat_map(|task| &task.criteria).filter_map(|one| one.check.clone()).collect();
+        self.proof.given_checks.retain(|check| live.contains(check));
+        if written.by != Author::Agent {
+            self.proof
+                .given_checks
+                .extend(written.task.criteria.iter().skip(known).filter_map(|new| new.check.clone()));
+        }
+    }
+
     /// Any call with effects may be an edit, unless it runs the check of a live task.
     pub(crate) fn call_started(&mut self, call: CallId, command: Option<&str>, effect: Effect) {
         let command = command.map(str::trim).filter(|command| command.len() <= TaskDocument::MAX_BYTES);
@@ -61,9 +81,12 @@ impl Contents {
         if effect == Effect::ReadOnly && !is_check {
             return;
         }
-        let Proof { runs, editing, .. } = &mut self.proof;
+        let Proof { runs, editing, given_checks, .. } = &mut self.proof;
+        let is_given = command.is_some_and(|command| given_checks.contains(command));
         editing.retain(|other| *other != call);
-        runs.retain(|run| is_check && Some(run.command.as_str()) != command);
+        runs.retain(|run| {
+            is_check && Some(run.command.as_str()) != command && (is_given || !given_checks.contains(&run.command))
+        });
         if let Some(command) = command.filter(|_| editing.is_empty()) {
             runs.push(Run { command: command.to_owned(), call, passed: false });
         }
@@ -73,7 +96,7 @@ impl Contents {
     }
 
     pub(crate) fn call_finished(&mut self, call: CallId, tool: &str, status: CallStatus) {
-        let Proof { successes, runs, editing } = &mut self.proof;
+        let Proof { successes, runs, editing, .. } = &mut self.proof;
         editing.retain(|other| *other != call);
         if status == CallStatus::Succeeded && !builtin::is_bookkeeping(tool) {
             successes.insert(tool.to_owned(), call);
@@ -156,6 +179,11 @@ impl Contents {
                 },
                 (None, Some(Evidence::Artifact(name))) if !self.artifacts.contains_key(name) => {
                     gaps.push(format!("criterion {number}: its artifact {name:?} is gone"));
+                }
+                (None, Some(Evidence::Artifact(name)))
+                    if self.artifacts.get(name).is_some_and(|info| info.bytes == 0) =>
+                {
+                    gaps.push(format!("criterion {number}: its artifact {name:?} is empty, so it shows nothing"));
                 }
                 (None, Some(_)) => {}
                 (None, None) => gaps.push(format!("criterion {number} cites no evidence")),

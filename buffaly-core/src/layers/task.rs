@@ -86,6 +86,13 @@ pub struct Criterion {
     pub waiver: Option<Waiver>,
 }
 
+impl Criterion {
+    /// Whether code has seen its check pass. Other evidence was only cited: it exists, but may show nothing.
+    pub fn is_verified(&self) -> bool {
+        self.check.is_some() && self.evidence.is_some()
+    }
+}
+
 /// Something that exists and shows that a criterion holds.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -271,10 +278,11 @@ impl fmt::Display for TaskDocument {
             writeln!(f, "\n## Scope\n\n{}", self.scope)?;
         }
         writeln!(f, "\n## Done criteria\n")?;
-        for (number, Criterion { text, check, evidence, waiver }) in (1..).zip(&self.criteria) {
+        for (number, criterion @ Criterion { text, check, evidence, waiver }) in (1..).zip(&self.criteria) {
+            let weight = if criterion.is_verified() { "verified by its check" } else { "cited, not verified" };
             writeln!(f, "{number}. [{}] {text}", if evidence.is_some() || waiver.is_some() { 'x' } else { ' ' })?;
             check.iter().try_for_each(|check| writeln!(f, "   - check: {check}"))?;
-            evidence.iter().try_for_each(|evidence| writeln!(f, "   - evidence: {evidence}"))?;
+            evidence.iter().try_for_each(|evidence| writeln!(f, "   - evidence: {evidence} ({weight})"))?;
             waiver.iter().try_for_each(|waiver| writeln!(f, "   - waived by {}: {}", waiver.by, waiver.reason))?;
         }
         for (heading, items) in [("Decisions", &self.decisions), ("Findings", &self.findings)] {

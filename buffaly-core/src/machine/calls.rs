@@ -2,11 +2,11 @@
 
 use std::{collections::VecDeque, time::Duration};
 
-use super::{Action, Flight, Machine, Stage, turn_state::Slot};
+use super::{Action, Flight, Machine, Order, Stage, turn_state::Slot};
 use crate::{
     Attachment, Builtin, CallId, Intervention, Limits, Profile, Ruling, Timestamp, builtin,
     entry::{
-        ApprovalRequested, Author, Awaited, Body, CallFinished, CallParked, CallStarted, CallStatus, Outcome,
+        ApprovalRequested, Author, Awaited, Body, CallFinished, CallHeld, CallParked, CallStarted, CallStatus, Outcome,
         TaskWritten, ValueRef,
     },
     json,
@@ -26,6 +26,8 @@ pub(crate) enum Checked {
     Ruled(Ruling),
     /// It would wait for a person, and its tool refuses it.
     Invalid(ToolError),
+    /// A session that it would be made for has had this order.
+    Overruled(Order),
 }
 
 /// How a tool's task ended.
@@ -136,16 +138,35 @@ impl Machine {
         if must_diagnose && slot.decision.is_none() && self.state.is_unread(Intervention::DiagnoseFirst) {
             return self.abandon(slot, CallStatus::Denied, "you are told to diagnose first, in the next message");
         }
-        if self.follows_a_write(slot) || !self.may_start() {
+        if let Some(place) = slot.place.as_ref().filter(|place| spec.place.as_ref() != Some(place)) {
+            let cause = format!("it was approved for {place}, and this worker does not act there");
+            return self.abandon(slot, CallStatus::NotRun, &cause);
+        }
+        let behind = match self.ahead_of(slot) {
+            Some(ahead) if matches!(ahead.stage, Stage::Ready | Stage::Started) => {
+                // Policy is asked just before the start.
+                self.in_flight.retain(|call, flight| *call != slot.id || !matches!(flight, Flight::Checked(_)));
+                return;
+            }
+            // A person is asked about it meanwhile, and so sees all that the reply means to do.
+            ahead => ahead.map(|ahead| ahead.id),
+        };
+        if !self.may_start() {
             return;
         }
+        let is_unjudged =
+            self.profile.policies.is_empty() && !spec.needs_approval && self.state.assigned_at().is_none();
         let ruling = match self.in_flight.insert(slot.id, Flight::Checking) {
             Some(Flight::Checked(Checked::Ruled(ruling))) => ruling,
             Some(Flight::Checked(Checked::Invalid(fault))) => {
-                return self.abandon(slot, CallStatus::Invalid, &fault.to_string());
+                return match behind {
+                    // The earlier call may be what makes it valid.
+                    Some(behind) => self.hold(slot.id, behind),
+                    None => self.abandon(slot, CallStatus::Invalid, &fault.to_string()),
+                };
             }
             Some(_) => return,
-            None if self.profile.policies.is_empty() && !spec.needs_approval => Ruling::Allow,
+            None if is_unjudged => Ruling::Allow,
             None => return actions.push(Action::Check(slot.id)),
         };
         let question = match ruling {
@@ -153,7 +174,7 @@ impl Machine {
                 return self.abandon(slot, CallStatus::Denied, &format!("policy denies this call: {reason}"));
             }
             _ if slot.decision.is_some() => None,
-            _ if self.state.is_uncertain(slot.fingerprint) => {
+            _ if self.state.doubt_about(slot).is_some() => {
                 Some("an identical call ran before, and may already have taken effect".to_owned())
             }
             _ if must_diagnose => Some(DIAGNOSIS_FIRST.to_owned()),
@@ -164,7 +185,10 @@ impl Machine {
         let (call, tool) = (slot.id, slot.tool.clone());
         if let Some(reason) = question {
             self.in_flight.remove(&call);
-            self.record(Body::ApprovalRequested(ApprovalRequested { call, tool, reason }));
+            let place = spec.place.clone();
+            self.record(Body::ApprovalRequested(ApprovalRequested { call, tool, reason, place, by_tool: false }));
+        } else if let Some(behind) = behind {
+            self.hold(call, behind);
         } else {
             self.in_flight.insert(call, Flight::Running);
             self.record(Body::CallStarted(CallStarted { call, tool, effect: spec.effect }));
@@ -172,21 +196,31 @@ impl Machine {
         }
     }
 
-    /// Models expect their notes to be written, and read, in the order of their calls.
-    fn follows_a_write(&self, slot: &Slot) -> bool {
-        let mut earlier = self.state.slots().iter().take_while(|other| other.id != slot.id);
-        builtin::is_bookkeeping(&slot.tool)
-            && earlier
-                .any(|other| builtin::is_writer(&other.tool) && matches!(other.stage, Stage::Ready | Stage::Started))
+    fn hold(&mut self, call: CallId, behind: CallId) {
+        self.in_flight.remove(&call);
+        self.record(Body::CallHeld(CallHeld { call, behind }));
+    }
+
+    /// The tool has found that this call needs a person.
+    fn ask_for_tool(&mut self, call: CallId, reason: &str) {
+        let Some(slot) = self.state.slot(call) else { return };
+        if slot.decision.is_some() || self.state.is_ending() {
+            return self.finish(call, CallStatus::NotRun, &format!("not run: {reason}."));
+        }
+        let (tool, reason) = (slot.tool.clone(), text::shorten(reason, 8 << 10));
+        let place = self.profile.offered(&tool).and_then(|offered| offered.spec.place.clone());
+        self.record(Body::ApprovalRequested(ApprovalRequested { call, tool, reason, place, by_tool: true }));
     }
 
     pub(crate) fn call_checked(&mut self, call: CallId, checked: Checked) {
-        if let Some(flight) = self.in_flight.get_mut(&call) {
-            *flight = Flight::Checked(checked);
+        match (self.in_flight.get_mut(&call), checked) {
+            (Some(_), Checked::Overruled(order)) => self.cancel_turn(order),
+            (Some(flight), checked) => *flight = Flight::Checked(checked),
+            (None, _) => {}
         }
     }
 
-    pub(crate) fn call_ended(&mut self, call: CallId, end: CallEnd) {
+    pub(crate) fn call_ended(&mut self, call: CallId, end: CallEnd, versions: Vec<(u64, u64)>) {
         // The host may have completed the call while its tool still ran.
         if self.in_flight.remove(&call).is_none() {
             return;
@@ -194,9 +228,9 @@ impl Machine {
         match end {
             CallEnd::Returned(Ok(ToolOutput(Output::Text(text, attachments)))) => {
                 match Attachment::check_all(&attachments) {
-                    Ok(()) => {
-                        self.finish_with(call, CallStatus::Succeeded, &text, |result| result.attachments = attachments)
-                    }
+                    Ok(()) => self.finish_with(call, CallStatus::Succeeded, &text, |result| {
+                        (result.attachments, result.versions) = (attachments, versions)
+                    }),
                     Err(fault) => self.finish(
                         call,
                         CallStatus::Succeeded,
@@ -221,7 +255,12 @@ impl Machine {
             CallEnd::Returned(Ok(ToolOutput(Output::Assign(assignment)))) => self.assign(call, *assignment),
             CallEnd::Returned(Ok(ToolOutput(Output::Guide(text, patience)))) => self.guide(call, text, patience),
             CallEnd::Returned(Ok(ToolOutput(Output::Review(review)))) => self.review(call, *review),
-            CallEnd::Returned(Err(error)) => self.finish(call, error.status, &error.to_string()),
+            CallEnd::Returned(Err(error)) if error.status == CallStatus::Denied => {
+                self.ask_for_tool(call, &error.to_string())
+            }
+            CallEnd::Returned(Err(error)) => {
+                self.finish_with(call, error.status, &error.to_string(), |result| result.versions = versions)
+            }
             CallEnd::Panicked(message) => {
                 let text = format!(
                     "the tool crashed ({message}), perhaps after it took effect. Try other arguments or another tool."
@@ -270,10 +309,10 @@ impl Machine {
         adjust: impl FnOnce(&mut CallFinished),
     ) {
         self.in_flight.remove(&call);
-        let Some((tool, fingerprint)) = self.state.slot(call).map(|slot| (slot.tool.clone(), slot.fingerprint)) else {
+        let Some((tool, fingerprint)) = self.state.slot(call).map(|slot| (slot.tool.clone(), slot.likeness)) else {
             return;
         };
-        let (mut text, mut whole) = (shown_result(status, &self.secrets.scrub(text)), None);
+        let (mut text, mut whole) = (shown_result(status, &self.secrets.scrub_result(text)), None);
         let budget = self.profile.limits.result_budget(self.window());
         if text.len() > budget {
             let (value, shown) = (json::value_name(&text), abridge(&self.profile, call, &text, budget));
@@ -289,6 +328,7 @@ impl Machine {
             attachments: Vec::new(),
             panicked: false,
             fingerprint: None,
+            versions: Vec::new(),
         };
         adjust(&mut result);
         result.fingerprint = (status.is_uncertain() || result.panicked).then_some(fingerprint);

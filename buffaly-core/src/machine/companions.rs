@@ -80,7 +80,7 @@ impl Machine {
             || self.state.queue.iter().chain(&self.arrived).any(|other| other.origin.is_order());
         let is_its = |other: &&Input| matches!(&other.origin, Origin::Companion { key: sender, .. } if sender == key);
         let ahead = self.state.queue.iter().take_while(|other| other.id != input.id).filter(is_its);
-        match follower.filter(|_| !is_overtaken) {
+        match follower.filter(|one| !is_overtaken || one.attached.is_lasting) {
             None => Some(Body::GuidanceStale(input.clone())),
             Some(one)
                 if one.in_a_row as usize + ahead.count() >= limits.guidance as usize || input.hops > limits.hops =>

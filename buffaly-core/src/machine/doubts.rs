@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::State;
+use super::{State, turn_state::Slot};
 use crate::{CallId, entry::Body, tool::Effect};
 
 /// How many calls of unknown outcome a session remembers, and how many of them a message carries.
@@ -31,8 +31,7 @@ impl State {
         let mut news = Doubts::default();
         match body {
             Body::CallStarted(started) => {
-                let repeated = self.slot(started.call).map(|slot| slot.fingerprint);
-                news.settled.extend(repeated.filter(|repeated| self.is_uncertain(*repeated)));
+                news.settled.extend(self.slot(started.call).and_then(|slot| self.doubt_about(slot)));
             }
             Body::CallFinished(result) => {
                 // Sending a child a message is safe to repeat, but what the child does with it is not.
@@ -65,8 +64,9 @@ impl State {
         }
     }
 
-    pub(super) fn is_uncertain(&self, fingerprint: u64) -> bool {
-        self.uncertain.iter().any(|uncertain| uncertain.fingerprint == fingerprint)
+    /// The fingerprint under which a call like this one is in doubt. Format 1 stored those of whole calls.
+    pub(super) fn doubt_about(&self, slot: &Slot) -> Option<u64> {
+        self.uncertain.iter().map(|one| one.fingerprint).find(|one| [slot.likeness, slot.fingerprint].contains(one))
     }
 
     /// What a child must know.

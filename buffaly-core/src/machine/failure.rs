@@ -23,6 +23,8 @@ pub(crate) struct Sent {
     /// Our own count, and the same in the server's tokens.
     pub(crate) estimate: u64,
     pub(crate) tokens: u64,
+    /// The part of our count that the model is sure to be sent. One that makes JSON calls may get no tools.
+    pub(crate) least: u64,
     /// The window that was assumed, and the one that was planned with.
     pub(crate) assumed: Option<u32>,
     pub(crate) window: Option<u32>,

@@ -2,15 +2,15 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Answered, Hold, Machine, Stage};
+use super::{Answered, Hold, Machine, Order, Stage};
 use crate::{
-    Attachment, CallId, Decision, Error, ErrorKind, InputId, Result, Seq, SessionKey, Spent,
+    Attachment, Binding, CallId, Decision, Error, ErrorKind, InputId, Result, Seq, SessionKey, Spent,
     chat_log::LoggedMessage,
     entry::{
         ApprovalDecided, Author, Body, BudgetSet, CallStatus, CompactionDue, CompanionAttached, Entry, EntryExcluded,
         EventReceived, Failure, Imported, Input, InputWithdrawn, ModelSelected, Redaction, ScheduleRemoved,
-        ScheduleSet, Selection, SessionArchived, SessionCreated, SessionHalted, SessionResumed, SessionStopped,
-        TeamApproval, Trigger,
+        ScheduleSet, Selection, SessionArchived, SessionBound, SessionCreated, SessionHalted, SessionPaused,
+        SessionResumed, SessionStopped, SessionUnpaused, TeamApproval, Trigger,
     },
     layers::{Edit, Editor},
     store::Mail,
@@ -57,9 +57,17 @@ pub(crate) enum Request {
     Schedule(Box<ScheduleSet>),
     Unschedule(String),
     Budget(BudgetSet),
+    /// With `from`, only if that is still its binding.
+    Bind {
+        from: Option<Binding>,
+        to: Binding,
+    },
+    Pause(String),
+    Unpause,
     /// From here on, what other sessions of the team send.
     Answer(Answered),
     Event(EventReceived),
+    Cancel(Order),
     Raise(TeamApproval),
     Settle(TeamApproval),
     /// A child or a companion is being purged.
@@ -83,12 +91,30 @@ impl Request {
         match self {
             Self::Create(_) => "create".to_owned(),
             Self::Input(input) => Self::input_key(&input.id),
-            Self::Answer(answer) => format!("answer/{}", answer.call),
+            Self::Answer(answer) => Self::answer_key(answer.call),
             Self::Redact(_) => format!("{REDACTION_KEY}{}", InputId::random()),
             Self::Decide { call, .. } => format!("decide/{call}"),
             Self::Complete { call, .. } => format!("complete/{call}"),
             _ => format!("control/{}", InputId::random()),
         }
+    }
+
+    /// The oldest format in which it can be read.
+    pub(crate) fn reader_version(&self) -> u32 {
+        match self {
+            Self::Bind { .. } | Self::Pause(_) | Self::Unpause | Self::Cancel(_) => 3,
+            Self::Create(created) if !created.binding.is_empty() => 3,
+            _ => 1,
+        }
+    }
+
+    /// The key under which a companion is told of an entry of its source.
+    pub(crate) fn event_key(entry: Seq) -> String {
+        format!("event/{entry}")
+    }
+
+    pub(crate) fn answer_key(call: CallId) -> String {
+        format!("answer/{call}")
     }
 
     pub(crate) fn input_key(id: &InputId) -> String {
@@ -158,9 +184,23 @@ impl Machine {
                 self.record(Body::ScheduleRemoved(ScheduleRemoved { name }));
             }
             Request::Budget(set) => self.record(Body::BudgetSet(set)),
+            Request::Bind { from, to }
+                if self
+                    .state
+                    .binding()
+                    .is_some_and(|own| *own != to && from.as_ref().is_none_or(|from| from == own)) =>
+            {
+                self.record(Body::SessionBound(SessionBound { binding: to }));
+            }
+            Request::Pause(reason) if !self.is_paused() => self.record(Body::SessionPaused(SessionPaused { reason })),
+            Request::Unpause if self.is_paused() => self.record(Body::SessionUnpaused(SessionUnpaused {})),
+            Request::Cancel(order) => self.obey(order),
             Request::Answer(answer) => self.answered(answer),
             Request::Event(event) => self.record(Body::EventReceived(event)),
-            Request::Raise(approval) => self.record(Body::ApprovalRaised(approval)),
+            // After a restore it can come twice.
+            Request::Raise(approval) if self.state.team.raised.iter().all(|(known, _)| *known != approval) => {
+                self.record(Body::ApprovalRaised(approval))
+            }
             Request::Settle(approval) => self.record(Body::ApprovalSettled(approval)),
             Request::Gone { child, spent } => {
                 self.remove_child(child, &Failure::new(ErrorKind::NotFound, "it was purged"), spent)

@@ -13,11 +13,13 @@ mod failure;
 mod frame;
 mod mail;
 mod nested;
+mod orders;
 mod outbox;
 mod repeats;
 #[cfg(test)]
 mod replay_tests;
 mod reply;
+mod sequence;
 mod state;
 mod team_state;
 mod timers;
@@ -33,9 +35,11 @@ pub(crate) use doubts::Doubts;
 pub(crate) use failure::Sent;
 pub(crate) use frame::{Epoch, Frame, Gauge, opening};
 pub(crate) use mail::Request;
+pub(crate) use orders::Order;
 pub(crate) use outbox::{Content, Letter, Owed};
 pub(crate) use state::{Hold, State};
 pub(crate) use team_state::{Child, Uptake};
+pub(crate) use timers::CLOCK_SLACK;
 pub(crate) use turn_state::{Last, Stage};
 pub(crate) use writes::{SuspectWrite, WriteFault};
 
@@ -186,6 +190,10 @@ impl Machine {
             || !state.team.events.is_empty()
     }
 
+    pub(crate) fn is_paused(&self) -> bool {
+        self.state.paused.is_some()
+    }
+
     pub(crate) fn take_draft(&mut self) -> Draft {
         self.queue_arrived();
         std::mem::take(&mut self.draft)
@@ -220,6 +228,9 @@ impl Machine {
             | Body::EventReceived(_)
             | Body::GuidanceStale(_)
             | Body::GuidanceEscalated(_)
+            | Body::SessionBound(_)
+            | Body::SessionPaused(_)
+            | Body::SessionUnpaused(_)
             | Body::ScheduleSet(_)
             | Body::ScheduleFired(_)
             | Body::ScheduleRemoved(_) => None,

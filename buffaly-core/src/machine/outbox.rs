@@ -5,9 +5,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Doubts, Hold, Stage, State};
+use super::{Doubts, Hold, Order, Stage, State};
 use crate::{
-    CallId, ErrorKind, MessageContext, Seq, SessionKey, TurnKey,
+    CallId, ErrorKind, MessageContext, Relation, Seq, SessionKey, TurnKey,
     entry::{Body, ChildAssigned, Entry, EventReceived, Failure, Input, MailDelivered, Origin, Outcome},
 };
 
@@ -24,6 +24,8 @@ pub(crate) enum Content {
     Assignment(Box<ChildAssigned>),
     Stop,
     Kill,
+    /// For a specialist, which stays usable.
+    Cancel(Order),
     /// For the companion of this name. With no event, it is only created.
     Event(String, Option<EventReceived>),
     Guidance(Box<Input>),
@@ -51,6 +53,17 @@ impl State {
             return self.apply_delivery(delivered);
         }
         let mut letters = self.letters_of(entry);
+        if let Some(order) = self.last_order.filter(|order| order.at == entry.seq) {
+            let at_work = self.team.children.iter().filter(|child| !child.unanswered.is_empty());
+            letters.extend(at_work.map(|child| {
+                let content = match child.relation {
+                    Relation::Bounded if order.aborts => Content::Kill,
+                    Relation::Bounded => Content::Stop,
+                    _ => Content::Cancel(order),
+                };
+                (child.key.clone(), content)
+            }));
+        }
         for follower in self.team.companions.iter().filter(|follower| follower.subscribes_to(entry)) {
             let (contexts, hops) = self.chain();
             let event = EventReceived { entry: entry.seq, source_turn: entry.turn, contexts: contexts.to_vec(), hops };
@@ -73,17 +86,12 @@ impl State {
         let lineage = self.lineage();
         let at_work = || self.team.children.iter().filter(|child| child.is_at_work());
         let to = |key: Option<&SessionKey>, content| Vec::from_iter(key.cloned().map(|key| (key, content)));
-        let stop_all = || at_work().map(|child| (child.key.clone(), Content::Stop)).collect();
         let settle = |call| {
             let waits = self.slot(call).is_some_and(|slot| matches!(slot.stage, Stage::AwaitingApproval(_)));
             to(lineage.root().filter(|_| waits), Content::Settle(call))
         };
         match &entry.body {
             Body::ChildAssigned(assigned) => to(Some(&assigned.child), Content::Assignment(Box::new(assigned.clone()))),
-            Body::SessionHalted(_) => at_work().map(|child| (child.key.clone(), Content::Kill)).collect(),
-            Body::SessionStopped(_) => stop_all(),
-            // What the parent may no longer do, its children may not do for it.
-            Body::InputQueued(Input { origin: Origin::Intervention(order), .. }) if order.restricts() => stop_all(),
             // Work that nobody waits for any more is stopped.
             Body::CallFinished(result) => {
                 let orphans = at_work().filter(|child| child.unanswered.contains(&result.call) && !self.is_ending());

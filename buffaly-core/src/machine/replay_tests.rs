@@ -87,14 +87,14 @@ impl History {
                 }
                 Action::Run(call) | Action::Check(call) => {
                     let end = self.call_end();
-                    self.machine.call_ended(call, end);
+                    self.machine.call_ended(call, end, Vec::new());
                 }
             }
         }
         if let Some(cancel) = self.machine.to_cancel() {
             self.pending.retain(|action| cancel == Cancel::Model && *action != Action::Ask);
             let partial = if self.machine.asking { self.text() } else { String::new() };
-            self.machine.model_cancelled(partial);
+            self.machine.model_cancelled(partial, Default::default());
             if cancel == Cancel::Everything {
                 self.machine.tools_aborted();
             }
@@ -218,8 +218,15 @@ impl History {
     fn answer(&mut self) {
         let (tokens, head, text) = (1 + self.below(9000), self.machine.state.head, self.text());
         let attachments = (self.below(4) == 0).then_some((head, head));
-        let sent =
-            Sent { estimate: tokens, tokens, assumed: Some(8192), window: Some(8192), attachments, unseen: None };
+        let sent = Sent {
+            least: 0,
+            estimate: tokens,
+            tokens,
+            assumed: Some(8192),
+            window: Some(8192),
+            attachments,
+            unseen: None,
+        };
         let frame = &self.machine.state.frame;
         if let Some(trigger) = frame.compaction_due {
             let summary = json!({"method": "test", "text": text, "opaque": {"sealed": tokens}});

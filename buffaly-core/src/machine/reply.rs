@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::{Machine, Sent, repeats::Repeat, turn_state::fingerprint};
 use crate::{
     CallId, Error, ErrorKind, Limits,
-    entry::{Body, CallStatus, Constraint, Rejected, Reply, ReplyFailed},
+    entry::{Body, CallStatus, Constraint, Failure, Rejected, Reply, ReplyFailed},
     json,
     model::{Block, CallBlock, Finish, ModelReply, Usage},
     replies::{Intent, Rejection},
@@ -30,7 +30,10 @@ impl Machine {
             .zip(calls)
             .map(|(index, call)| {
                 let digest = json::digest(&[&incarnation, &fingerprint(call).to_string()]);
-                (CallId { reply: seq, index, digest }, call.malformed.as_deref().map(|text| text::shorten(text, 200)))
+                (
+                    CallId { reply: seq, index, digest },
+                    call.malformed.as_deref().map(|text| text::shorten(&self.secrets.scrub(text), 200)),
+                )
             })
             .unzip();
         let ModelReply { blocks, finish, usage } = reply;
@@ -43,6 +46,16 @@ impl Machine {
             window: sent.window,
         }));
         self.screen_calls(&malformed, finish);
+        // A companion's handler deals with such a reply itself.
+        if malformed.is_empty() && finish != Finish::Complete && self.profile.role.is_none() {
+            let fact = match finish {
+                Finish::Length => "at its output limit; raise that, or ask it to go on",
+                Finish::Filtered => "by the service's content filter",
+                _ => "before its end",
+            };
+            let message = format!("the model's answer was cut off {fact}. Entry {seq} has its beginning");
+            self.fail_turn(Failure::new(ErrorKind::AnswerCutOff, message));
+        }
     }
 
     /// Asks again after a reply that is no answer, or fails the turn.
@@ -106,7 +119,7 @@ impl Machine {
     }
 
     /// The model request was cancelled, after this text had arrived.
-    pub(crate) fn model_cancelled(&mut self, partial: String) {
+    pub(crate) fn model_cancelled(&mut self, partial: String, usage: Usage) {
         self.asking = false;
         // A worker that is leaving keeps nothing, since the next one asks again.
         if !partial.is_empty() && self.state.is_ending() {
@@ -115,11 +128,15 @@ impl Machine {
                 blocks,
                 call_ids: Vec::new(),
                 finish: Finish::Interrupted,
-                usage: Usage::default(),
+                usage,
                 estimate: None,
                 window: None,
             };
             self.record(Body::Reply(reply));
+        } else if usage != Usage::default() {
+            let failure = Failure::new(ErrorKind::Stopped, "the request was cancelled");
+            let retry_at = (!self.state.is_ending()).then_some(self.now);
+            self.record(Body::ReplyFailed(ReplyFailed { failure, retry_at, usage, rejected: None }));
         }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Frame, Letter,
+    Frame, Letter, Order,
     calls::DIAGNOSIS_FIRST,
     doubts::Uncertain,
     team_state::Team,
@@ -19,6 +19,7 @@ use crate::{
     layers::Contents,
     model::{ToolDefinition, Usage},
     text,
+    tool::Seen,
 };
 
 /// All that the next decision depends on. It changes only by [`State::apply`], so that a snapshot
@@ -30,6 +31,12 @@ pub(crate) struct State {
     pub(crate) frame: Frame,
     pub(crate) contents: Contents,
     pub(crate) hold: Option<Hold>,
+    /// Why nothing may run here, whatever else holds.
+    pub(crate) paused: Option<String>,
+    pub(crate) last_order: Option<Order>,
+    pub(crate) seen: Seen,
+    /// Whether a tool has shown it history, which may be that of any session that it may search.
+    pub(crate) has_read_history: bool,
     pub(crate) queue: VecDeque<Input>,
     pub(crate) turn: Option<Turn>,
     pub(crate) last_turn: Option<TurnStatus>,
@@ -60,6 +67,7 @@ pub(crate) enum Hold {
 impl State {
     pub(crate) fn apply(&mut self, entry: &Entry) {
         self.head = entry.seq;
+        self.last_order = self.order_in(entry).or(self.last_order);
         self.apply_to_outbox(entry);
         self.apply_to_spending(&entry.body);
         self.team.apply(entry);
@@ -81,13 +89,16 @@ impl State {
 
     fn apply_to_session(&mut self, entry: &Entry) {
         match &entry.body {
-            Body::SessionCreated(created) => self.created = Some(created.clone()),
+            Body::SessionCreated(created) => (self.created, self.seen.since) = (Some(created.clone()), Some(entry.at)),
+            Body::SessionBound(bound) => self.created.iter_mut().for_each(|own| own.binding = bound.binding.clone()),
+            Body::SessionPaused(paused) => self.paused = Some(paused.reason.clone()),
+            Body::SessionUnpaused(_) => self.paused = None,
             Body::SessionStopped(_) => self.hold = Some(Hold::Stopped),
             Body::SessionHalted(halted) => self.hold = Some(Hold::Halted(halted.reason.clone())),
             Body::SessionResumed(_) => self.hold = None,
             Body::SessionArchived(_) => self.hold = Some(Hold::Archived),
             Body::SessionForked(_) => {
-                (self.hold, self.queue, self.team, self.outbox, self.schedules) = Default::default();
+                (self.hold, self.paused, self.queue, self.team, self.outbox, self.schedules) = Default::default();
                 self.created.iter_mut().for_each(|created| created.lineage = Lineage::default());
             }
             Body::ScheduleSet(set) if set.input.text == Redaction::MASK => _ = self.schedules.remove(&set.name),
@@ -158,6 +169,19 @@ impl State {
             };
     }
 
+    pub(crate) fn binding(&self) -> Option<&crate::Binding> {
+        self.created.as_ref().map(|created| &created.binding)
+    }
+
+    /// Whether anything is left that a worker would do, now or later.
+    pub(crate) fn has_unfinished_work(&self) -> bool {
+        self.turn.is_some()
+            || !(self.queue.is_empty()
+                && self.outbox.is_empty()
+                && self.schedules.is_empty()
+                && self.team.events.is_empty())
+    }
+
     pub(crate) fn lineage(&self) -> &Lineage {
         static ROOT: Lineage = Lineage { ancestors: Vec::new(), relation: None };
         self.created.as_ref().map_or(&ROOT, |created| &created.lineage)
@@ -187,6 +211,8 @@ impl State {
             }
             Body::CallFinished(result) => {
                 self.contents.call_finished(result.call, &result.tool, result.status);
+                self.seen.add(&result.versions);
+                self.has_read_history |= builtin::HISTORY.contains(&result.tool.as_str());
             }
             _ => {}
         }
@@ -276,6 +302,7 @@ impl State {
     /// What the session is doing, supposing that a worker has it whenever it has work.
     pub(crate) fn activity(&self) -> SessionState {
         match (&self.hold, &self.turn) {
+            _ if self.paused.is_some() => SessionState::Halted,
             (Some(Hold::Halted(_)), _) => SessionState::Halted,
             (Some(Hold::Archived), _) => SessionState::Archived,
             (_, Some(turn)) if turn.ending.is_some() => SessionState::Stopping,

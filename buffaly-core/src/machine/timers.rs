@@ -7,6 +7,9 @@ use crate::{
     tool::Wake,
 };
 
+/// A clock may be behind the last writer's by this much. Taking less for a fault would fire a time twice.
+pub(crate) const CLOCK_SLACK: std::time::Duration = std::time::Duration::from_secs(3600);
+
 impl Machine {
     pub(super) fn sleep(&mut self, call: CallId, wake: Wake) {
         let until = match wake {
@@ -39,7 +42,22 @@ impl Machine {
         self.finish(slot.id, CallStatus::Succeeded, &format!("{cause}It is now {now}."));
     }
 
+    /// Brings forward each schedule whose next time was worked out by a clock that ran ahead.
+    pub(crate) fn correct_schedules(&mut self) {
+        let later = self.now.after(CLOCK_SLACK);
+        let corrected = |set: &ScheduleSet| {
+            set.cron.next_after(later).filter(|next| *next < set.next)?;
+            Some(ScheduleSet { next: set.cron.next_after(self.now)?, ..set.clone() })
+        };
+        for set in
+            self.state.schedules.values().filter(|set| set.next > later).filter_map(corrected).collect::<Vec<_>>()
+        {
+            self.record(Body::ScheduleSet(set));
+        }
+    }
+
     pub(super) fn set_schedule(&mut self, set: ScheduleSet) {
+        self.correct_schedules();
         let is_same = |old: &ScheduleSet| {
             old.cron == set.cron && Input { id: set.input.id.clone(), ..old.input.clone() } == set.input
         };

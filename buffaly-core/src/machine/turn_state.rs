@@ -91,7 +91,11 @@ pub(crate) struct Slot {
     pub(crate) arguments: Arc<Value>,
     pub(crate) stage: Stage,
     pub(super) fingerprint: u64,
+    /// Equal for calls that would have the same effect, however long each may take.
+    pub(super) likeness: u64,
     pub(super) decision: Option<Decision>,
+    /// Where its tool acted when a person was asked.
+    pub(crate) place: Option<String>,
     /// What the tool declared when the call started, if it has.
     pub(super) effect: Option<Effect>,
     /// The call that made it, and those that it has made.
@@ -105,6 +109,8 @@ pub(crate) struct Slot {
 pub(crate) enum Stage {
     Ready,
     AwaitingApproval(String),
+    /// It waits for this earlier call of its reply.
+    Held(CallId),
     Started,
     /// It waits for a call that it has made, and then starts again.
     Nesting,
@@ -116,6 +122,19 @@ pub(crate) enum Stage {
 /// Equal for calls of the same tool with equal arguments.
 pub(super) fn fingerprint(call: &CallBlock) -> u64 {
     json::digest(&[&call.name, &json::canonical(&call.arguments), call.malformed.as_deref().unwrap_or_default()])
+}
+
+/// The fingerprint without timeouts, or white space around a command, if the call has either.
+fn likeness(call: &CallBlock) -> Option<u64> {
+    let (fields, is_timeout) =
+        (call.arguments.as_object()?, |name: &str| name.to_ascii_lowercase().contains("timeout"));
+    let padded = fields.get("command").and_then(Value::as_str).filter(|command| command.trim().len() < command.len());
+    (padded.is_some() || fields.keys().any(|name| is_timeout(name))).then(|| {
+        let mut plain = fields.clone();
+        plain.retain(|name, _| !is_timeout(name));
+        plain.extend(padded.map(|command| ("command".to_owned(), command.trim().into())));
+        fingerprint(&CallBlock::new("", &call.name, plain.into()))
+    })
 }
 
 impl Turn {
@@ -163,6 +182,9 @@ impl Turn {
                 self.ending = Some(Outcome::Killed)
             }
             Body::SessionHalted(halted) => self.ending = Some(Outcome::Failed(halted.reason.clone())),
+            Body::TurnCancelled(cancelled) => {
+                self.ending = Some(if cancelled.aborts { Outcome::Killed } else { Outcome::Stopped })
+            }
             Body::TurnRecovered(recovered) => {
                 self.crashes = recovered.crashes;
                 let is_lost =
@@ -221,8 +243,12 @@ impl Turn {
                 None => {}
             },
             Body::ApprovalRequested(request) => {
-                self.update(request.call, |slot| slot.stage = Stage::AwaitingApproval(request.reason.clone()));
+                self.update(request.call, |slot| {
+                    (slot.stage, slot.place) = (Stage::AwaitingApproval(request.reason.clone()), request.place.clone());
+                    slot.effect.take_if(|_| request.by_tool);
+                });
             }
+            Body::CallHeld(held) => self.update(held.call, |slot| slot.stage = Stage::Held(held.behind)),
             Body::ApprovalDecided(decided) => {
                 self.update(decided.call, |slot| {
                     (slot.stage, slot.decision) = (Stage::Ready, Some(decided.decision.clone()))
@@ -279,7 +305,7 @@ impl Turn {
         if let Some(at) = self.place_of(result.call)
             && let Some(outer) = self.calls[at].outer
         {
-            let Slot { id: call, tool, fingerprint, effect, mut done, .. } = self.calls.remove(at);
+            let Slot { id: call, tool, likeness: fingerprint, effect, mut done, .. } = self.calls.remove(at);
             let has_acted = effect.is_some_and(|effect| !effect.is_repeatable() || builtin::TEAM.contains(&&*tool));
             // One of unknown outcome is in doubt already.
             if has_acted && result.fingerprint.is_none() {
@@ -293,6 +319,8 @@ impl Turn {
         // The shown text of a large result names its call, so only the whole can be compared.
         let digest = json::digest(&[result.whole.as_ref().map_or(&result.text, |whole| &whole.value)]);
         self.update(result.call, |slot| slot.stage = Stage::Finished(result.status, digest));
+        let released = self.calls.iter_mut().filter(|slot| slot.stage == Stage::Held(result.call));
+        released.for_each(|slot| slot.stage = Stage::Ready);
         self.result_bytes += result.text.len() as u64;
         if !self.calls.iter().any(Slot::is_open) {
             SuspectWrite::update(&mut self.suspect_write, &self.calls);
@@ -321,15 +349,21 @@ impl Slot {
         self.decision.is_none() && self.effect.is_none()
     }
 
+    pub(crate) fn is_approved(&self) -> bool {
+        self.decision.as_ref().is_some_and(|decision| decision.approved)
+    }
+
     fn new(id: CallId, call: &CallBlock) -> Self {
-        let (tool, arguments) = (call.name.clone(), Arc::new(call.arguments.clone()));
+        let (tool, arguments, fingerprint) = (call.name.clone(), Arc::new(call.arguments.clone()), fingerprint(call));
         Self {
             id,
             tool,
             arguments,
             stage: Stage::Ready,
-            fingerprint: fingerprint(call),
+            fingerprint,
+            likeness: likeness(call).unwrap_or(fingerprint),
             decision: None,
+            place: None,
             effect: None,
             outer: None,
             nested: Vec::new(),

@@ -72,6 +72,12 @@ pub trait Provider: Send + Sync + 'static {
     fn check_tool(&self, _tool: &ToolDefinition) -> Result<()> {
         Ok(())
     }
+
+    /// Whether a request without a credential would be made with the host's key. Only a provider that says no serves
+    /// the tenants to whom [`Credentials`](crate::Credentials) gives none.
+    fn has_host_key(&self) -> bool {
+        true
+    }
 }
 
 macro_rules! forward {
@@ -92,6 +98,10 @@ macro_rules! forward {
 
             fn check_tool(&self, tool: &ToolDefinition) -> Result<()> {
                 (**self).check_tool(tool)
+            }
+
+            fn has_host_key(&self) -> bool {
+                (**self).has_host_key()
             }
         }
     };

@@ -107,6 +107,12 @@ impl RuntimeBuilder {
         self
     }
 
+    /// Runs only the sessions that have this binding, and gives it to those that it creates.
+    pub fn binding(mut self, binding: crate::Binding) -> Self {
+        self.shared.binding = binding;
+        self
+    }
+
     /// Sets how streamed text reaches subscribers in other processes.
     pub fn relay(mut self, relay: impl Relay) -> Self {
         self.shared.relay = Some(crate::event::RelayEnd::new(relay));
@@ -119,7 +125,8 @@ impl RuntimeBuilder {
         self
     }
 
-    /// Sets how many sessions it runs at once; 10,000 by default. Waiting sessions do not count.
+    /// Sets how many sessions it runs at once; 10,000 by default. Waiting sessions do not count, and
+    /// companions have half as many places again, so that they never hold up a person.
     /// At the limit, a session gives up its place after each turn to the one that has been due longest.
     pub fn concurrency(mut self, sessions: usize) -> Self {
         self.shared.concurrency = sessions;
@@ -171,7 +178,12 @@ impl RuntimeBuilder {
         shared.enrol(profiles, &common)?;
         let shared = Arc::new(shared);
         worker::start(&shared);
-        Ok(Runtime { _alive: Arc::new(shared.closed.clone().drop_guard()), shared, pool: None })
+        Ok(Runtime {
+            _alive: Arc::new(shared.closed.clone().drop_guard()),
+            binding: shared.binding.clone(),
+            shared,
+            pool: None,
+        })
     }
 }
 

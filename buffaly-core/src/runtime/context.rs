@@ -7,7 +7,7 @@ use futures::TryStreamExt;
 use super::{Link, summary::Summary};
 use crate::{
     Error, ErrorKind, Event, Result, Seq, SessionState,
-    entry::{Body, Entry, Redaction, Selection, Snapshot, ValueRef},
+    entry::{Body, Entry, Selection, Snapshot},
     event,
     machine::{Request, State},
     model::{ModelMessage, ModelRequest},
@@ -131,23 +131,5 @@ impl Link {
             }
         }
         Ok(())
-    }
-
-    pub(super) async fn redact(&self, redaction: Redaction) -> Result<()> {
-        let seq = redaction.entry;
-        if [&redaction.by, &redaction.reason].iter().any(|text| text.trim().is_empty() || text.len() > 4096) {
-            return Err(Error::invalid("a redaction says who asked for it and why, each in 1 to 4096 bytes"));
-        }
-        let (mut entry, state) = (self.entry(seq).await?, self.state().await?);
-        let is_queued = matches!(&entry.body, Body::InputQueued(input) if state.is_pending(&input.id));
-        let refusal =
-            |kind, fault: &str| Err(Error::new(kind, format!("entry {seq} of session {} {fault}", self.id())));
-        if !entry.body.erase(&ValueRef { value: String::new(), bytes: 0 }) {
-            return refusal(ErrorKind::Invalid, "has no content to redact");
-        }
-        if is_queued || state.turn.is_some_and(|turn| entry.turn == Some(turn.status.key)) {
-            return refusal(ErrorKind::Conflict, "is still in use; withdraw the message or stop the turn first");
-        }
-        self.deliver(Request::Redact(redaction)).await.map(drop)
     }
 }

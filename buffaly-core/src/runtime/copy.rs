@@ -7,10 +7,12 @@ use futures::TryStreamExt;
 use super::{
     Link, Shared, load,
     restore::{self, Purpose, RESTORING},
-    transfer,
+    transfer::{self, Extent},
 };
 use crate::{
     Error, ErrorKind, Result, Seq, SessionId,
+    entry::Body,
+    machine::Request,
     store::{List, Read, SessionRow, Store},
 };
 
@@ -29,11 +31,11 @@ pub struct Copied {
 /// Copies every session of one store into another: all tenants', with children, companions and their
 /// ledgers, pending messages, timers and promoted definitions. `progress` hears of each before its turn.
 ///
-/// Let the old store's workers [come to rest](crate::Runtime::until_idle), shut down those of both, and use only the new one afterwards, or both will do
-/// the unfinished work. The old store is not changed.
+/// Shut down the workers of both first. Unfinished work goes on in the new store. In the old one, each session that
+/// has any is halted until it is resumed, and nothing else changes.
 ///
 /// Each session is copied whole or not at all, so after an error or a crash it can be run again. A session
-/// is [refused](Copied::refused) if it is damaged, a worker holds it, it has messages on their way to its team, or
+/// is [refused](Copied::refused) if it is damaged, a worker holds it, or
 /// the new store has a different one of its name.
 ///
 /// ```
@@ -60,6 +62,15 @@ pub async fn copy(from: impl Store, to: impl Store, mut progress: impl FnMut(&Se
             Err(error) => return Err(error),
         }
     }
+    for (tenant, key) in from.store.damaged_names().await? {
+        let legible = |name: &str| format!("{}?", crate::text::head(&name.escape_debug().to_string(), 100));
+        let damage = Error::new(
+            ErrorKind::Corrupt,
+            format!("its name is damaged: the tenant is {tenant:?} and the key {key:?}"),
+        );
+        let tenant = if crate::Tenant::new(&tenant).is_ok() { tenant.clone() } else { legible(&tenant) };
+        copied.refused.push((SessionId::new(tenant, legible(&key))?, damage));
+    }
     Ok(copied)
 }
 
@@ -80,8 +91,7 @@ async fn copy_session(from: &Arc<Shared>, to: &Arc<Shared>, row: &SessionRow) ->
         return Err(Error::new(ErrorKind::Conflict, message));
     }
     let Some(there) = to.store.list(List::one(id.clone())).await?.pop().filter(|there| there.pool != RESTORING) else {
-        pipe(&Link::new(from, id), None, to, id.clone(), Purpose::Move(row.incarnation)).await?;
-        return Ok(Outcome::Copied);
+        return hand_over(&Link::new(from, id), row, to).await.map(|()| Outcome::Copied);
     };
     let fault = if there.incarnation != row.incarnation {
         "the new store has another session of that name; purge the one that you do not want"
@@ -93,9 +103,30 @@ async fn copy_session(from: &Arc<Shared>, to: &Arc<Shared>, row: &SessionRow) ->
     Err(Error::new(ErrorKind::Conflict, format!("cannot copy session {id}: {fault}")))
 }
 
-/// What changes whenever a session does: its last record, and the keys of its mail.
+/// The old session is paused before the new one exists, so that no crash leaves both able to run.
+async fn hand_over(old: &Link, row: &SessionRow, to: &Arc<Shared>) -> Result<()> {
+    const PAUSE: &str =
+        "it was copied to another store, where its unfinished work goes on; resume it only if that cannot run";
+    let (state, mut until) = (old.state().await?, None);
+    if state.paused.is_none() && restore::has_work(&state, &load::inbox(&*old.shared.store, old.id()).await?) {
+        old.deliver(Request::Pause(PAUSE.to_owned())).await?;
+        let last = old.entry(old.shared.row(old.id()).await?.head).await?;
+        until = matches!(last.body, Body::SessionPaused(_)).then(|| Seq(last.seq.0 - 1));
+    }
+    match pipe(old, until, to, old.id().clone(), Purpose::Move(row.incarnation)).await {
+        // After an outage the copy may exist.
+        Err(error) if until.is_some() && !error.kind().is_transient() => {
+            old.deliver(Request::Unpause).await.and(Err(error))
+        }
+        copied => copied.map(drop),
+    }
+}
+
+/// What changes whenever a session does: its last record but for a pause, and the keys of its mail.
 async fn latest(shared: &Shared, row: &SessionRow) -> Result<impl PartialEq + use<>> {
-    let last = shared.store.read(Read::new(row.session.clone(), row.head, 1)).await?;
+    let mut last = shared.store.read(Read::new(row.session.clone(), Seq(row.head.0.saturating_sub(1)), 2)).await?;
+    last.pop_if(|record| record.kind == "session.paused");
+    let last = last.pop();
     let mail = load::inbox(&*shared.store, &row.session).await?;
     Ok((last, mail.into_iter().map(|mail| mail.key).collect::<Vec<_>>()))
 }
@@ -109,8 +140,9 @@ pub(super) async fn pipe(
     purpose: Purpose,
 ) -> Result<SessionId> {
     let (writer, reader) = tokio::io::duplex(1 << 16);
+    let extent = until.map_or(Extent::Whole, |until| Extent::Until(until, Vec::new()));
     let restoring = restore::restore(to, tokio::io::BufReader::new(reader), |_| copy, purpose);
-    match tokio::join!(transfer::export(source, until, writer), restoring) {
+    match tokio::join!(transfer::export(source, extent, None, writer), restoring) {
         // Each side fails when the other does.
         (Err(error), _) if !is_broken_pipe(&error) => Err(error),
         (_, copy) => copy,

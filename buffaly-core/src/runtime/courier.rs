@@ -123,10 +123,14 @@ impl Courier {
                 let Some(event) = event else { return Ok(()) };
                 Request::Event(event)
             }
-            Content::Stop | Content::Kill => {
+            Content::Stop | Content::Kill | Content::Cancel(_) => {
                 self.link.check_own(&to, &Summary::of(&shared.row(&to).await?)?)?;
                 shared.adopt(&to);
-                if *content == Content::Stop { Request::Stop } else { Request::Kill }
+                match content {
+                    Content::Cancel(order) => Request::Cancel(*order),
+                    Content::Stop => Request::Stop,
+                    _ => Request::Kill,
+                }
             }
             Content::Guidance(input) => Request::Input(*input),
             Content::Answer(owed) => Request::Answer(self.answer(owed).await?),
@@ -135,6 +139,7 @@ impl Courier {
         };
         let key = match request {
             Request::Input(_) | Request::Answer(_) => request.key(),
+            Request::Event(_) => Request::event_key(*from),
             _ => format!("from/{}/{from}", self.seat.lease.incarnation),
         };
         shared.post(&to, key, request, None).await.map(drop)
@@ -169,7 +174,12 @@ impl Link {
         let hidden = relation == Relation::Companion
             || own.hidden
             || shared.profiles.get(&profile).is_some_and(|own| own.hidden);
-        let created = SessionCreated { profile, hidden, lineage: Lineage { ancestors, relation: Some(relation) } };
+        let created = SessionCreated {
+            profile,
+            hidden,
+            lineage: Lineage { ancestors, relation: Some(relation) },
+            binding: own.binding.clone(),
+        };
         let row = match shared.find_row(id).await? {
             Some(row) => row,
             None => {
@@ -177,8 +187,11 @@ impl Link {
                     shared.check_unreserved(id)?;
                 }
                 let own_pool = shared.row(me).await?.pool;
-                let pool =
-                    pool::stored(&roster::listed_as(&created.profile, &created.lineage), pool::parts(&own_pool).1);
+                let pool = pool::stored(
+                    &roster::listed_as(&created.profile, &created.lineage),
+                    pool::parts(&own_pool).1,
+                    &own.binding,
+                );
                 shared.create(id, &pool, created.clone()).await?;
                 shared.row(id).await?
             }

@@ -142,7 +142,7 @@ impl Session for Handle {
     }
 
     async fn resume(&self) -> Result<()> {
-        self.deliver(Request::Resume).await
+        self.link.resume().await
     }
 
     async fn decide(&self, call: CallId, decision: Decision) -> Result<()> {
@@ -183,7 +183,7 @@ impl Session for Handle {
             return Err(Error::invalid(format!("the result has {size} bytes as JSON; the limit is {limit}")));
         }
         let state = self.link.state().await?;
-        let whole = shown_result(status, &self.shared().secrets.scrub(&text));
+        let whole = shown_result(status, &self.shared().secrets.scrub_result(&text));
         if state.slot(call).is_some_and(|slot| matches!(slot.stage, Stage::Started | Stage::Parked(..))) {
             self.deliver(Request::Complete { call, status, text, attachments: attachments.clone() }).await?;
         }
@@ -276,9 +276,7 @@ impl Session for Handle {
     }
 
     async fn redact(&self, redaction: Redaction) -> Result<()> {
-        self.link.redact(redaction).await?;
-        // A store may wipe its old copies after the commit shows, but does so before the next.
-        self.deliver(Request::Wake).await
+        self.link.redact(redaction).await
     }
 
     async fn companion(&self, name: &str) -> Result<Arc<dyn Session>> {
@@ -312,6 +310,10 @@ impl Session for Handle {
 
     async fn set_budget(&self, budget: Budget) -> Result<()> {
         self.link.set_budget(budget).await
+    }
+
+    async fn rebind(&self, from: crate::Binding, to: crate::Binding) -> Result<()> {
+        self.link.rebind(from, to).await
     }
 
     async fn archive(&self) -> Result<()> {

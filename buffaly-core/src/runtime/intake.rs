@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
+use futures::TryStreamExt;
 use tokio::sync::oneshot;
 
 use super::{Link, seat::Signal, summary::Summary};
 use crate::{
-    Error, ErrorKind, Limits, Message, Receipt, Result, SessionState,
-    entry::Input,
+    Error, ErrorKind, Limits, Message, Receipt, Result, Seq, SessionState,
+    entry::{Body, Input, Redaction},
     machine::{Request, State},
 };
 
@@ -36,15 +37,56 @@ impl Link {
         {
             return Ok((Receipt { id, after }, Route::Direct));
         }
-        if let Err(refusal) = self.check_room(&input).await {
+        // A runner that did not answer in time may still commit the message, and so may a write that failed.
+        let unsure = |error: Error| match error.kind().is_transient() {
+            true => {
+                let advice = format!("The message may be stored all the same, so send it again only with the key {id}");
+                Error::new(error.kind(), format!("{error}. {advice}")).with_source(error)
+            }
+            false => error,
+        };
+        if let Err(refusal) = self.check_room(&input).await.map_err(unsure) {
             // A repeat of a message that is in the queue takes no more room.
             if !(has_key && self.pending().await?.queue.iter().any(|queued| queued.id == id)) {
                 return Err(refusal);
             }
         }
-        let request = Request::Input(input);
-        let posted = shared.post(self.id(), request.key(), request, None).await?;
+        let (request, sent) = (Request::Input(input.clone()), input);
+        let posted = shared.post(self.id(), request.key(), request, None).await.map_err(unsure)?;
+        if has_key && posted.duplicate {
+            Box::pin(self.check_repeat(&sent, posted.after)).await?;
+        }
         Ok((Receipt { id, after: posted.after }, Route::Inbox))
+    }
+
+    /// Fails if the message that first had this key said something else.
+    async fn check_repeat(&self, repeat: &Input, after: Seq) -> Result<()> {
+        let mut first = self.pending().await?.queue.into_iter().find(|queued| queued.id == repeat.id);
+        // A restored session remembers its keys, but not exactly where.
+        for range in [after.next()..=Seq(u64::MAX), Seq::FIRST..=after] {
+            let mut entries = self.timeline.stream(range);
+            while first.is_none()
+                && let Some(entry) = entries.try_next().await?
+            {
+                if let Body::Input(input) | Body::InputQueued(input) = entry.body {
+                    first = Some(input).filter(|input| input.id == repeat.id);
+                }
+            }
+        }
+        match first.filter(|first| first.text != Redaction::MASK) {
+            Some(first)
+                if (self.secrets().scrub(&first.text), &first.attachments)
+                    != (repeat.text.as_str().into(), &repeat.attachments) =>
+            {
+                let message = format!(
+                    "the key {} belongs to another message of session {}; give this one a new key",
+                    repeat.id,
+                    self.id()
+                );
+                Err(Error::new(ErrorKind::Conflict, message))
+            }
+            _ => Ok(()),
+        }
     }
 
     async fn check_room(&self, input: &Input) -> Result<()> {

@@ -85,11 +85,11 @@ impl Link {
         Ok((self.clone(), own))
     }
 
-    /// The conversation of a state's epoch, up to an entry.
     pub(crate) fn secrets(&self) -> &crate::Secrets {
         &self.shared.secrets
     }
 
+    /// The conversation of a state's epoch, up to an entry.
     pub(super) async fn transcript(&self, state: &State, to: Seq) -> Result<Transcript> {
         let mut transcript = Transcript::open(&state.frame, &self.shared.secrets);
         let mut entries = self.timeline.stream(state.frame.summarised.next()..=to);
@@ -125,7 +125,7 @@ impl Link {
     async fn stand_in(&self, row: SessionRow) -> Result<()> {
         let shared = &self.shared;
         let is_working = !shared.draining.is_cancelled() && !shared.closed.is_cancelled();
-        if row.leased || is_working && shared.serves(&row) && shared.has_room() {
+        if row.leased || is_working && shared.serves(&row) && shared.has_room(&row.session) {
             return Ok(());
         }
         let claim = Claim { session: Some(row.session), ..Claim::new(vec![row.pool], shared.lease, 1) };
@@ -199,11 +199,16 @@ impl Link {
         Ok(Status {
             state: seen_from_outside(state.activity(), &row),
             pool: super::pool::parts(&row.pool).1.map(str::to_owned),
+            binding: state.binding().cloned().unwrap_or_default(),
             session: row.session,
             profile: profile.name.to_string(),
             lineage: state.lineage().clone(),
             schedules: state.schedules.values().map(schedule).collect(),
-            halted: if let Some(Hold::Halted(reason)) = &state.hold { Some(reason.clone()) } else { None },
+            halted: match (&state.paused, &state.hold) {
+                (Some(reason), _) => Some(crate::Failure::new(ErrorKind::Halted, reason)),
+                (_, Some(Hold::Halted(reason))) => Some(reason.clone()),
+                _ => None,
+            },
             queued: state.queue.len(),
             epoch: frame.epoch.as_ref().map_or(0, |epoch| epoch.start.number),
             model: frame.epoch.as_ref().map(|epoch| epoch.start.model.clone()),

@@ -32,7 +32,11 @@ pub struct Listing(BoxStream<'static, Result<SessionInfo>>);
 
 impl Listing {
     pub(super) fn of(shared: &Shared, tenant: Option<Tenant>) -> Self {
-        let rows = shared.rows(List { tenant, ..List::new(256) });
+        Self::matching(shared, List { tenant, ..List::new(256) })
+    }
+
+    pub(super) fn matching(shared: &Shared, request: List) -> Self {
+        let rows = shared.rows(request);
         let whole = rows.try_filter(|row| ready(row.pool != RESTORING));
         Self(whole.and_then(|row| ready(Summary::of(&row).map(|summary| summary.into_info(row)))).boxed())
     }

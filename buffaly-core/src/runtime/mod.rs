@@ -4,9 +4,11 @@
 //! which feeds its machine, commits what that decides, and starts `tasks`. Hosts hold a `handle`,
 //! whose `link` talks to the runner by mail. A runner's `courier` takes mail to the rest of its team.
 
+mod bill;
 mod builder;
 mod companions;
 mod context;
+mod copies;
 mod copy;
 mod courier;
 mod handle;
@@ -18,11 +20,14 @@ mod load;
 mod lookout;
 mod models;
 mod opened;
+mod orders;
 mod pool;
 mod promoted;
 mod question;
 mod reader;
 mod redact;
+mod rename;
+mod reservation;
 mod restore;
 mod roster;
 mod runner;
@@ -40,6 +45,7 @@ mod worker;
 
 use std::{fmt, sync::Arc, time::Duration};
 
+pub(crate) use bill::Bill;
 pub use builder::{RuntimeBuilder, Serve};
 pub use copy::{Copied, copy};
 use futures::TryStreamExt;
@@ -50,11 +56,14 @@ pub use reader::{Listed, StoreReader};
 use restore::Purpose;
 pub(crate) use shared::Shared;
 use summary::Summary;
-use tokio::io::{AsyncBufRead, AsyncWrite};
+use tokio::{
+    io::{AsyncBufRead, AsyncWrite},
+    time::Instant,
+};
 use tokio_util::sync::DropGuard;
 
 use crate::{
-    Error, ErrorKind, Events, Result, Session, SessionId, Tenant, TurnKey,
+    Binding, Error, ErrorKind, Events, Result, Session, SessionId, Tenant, TurnKey,
     entry::{Body, SessionCreated, SessionForked},
     event, profile,
     store::{List, READER_VERSION, Store},
@@ -67,8 +76,9 @@ use crate::{
 #[derive(Clone)]
 pub struct Runtime {
     shared: Arc<Shared>,
-    /// The pool of the sessions that this clone creates.
+    /// The pool and the binding of the sessions that this clone creates.
     pool: Option<String>,
+    binding: Binding,
     /// Ends every task when the last clone goes.
     _alive: Arc<DropGuard>,
 }
@@ -85,6 +95,12 @@ impl Runtime {
         let pool = pool.into();
         pool::check(&pool)?;
         Ok(Self { pool: Some(pool), ..self.clone() })
+    }
+
+    /// This runtime, creating sessions with another [binding](Binding) than its own.
+    #[must_use]
+    pub fn with_binding(&self, binding: Binding) -> Self {
+        Self { binding, ..self.clone() }
     }
 
     /// Creates a session with a profile, or finds it as it was left.
@@ -123,8 +139,13 @@ impl Runtime {
             return Err(Error::new(ErrorKind::NotFound, message));
         }
         let hidden = known.is_some_and(|known| known.hidden);
-        let created = SessionCreated { profile: profile.to_owned(), hidden, lineage: Default::default() };
-        self.shared.create(id, &pool::stored(profile, self.pool.as_deref()), created).await
+        let created = SessionCreated {
+            profile: profile.to_owned(),
+            hidden,
+            lineage: Default::default(),
+            binding: self.binding.clone(),
+        };
+        self.shared.create(id, &pool::stored(profile, self.pool.as_deref(), &self.binding), created).await
     }
 
     /// Finds a session that exists, whatever its profile. It is [`NotFound`](ErrorKind::NotFound) if none does.
@@ -147,19 +168,25 @@ impl Runtime {
         Listing::of(&self.shared, self.shared.tenant.clone())
     }
 
-    /// Writes all of a session as JSON Lines, for [`restore`](Self::restore) into any store.
+    /// Those of [all sessions](Self::all_sessions) that are due or held by a worker, whoever may run them.
+    pub fn active_sessions(&self) -> Listing {
+        Listing::matching(&self.shared, List { tenant: self.shared.tenant.clone(), active: true, ..List::new(256) })
+    }
+
+    /// Writes a session with its children and companions as JSON Lines, for [`restore`](Self::restore) into any store.
     pub async fn export(
         &self,
         id: impl TryInto<SessionId, Error: Into<Error>>,
         output: impl AsyncWrite + Unpin,
     ) -> Result<()> {
-        transfer::export(&Link::new(&self.shared, &self.admit(id)?), None, output).await
+        transfer::export_team(&Link::new(&self.shared, &self.admit(id)?), output).await
     }
 
-    /// Creates a session from an export, whole or not at all, under the name that `rename` makes of
+    /// Creates a session and its team from an export, whole or not at all, under the name that `rename` makes of
     /// the exported one: `|id| id` keeps it. It is a [`Conflict`](ErrorKind::Conflict) if that exists.
     ///
-    /// Unfinished work goes on in the copy, so stop using the original, or both will do it.
+    /// If there is unfinished work, which the original may be doing too, the session is halted until it is
+    /// [resumed](Session::resume).
     pub async fn restore(
         &self,
         input: impl AsyncBufRead + Unpin,
@@ -224,20 +251,24 @@ impl Runtime {
     ///
     /// Sessions that wait for a person, the host or a later time do not count. Those that the store
     /// cannot load or save are passed over, and the error of one is returned when the rest are done.
+    ///
+    /// An outage of the store is waited out while any session runs here, and otherwise for the length of a lease.
     pub async fn until_idle(&self) -> Result<()> {
-        let (shared, mut was_busy) = (&self.shared, true);
+        let (shared, mut was_busy, mut last_answer) = (&self.shared, true, Instant::now());
         loop {
-            shared.adopt_teams().await?;
-            let (mut trouble, mut is_busy) = (None, false);
-            let mut active = shared.rows(List { tenant: shared.tenant.clone(), active: true, ..List::new(256) });
-            while !is_busy && let Some(row) = active.try_next().await? {
-                if shared.serves(&row) && row.reader_version <= READER_VERSION {
-                    match shared.trouble_with(&row.session) {
-                        Some(error) => trouble = Some(error),
-                        None => is_busy = true,
-                    }
+            let (is_busy, trouble) = match self.look_for_work().await {
+                Ok(found) => {
+                    last_answer = Instant::now();
+                    found
                 }
-            }
+                Err(error)
+                    if error.kind().is_transient()
+                        && (last_answer.elapsed() < shared.lease || shared.is_running_any()) =>
+                {
+                    (true, None)
+                }
+                Err(error) => return Err(error),
+            };
             // A listing need not be a snapshot, so work that passes between sessions can slip past one.
             match (std::mem::replace(&mut was_busy, is_busy), is_busy) {
                 (_, true) => shared.pause().await?,
@@ -245,6 +276,21 @@ impl Runtime {
                 (false, false) => return trouble.map_or(Ok(()), Err),
             }
         }
+    }
+
+    /// Whether a session that it serves is due or held, and the error of any that the store cannot load or save.
+    async fn look_for_work(&self) -> Result<(bool, Option<Error>)> {
+        let (shared, mut trouble) = (&self.shared, None);
+        shared.wake_misdated().await?;
+        shared.adopt_teams().await?;
+        let mut active = shared.rows(List { tenant: shared.tenant.clone(), active: true, ..List::new(256) });
+        while let Some(row) = active.try_next().await? {
+            if shared.serves(&row) && row.reader_version <= READER_VERSION {
+                let Some(error) = shared.trouble_with(&row.session) else { return Ok((true, None)) };
+                trouble = Some(error);
+            }
+        }
+        Ok((false, trouble))
     }
 
     /// As [`shutdown_within`](Self::shutdown_within) 30 seconds.

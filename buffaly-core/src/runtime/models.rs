@@ -6,11 +6,11 @@ use async_trait::async_trait;
 use tokio::time::{Instant, timeout};
 use tracing::Instrument;
 
-use super::{Shared, spans};
+use super::{Bill, Shared, spans};
 use crate::{
-    CredentialRequest, Error, ErrorKind, NextModel, Profile, Result, Scope, Tenant,
+    CredentialRequest, Error, ErrorKind, NextModel, Profile, Result, Scope, Secret, Tenant,
     compaction::Models,
-    model::{Deltas, Describe, ModelInfo, ModelReply, ModelRequest, Provider},
+    model::{Deltas, Describe, ModelInfo, ModelReply, ModelRequest, Provider, Usage},
     profile::split_model,
     replies::{self, JsonCalls},
     sync::{catch_panic, lock},
@@ -22,17 +22,25 @@ const FACTS_KEPT: Duration = Duration::from_secs(3600);
 const IGNORANCE_KEPT: Duration = Duration::from_secs(300);
 
 impl Shared {
+    /// A tenant's key for a provider. With none, the provider uses its own.
+    pub(crate) async fn key_for(&self, tenant: &Tenant, provider: &str) -> Result<Option<Secret>> {
+        let Some(credentials) = &self.credentials else { return Ok(None) };
+        let request = CredentialRequest::new(tenant.clone(), provider);
+        let key = credentials.resolve(&request).await?.filter(|key| !key.expose().trim().is_empty());
+        if key.is_none() && self.provider(provider)?.has_host_key() && !credentials.may_use_host_key(&request) {
+            let message =
+                format!("the tenant \"{tenant}\" has no key for the provider {provider}, and may not use the host's");
+            return Err(Error::new(ErrorKind::Unauthorized, message));
+        }
+        Ok(key)
+    }
+
     /// Asks the provider about a model, and lays the host's catalogue over the answer.
     pub(super) async fn describe(&self, tenant: &Tenant, model: &str) -> Result<ModelInfo> {
         let (provider, name) = split_model(model)?;
         let provider = self.provider(provider)?;
         let asked = async {
-            let credential = match &self.credentials {
-                Some(credentials) => {
-                    credentials.resolve(&CredentialRequest::new(tenant.clone(), provider.name())).await?
-                }
-                None => None,
-            };
+            let credential = self.key_for(tenant, provider.name()).await?;
             provider.describe(Describe { credential, ..Describe::new(name) }).await
         };
         let told = match timeout(DESCRIBE_TIMEOUT, catch_panic(asked)).await {
@@ -92,6 +100,7 @@ impl Reach {
         mut request: ModelRequest,
         only: Option<String>,
         deltas: Deltas,
+        bill: &Arc<Bill>,
     ) -> Result<ModelReply> {
         let model = std::mem::take(&mut request.model);
         let (provider, name) = split_model(&model)?;
@@ -104,13 +113,22 @@ impl Reach {
         let json_calls = JsonCalls { provider: Arc::clone(provider), profile: Arc::clone(&self.profile), only };
         let provider: &dyn Provider = if info.makes_json_calls() { &json_calls } else { &**provider };
         let span = spans::model(&self.shared, scope, provider.name(), &request);
-        let ask = |deltas| NextModel { hooks: &self.profile.hooks, scope, provider, deltas }.run(request);
+        let ask = |deltas| NextModel { hooks: &self.profile.hooks, scope, provider, deltas, bill }.run(request);
+        let counting = Arc::clone(bill);
+        let deltas = Deltas::new(move |delta| {
+            counting.count(&delta);
+            deltas.send(delta);
+        });
         let watched = replies::until_it_loops(self.profile.limits.repeated_bytes, deltas, ask);
         let mut result = catch_panic(watched).instrument(span.clone()).await.unwrap_or_else(|panic| {
             Err(Error::new(ErrorKind::Other, format!("the provider {} or a hook panicked: {panic}", provider.name())))
         });
         if let Ok(reply) = &mut result {
             replies::separate_reasoning(reply);
+            // A hook has replaced the reply, or it was dropped in a loop.
+            if reply.usage == Usage::default() {
+                reply.usage = bill.told();
+            }
             info.price(&mut reply.usage);
         }
         spans::model_ended(&self.shared, &span, &result);
@@ -120,8 +138,16 @@ impl Reach {
 
 #[async_trait]
 impl Models for Reach {
-    async fn ask(&self, scope: &Scope, request: ModelRequest) -> Result<ModelReply> {
-        self.respond(scope, request, None, Deltas::default()).await
+    async fn ask(&self, scope: &Scope, request: ModelRequest) -> (Result<ModelReply>, Usage) {
+        let texts = request.messages.iter().map(|message| crate::text::tokens(&message.text()));
+        let bill = Bill::new((crate::text::tokens(&request.instructions) + texts.sum::<usize>()) as u64, "");
+        let result = self.respond(scope, request, None, Deltas::default(), &bill).await;
+        let told = result
+            .as_ref()
+            .ok()
+            .map(|reply| reply.usage)
+            .filter(|usage| usage.input_tokens.and(usage.output_tokens).is_some());
+        (result, told.unwrap_or_else(|| bill.usage()))
     }
 
     async fn window(&self, scope: &Scope, model: &str) -> Option<u32> {

@@ -1,9 +1,10 @@
 //! Which workers may run a session.
 //!
 //! A store knows one pool name for each session. It is the profile's name, so that only workers
-//! with that profile claim it, followed by `@` and the host's pool if it has one.
+//! with that profile claim it, followed by `@` and the host's pool if it has one. A session with a binding
+//! has `@`, a digest of that and `:` in front.
 
-use crate::{Result, id};
+use crate::{Binding, Result, id, json};
 
 const MARK: char = '@';
 
@@ -11,11 +12,19 @@ pub(super) fn check(pool: &str) -> Result<()> {
     id::check_name("pool", pool, 100)
 }
 
-pub(super) fn stored(profile: &str, pool: Option<&str>) -> String {
-    pool.map_or_else(|| profile.to_owned(), |pool| format!("{profile}{MARK}{pool}"))
+pub(super) fn stored(profile: &str, pool: Option<&str>, binding: &Binding) -> String {
+    let name = pool.map_or_else(|| profile.to_owned(), |pool| format!("{profile}{MARK}{pool}"));
+    if binding.is_empty() { name } else { format!("{MARK}{:016x}:{name}", json::digest(&[&json::to_text(binding)])) }
+}
+
+/// The same profile and pool, with another binding.
+pub(super) fn rebound(name: &str, binding: &Binding) -> String {
+    let (profile, pool) = parts(name);
+    stored(profile, pool, binding)
 }
 
 /// The profile's name, and the host's pool.
 pub(super) fn parts(stored: &str) -> (&str, Option<&str>) {
-    stored.split_once(MARK).map_or((stored, None), |(profile, pool)| (profile, Some(pool)))
+    let name = stored.strip_prefix(MARK).and_then(|bound| bound.split_once(':')).map_or(stored, |(_, name)| name);
+    name.split_once(MARK).map_or((name, None), |(profile, pool)| (profile, Some(pool)))
 }

@@ -35,7 +35,12 @@ impl Link {
 
     pub(crate) async fn create_if_promoted(&self) -> Result<()> {
         if self.is_promoted() {
-            let created = SessionCreated { profile: PROFILE.to_owned(), hidden: true, lineage: Default::default() };
+            let created = SessionCreated {
+                profile: PROFILE.to_owned(),
+                hidden: true,
+                lineage: Default::default(),
+                binding: Default::default(),
+            };
             self.shared.create(self.id(), PROFILE, created).await?;
         }
         Ok(())

@@ -2,18 +2,16 @@
 
 use std::sync::Arc;
 
-use super::{models::Reach, tasks::Stepped};
+use super::{Bill, models::Reach, tasks::Stepped};
 use crate::{
     Error, ErrorKind, Result, Scope,
     compaction::Room,
     context::{ContextRequest, Gathering},
     entry::Constraint,
-    json,
     layers::TaskId,
     machine::{Sent, State, SuspectWrite},
-    model::{Deltas, Finish, ModelInfo, ModelReply, ModelRequest, ToolChoice, Usage},
+    model::{Deltas, Finish, ModelInfo, ModelReply, ModelRequest, ToolChoice},
     replies::{self, Asked, constrained},
-    text,
     transcript::Transcript,
 };
 
@@ -65,17 +63,33 @@ impl Question {
         Self { request, sent, room, message, gathering, constraint, doubts, open_task, suspect_write }
     }
 
+    /// The tokens that it sends, and the limit of its reply if it has one.
+    pub(super) fn size(&self) -> (u64, Option<u32>) {
+        (self.sent.tokens, self.request.options.max_output_tokens)
+    }
+
+    pub(super) fn limit_reply(&mut self, tokens: u32) {
+        self.request.options.max_output_tokens = Some(tokens);
+    }
+
     /// Context that is found goes on the timeline first, and the question is then put anew.
-    pub(super) async fn ask(mut self, reach: &Reach, scope: &Scope, info: &ModelInfo, deltas: Deltas) -> Stepped {
+    pub(super) async fn ask(
+        mut self,
+        reach: &Reach,
+        scope: &Scope,
+        info: &ModelInfo,
+        deltas: Deltas,
+        bill: &Arc<Bill>,
+    ) -> Stepped {
         if let Some(gathering) = self.gathering.take() {
             let items = gathering.run(&reach.profile).await;
             if !items.is_empty() {
                 return Stepped::Gathered(items);
             }
         }
-        let mut reply = match self.send(reach, scope, info, deltas).await {
+        let mut reply = match self.send(reach, scope, info, deltas, bill).await {
             Ok(reply) => reply,
-            Err(error) => return Stepped::RequestFailed(error, self.sent, Usage::default()),
+            Err(error) => return Stepped::RequestFailed(error, self.sent, bill.usage()),
         };
         // A small model often stops halfway. For a large one, a doubt is more often a waste.
         let is_small = info.makes_json_calls();
@@ -90,24 +104,36 @@ impl Question {
         };
         let screened = replies::screen(&mut reply, &asked);
         let is_loop = screened.as_ref().is_err_and(|rejection| rejection.failure.kind == ErrorKind::RepeatedText);
+        let is_counted = reply.usage.input_tokens.and(reply.usage.output_tokens).is_some();
+        let usage = if is_counted { reply.usage } else { bill.usage() };
         match (screened, self.hidden_overflow(&reply).filter(|_| !is_loop)) {
-            (_, Some(overflow)) => Stepped::RequestFailed(overflow, self.sent, reply.usage),
+            (_, Some(overflow)) => Stepped::RequestFailed(overflow, self.sent, usage),
             (Ok(()), None) => Stepped::Replied(reply, self.sent),
-            (Err(rejection), None) => Stepped::Rejected(rejection, self.usage_of(&reply, info)),
+            (Err(rejection), None) => Stepped::Rejected(rejection, usage),
         }
     }
 
-    async fn send(&self, reach: &Reach, scope: &Scope, info: &ModelInfo, deltas: Deltas) -> Result<ModelReply> {
+    async fn send(
+        &self,
+        reach: &Reach,
+        scope: &Scope,
+        info: &ModelInfo,
+        deltas: Deltas,
+        bill: &Arc<Bill>,
+    ) -> Result<ModelReply> {
         if let Some(constraint) = self.constraint.as_ref().filter(|_| !info.makes_json_calls()) {
             // The reply may be JSON, which is not for people to watch.
-            match reach.respond(scope, constrained::request(&self.request, constraint), None, Deltas::default()).await {
+            match reach
+                .respond(scope, constrained::request(&self.request, constraint), None, Deltas::default(), bill)
+                .await
+            {
                 // Not every server or model can be constrained.
                 Err(error) if error.kind() == ErrorKind::Invalid => {}
                 result => return result.map(constrained::read),
             }
         }
         let only = if let Some(Constraint::ToolOrAnswer(tool)) = &self.constraint { Some(tool.clone()) } else { None };
-        reach.respond(scope, self.request.clone(), only, deltas).await
+        reach.respond(scope, self.request.clone(), only, deltas, bill).await
     }
 
     /// Some servers show a full window only by ending the reply as if at its output limit.
@@ -118,15 +144,5 @@ impl Question {
         let window = self.room.filter(is_full).filter(|_| reply.finish == Finish::Length).and(self.sent.window)?;
         let message = format!("the reply filled the model's window of {window} tokens");
         Some(Error::new(ErrorKind::ContextOverflow, message).with_window(window))
-    }
-
-    /// A reply that was dropped midway reports no usage, but budgets must count it.
-    fn usage_of(&self, rejected: &ModelReply, info: &ModelInfo) -> Usage {
-        if rejected.usage != Usage::default() {
-            return rejected.usage;
-        }
-        let mut usage = Usage::new(self.sent.tokens, text::tokens(&json::to_text(&rejected.blocks)) as u64);
-        info.price(&mut usage);
-        usage
     }
 }

@@ -1,4 +1,4 @@
-//! The writes that erase an entry's content, and every copy of it that the runtime made.
+//! The writes that erase an entry's content, and the copies of it that the machine made in the same session.
 
 use std::collections::HashSet;
 
@@ -219,7 +219,7 @@ fn scheduled(body: &Body) -> Option<(&str, &str)> {
     }
 }
 
-fn gather_texts<'a>(value: &'a mut Value, texts: &mut Vec<&'a mut String>) {
+pub(super) fn gather_texts<'a>(value: &'a mut Value, texts: &mut Vec<&'a mut String>) {
     match value {
         Value::String(text) => texts.push(text),
         Value::Array(items) => items.iter_mut().for_each(|item| gather_texts(item, texts)),

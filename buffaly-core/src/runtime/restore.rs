@@ -1,4 +1,4 @@
-//! Reading an export into a store. The session appears whole or not at all.
+//! Reading an export into a store. Its sessions appear whole or not at all.
 
 use std::{sync::Arc, time::Duration};
 
@@ -7,7 +7,8 @@ use serde_json::error::Category;
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt};
 
 use super::{
-    Link, Shared, load,
+    Link, Shared, load, pool,
+    rename::Renaming,
     summary::Summary,
     transfer::{Checksum, FORMAT_VERSION, Line},
 };
@@ -17,7 +18,8 @@ use crate::{
     json,
     machine::{Request, State},
     store::{
-        Claim, Commit, Enqueue, Incarnation, Lease, List, MAX_ITEM_BYTES, NewSession, READER_VERSION, Record, Then,
+        Claim, Commit, Enqueue, Incarnation, Lease, List, MAX_ITEM_BYTES, Mail, NewSession, READER_VERSION, Record,
+        Then,
     },
 };
 
@@ -71,6 +73,17 @@ pub(super) enum Purpose {
     Move(Incarnation),
 }
 
+const PAUSE: &str =
+    "it was restored with unfinished work, which its original may be doing too; resume it once that cannot run";
+
+/// A session that is written, but still out of workers' reach.
+struct Staged {
+    link: Link,
+    /// What hands it to its workers.
+    last: Commit,
+    has_work: bool,
+}
+
 /// Restores under the name that `rename` gives.
 pub(super) async fn restore(
     shared: &Arc<Shared>,
@@ -78,39 +91,74 @@ pub(super) async fn restore(
     rename: impl FnOnce(SessionId) -> SessionId,
     purpose: Purpose,
 ) -> Result<SessionId> {
-    let mut lines = Lines { input, number: 0, checksum: Checksum::default() };
-    let Some(Line::BuffalySession { version, session, pool, reader_version, summary }) = lines.next().await? else {
+    let (mut lines, mut reserved) = (Lines { input, number: 0, checksum: Checksum::default() }, Vec::new());
+    let restored = async {
+        let team = stage_all(shared, &mut lines, rename, &purpose, &mut reserved).await?;
+        publish(team, &purpose).await
+    };
+    match restored.await {
+        // A lost lease means that another restore has the name, and an outage that the outcome is unknown.
+        Err(error) if error.kind() != ErrorKind::LeaseLost && !error.kind().is_transient() => {
+            for session in reserved.iter().rev() {
+                shared.store.purge(session).await?;
+            }
+            Err(error)
+        }
+        restored => restored,
+    }
+}
+
+/// Writes every session of the export, the root first, and notes each name that it takes.
+async fn stage_all(
+    shared: &Arc<Shared>,
+    lines: &mut Lines<impl AsyncBufRead + Unpin>,
+    rename: impl FnOnce(SessionId) -> SessionId,
+    purpose: &Purpose,
+    reserved: &mut Vec<SessionId>,
+) -> Result<Vec<Staged>> {
+    let newer = || Error::new(ErrorKind::Incompatible, "the export comes from a newer release; upgrade Buffaly");
+    let (keys, mut header) = match lines.next().await? {
+        Some(Line::BuffalyTeam { version, .. }) if version > FORMAT_VERSION => return Err(newer()),
+        Some(Line::BuffalyTeam { sessions, .. }) => (sessions, lines.next().await?),
+        line => (Vec::new(), line),
+    };
+    let Some(Line::BuffalySession { session: exported, .. }) = &header else {
         return Err(lines.fault("is not its header"));
     };
-    if version > FORMAT_VERSION || reader_version > READER_VERSION {
-        return Err(Error::new(ErrorKind::Incompatible, "the export comes from a newer release; upgrade Buffaly"));
+    let (old_key, root) = (exported.key.clone(), shared.admit(rename(exported.clone()))?);
+    let (renaming, mut team) = (Renaming::new(&keys, &root.key)?, Vec::new());
+    for index in 0..keys.len().max(1) {
+        let Some(Line::BuffalySession { version, session, pool, reader_version, summary }) = header else {
+            return Err(lines.fault("is missing: the export is cut short"));
+        };
+        if version > 1 || reader_version > READER_VERSION {
+            return Err(newer());
+        } else if keys.get(index).is_some_and(|key| *key != session.key || !key.as_str().starts_with(old_key.as_str()))
+        {
+            return Err(lines.fault("is out of place"));
+        }
+        let (profile, workers) = pool::parts(&pool);
+        profile.splitn(2, '/').try_for_each(crate::profile::check_name).and(workers.map_or(Ok(()), pool::check))?;
+        let link = Link::new(shared, &if index == 0 { root.clone() } else { root.beside(&renaming.key(&session.key)) });
+        let mut row = NewSession::new(RESTORING, renaming.json(summary));
+        match purpose {
+            Purpose::Move(incarnation) => row.incarnation = *incarnation,
+            _ if !profile.contains('/') => shared.check_unreserved(link.id())?,
+            _ => {}
+        }
+        let (lease, wake) = reserve(&link, row, !keys.is_empty() && index == 0).await?;
+        reserved.push(link.id().clone());
+        let last = Commit { pool: Some(pool), reader_version, ..fill(&link, &lease, wake, lines, &renaming).await? };
+        let is_renamed = index == 0 && root.key != old_key;
+        team.push(stage(link, last, purpose, is_renamed.then_some(keys.len())).await?);
+        header = lines.next().await?;
     }
-    let (profile, workers) = super::pool::parts(&pool);
-    profile.splitn(2, '/').try_for_each(crate::profile::check_name).and(workers.map_or(Ok(()), super::pool::check))?;
-    let link = Link::new(shared, &shared.admit(rename(session.clone()))?);
-    let is_renamed = link.id().key != session.key;
-    let mut row = NewSession::new(RESTORING, summary);
-    match purpose {
-        Purpose::Move(incarnation) => row.incarnation = incarnation,
-        _ if !profile.contains('/') => shared.check_unreserved(link.id())?,
-        _ => {}
-    }
-    let (lease, wake) = reserve(&link, row).await?;
-    let filled = async {
-        let last = Commit { pool: Some(pool), reader_version, ..fill(&link, &lease, wake, lines).await? };
-        publish(&link, last, purpose, is_renamed).await
-    };
-    match filled.await {
-        Ok(()) => Ok(lease.session),
-        // A lost lease means that another restore has the name, and an outage that the outcome is unknown.
-        Err(error) if error.kind() == ErrorKind::LeaseLost || error.kind().is_transient() => Err(error),
-        Err(error) => shared.store.purge(link.id()).await.and(Err(error)),
-    }
+    if header.is_some() { Err(lines.fault("comes after its end")) } else { Ok(team) }
 }
 
 /// Creates the session out of workers' reach, in place of any restore that was interrupted.
 /// With the lease comes the key of the mail that created it.
-async fn reserve(link: &Link, row: NewSession) -> Result<(Lease, String)> {
+async fn reserve(link: &Link, row: NewSession, has_team: bool) -> Result<(Lease, String)> {
     let (store, session) = (&link.shared.store, link.id());
     let taken = || {
         Error::new(
@@ -119,6 +167,7 @@ async fn reserve(link: &Link, row: NewSession) -> Result<(Lease, String)> {
         )
     };
     match store.list(List::one(session.clone())).await?.pop() {
+        Some(row) if row.pool == RESTORING && has_team => link.shared.purge(session).await?,
         Some(row) if row.pool == RESTORING => store.purge(session).await?,
         Some(_) => return Err(taken()),
         None => {}
@@ -131,7 +180,13 @@ async fn reserve(link: &Link, row: NewSession) -> Result<(Lease, String)> {
 }
 
 /// Writes every line, and gives the commit that is to follow.
-async fn fill(link: &Link, lease: &Lease, wake: String, mut lines: Lines<impl AsyncBufRead + Unpin>) -> Result<Commit> {
+async fn fill(
+    link: &Link,
+    lease: &Lease,
+    wake: String,
+    lines: &mut Lines<impl AsyncBufRead + Unpin>,
+    renaming: &Renaming,
+) -> Result<Commit> {
     let store = &link.shared.store;
     let (mut batch, mut head, mut bytes) = (Commit::new(lease, lease.head), lease.head, 0);
     // Any other mail has come from its team meanwhile, and stays.
@@ -147,23 +202,17 @@ async fn fill(link: &Link, lease: &Lease, wake: String, mut lines: Lines<impl As
             Some(Line::Record { seq, turn, kind, at, body })
                 if seq == head.next() && kind.is_ascii() && kind.len() <= 64 =>
             {
-                // Idempotency keys go on being honoured.
-                if kind == "input" || kind == "input.withdrawn" {
-                    let id = serde_json::from_str::<serde_json::Value>(&body)
-                        .ok()
-                        .and_then(|fields| fields["id"].as_str()?.parse().ok());
-                    batch.consume.extend(id.as_ref().map(Request::input_key));
-                }
+                batch.consume.extend(mail_key(&kind, &body));
+                let body = renaming.record(&kind, body);
                 (head, bytes) = (seq, bytes + body.len());
                 batch.append.push(Record::new(seq, turn, kind, at, body));
             }
             Some(Line::Mail { key, body }) if key.len() <= 255 => {
-                _ = store.enqueue(Enqueue::new(link.id().clone(), key, body)).await?
+                _ = store.enqueue(Enqueue::new(link.id().clone(), key, renaming.json(body))).await?
             }
             Some(Line::End { sha256 }) if sha256 != lines.checksum.finish() => {
                 return Err(lines.fault("shows that the export was changed"));
             }
-            Some(Line::End { .. }) if lines.next().await?.is_some() => return Err(lines.fault("comes after its end")),
             Some(Line::End { .. }) => break,
             Some(_) => return Err(lines.fault("is out of place")),
             None => return Err(lines.fault("is missing: the export is cut short")),
@@ -173,11 +222,26 @@ async fn fill(link: &Link, lease: &Lease, wake: String, mut lines: Lines<impl As
             bytes = 0;
         }
     }
+    lines.checksum = Checksum::default();
     store.commit(batch).await?;
     Ok(Commit::new(lease, head))
 }
 
-/// A team's sessions know each other by key, so a copy under another has none of them.
+/// The key of the mail that led to an entry. It stays used, so that a message which is sent again, or a letter that
+/// is still in its sender's outbox, does not arrive twice.
+fn mail_key(kind: &str, body: &str) -> Option<String> {
+    let field = |name: &str| Some(serde_json::from_str::<serde_json::Value>(body).ok()?[name].take());
+    Some(match kind {
+        "input" | "input.withdrawn" | "guidance.stale" | "guidance.escalated" => {
+            Request::input_key(&field("id")?.as_str()?.parse().ok()?)
+        }
+        "child.answered" => Request::answer_key(field("call")?.as_str()?.parse().ok()?),
+        "event.received" => Request::event_key(Seq(field("entry")?.as_u64()?)),
+        _ => return None,
+    })
+}
+
+/// A team's sessions know each other by key, so a session that comes alone, under another, has none of them.
 fn leave_team(state: &State) -> Result<Vec<Body>> {
     let team = &state.team;
     let is_waiting = team.children.iter().any(|child| !child.unanswered.is_empty()) || !state.outbox.is_empty();
@@ -203,8 +267,8 @@ fn blame_the_export(error: Error) -> Error {
     }
 }
 
-/// Checks that every entry reads, and hands the session to its workers.
-async fn publish(link: &Link, mut commit: Commit, purpose: Purpose, is_renamed: bool) -> Result<()> {
+/// Checks that every entry reads, and prepares the last commit. A root under a new key comes with the size of its team.
+async fn stage(link: Link, mut commit: Commit, purpose: &Purpose, renamed: Option<usize>) -> Result<Staged> {
     let (shared, now) = (&link.shared, link.shared.clock.now());
     let (mut state, _) = load::state(&*shared.store, &*link.timeline, commit.head).await.map_err(blame_the_export)?;
     if state.created.is_none() {
@@ -214,21 +278,9 @@ async fn publish(link: &Link, mut commit: Commit, purpose: Purpose, is_renamed: 
             return Err(Error::invalid("the export does not say how its session was created; nothing was restored"));
         }
     }
-    let is_move = matches!(purpose, Purpose::Move(_));
-    // Only the old store knows which of its letters have arrived.
-    if is_move && !state.outbox.is_empty() {
-        return Err(Error::new(
-            ErrorKind::Conflict,
-            format!(
-                "session {} has messages on their way to its team, which would arrive twice; \
-                 run a worker on the old store until it is idle, and copy to an empty one",
-                link.id()
-            ),
-        ));
-    }
-    let additions = match purpose {
-        Purpose::Fork(forked) => vec![Body::SessionForked(forked)],
-        _ if is_renamed => leave_team(&state)?,
+    let additions = match (purpose, renamed) {
+        (Purpose::Fork(forked), _) => vec![Body::SessionForked(forked.clone())],
+        (_, Some(size)) if size == 0 || state.lineage().parent().is_some() => leave_team(&state)?,
         _ => Vec::new(),
     };
     for body in additions {
@@ -239,10 +291,45 @@ async fn publish(link: &Link, mut commit: Commit, purpose: Purpose, is_renamed: 
     // A message that waited when a fork was made never arrived in it, so its key stays free.
     commit.consume.extend(state.queue.iter().map(|input| Request::input_key(&input.id)));
     commit.values.extend(load::snapshot(&state));
-    commit.summary = Summary::from_state(&state, now).filter(|_| !is_move).map(|summary| summary.to_json());
-    let is_at_rest = state.activity() == SessionState::Idle && state.outbox.is_empty() && state.schedules.is_empty();
+    commit.pool = commit.pool.map(|name| state.binding().map_or_else(|| name.clone(), |own| pool::rebound(&name, own)));
+    let exported = shared.summary(link.id()).await?;
+    commit.summary = Summary::from_state(&state, now).map(|mut summary| {
+        if let (Purpose::Move(_), Some(exported)) = (purpose, exported) {
+            summary.updated = exported.updated;
+        }
+        summary.to_json()
+    });
+    let is_at_rest = state.activity() == SessionState::Idle && !state.has_unfinished_work();
     commit.then = if is_at_rest { Then::Release } else { Then::WakeAfter(Duration::ZERO) };
-    shared.store.commit(commit).await?;
-    shared.wake.notify_one();
-    Ok(())
+    let has_work = has_work(&state, &load::inbox(&*shared.store, link.id()).await?);
+    Ok(Staged { link, last: commit, has_work })
+}
+
+/// Whether a session has, or is about to get, something to do that must not be done twice.
+pub(super) fn has_work(state: &State, inbox: &[Mail]) -> bool {
+    let brings_work =
+        |request| matches!(request, Request::Input(_) | Request::Answer(_) | Request::Event(_) | Request::Schedule(_));
+    state.has_unfinished_work() || inbox.iter().filter_map(|mail| Request::parse(mail).ok()).any(brings_work)
+}
+
+/// Hands a team to its workers. The root goes last, so that until then the next restore replaces all of it.
+async fn publish(team: Vec<Staged>, purpose: &Purpose) -> Result<SessionId> {
+    let must_pause = matches!(purpose, Purpose::Restore) && team.iter().any(|member| member.has_work);
+    let root = team.first().map(|root| root.link.clone()).ok_or_else(|| Error::invalid("the export has no session"))?;
+    let mut paused = Vec::new();
+    for (index, Staged { link, last, has_work }) in team.into_iter().enumerate().rev() {
+        // A worker reads all mail before it decides anything.
+        if must_pause && (has_work || index == 0) {
+            let request = Request::Pause(PAUSE.to_owned());
+            link.shared.post(link.id(), request.key(), request, None).await?;
+            paused.push(link.clone());
+        }
+        link.shared.store.commit(last).await?;
+    }
+    root.shared.wake.notify_one();
+    for link in paused {
+        // Only listings gain by it, so it is no reason to undo the restore.
+        let _ = link.deliver(Request::Wake).await;
+    }
+    Ok(root.id().clone())
 }

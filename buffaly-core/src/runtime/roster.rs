@@ -111,6 +111,12 @@ impl Shared {
         })
     }
 
+    /// The companion for whose sessions keys like this one are kept.
+    pub(super) fn companion_with_key(&self, id: &SessionId) -> Option<&Declared> {
+        let mut companions = self.profiles.values().flat_map(|profile| &profile.role).chain(&self.companions);
+        companions.find(|declared| id.key.as_str().ends_with(&declared.spec.suffix))
+    }
+
     /// Refuses a key that the runtime may need.
     pub(super) fn check_unreserved(&self, id: &SessionId) -> Result<()> {
         // The bare word counts too, since its children's keys would begin so.
@@ -119,8 +125,7 @@ impl Shared {
                 "the key {OWN_KEYS:?} is kept for the runtime, with all below it; choose another than {id}"
             )));
         }
-        let mut companions = self.profiles.values().flat_map(|profile| &profile.role).chain(&self.companions);
-        match companions.find(|declared| id.key.as_str().ends_with(&declared.spec.suffix)) {
+        match self.companion_with_key(id) {
             Some(Declared { spec, .. }) => Err(Error::invalid(format!(
                 "keys that end in {:?} are kept for the companion {}; choose another than {id}",
                 spec.suffix,

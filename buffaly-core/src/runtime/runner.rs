@@ -14,13 +14,13 @@ use super::{
     courier::Post,
     load::{self, INBOX_PAGE},
     models::Reach,
-    redact,
+    pool, redact,
     seat::{Seat, Signal},
     summary::Summary,
     tasks::Tasks,
 };
 use crate::{
-    Error, ErrorKind, Profile, Result, Seq, SessionState, Timestamp,
+    Error, ErrorKind, Profile, Result, Seq, SessionState, Spent, Timestamp,
     entry::{Body, Input, codec},
     machine::{Cancel, Draft, Machine, Request},
     store::{Commit, Lease, List, ReadInbox, Then},
@@ -45,7 +45,8 @@ pub(super) fn spawn(shared: &Arc<Shared>, lease: Lease, role: Role) -> JoinHandl
     let (seat, signals) = Seat::take(shared, lease);
     let run = async move {
         let ran = async {
-            let runner = Runner::load(Arc::clone(&seat), signals, role).await?;
+            let mut runner = Runner::load(Arc::clone(&seat), signals, role).await?;
+            runner.machine.correct_schedules();
             if role == Role::Clerk { runner.record_mail().await } else { runner.run().await }
         };
         match ran.await {
@@ -75,6 +76,9 @@ struct Runner {
     /// Keys that the next commit consumes, and the senders who wait for it.
     consumed: Vec<String>,
     senders: Vec<oneshot::Sender<Seq>>,
+    /// What the model's step may cost, and whether the row has yet to say so.
+    reserved: Spent,
+    is_row_stale: bool,
     head: Seq,
     snapshot_at: Seq,
     last_commit: Instant,
@@ -113,6 +117,8 @@ impl Runner {
             direct: Vec::new(),
             consumed: Vec::new(),
             senders: Vec::new(),
+            reserved: Spent::default(),
+            is_row_stale: false,
             snapshot_at,
             last_commit: Instant::now(),
             quarantine: None,
@@ -131,8 +137,17 @@ impl Runner {
                 self.commit(Then::Keep).await?;
                 continue;
             }
+            if self.machine.is_paused() {
+                return self.commit(Then::Release).await;
+            }
+            if self.machine.state().binding().is_some_and(|binding| *binding != self.seat.shared.binding) {
+                self.machine.drain();
+            }
             self.cancel_what_must_end().await;
-            if !self.seat.shared.has_room() {
+            if !self.tasks.is_stepping() {
+                self.is_row_stale |= std::mem::take(&mut self.reserved) != Spent::default();
+            }
+            if !self.seat.shared.has_room(self.seat.session()) {
                 self.machine.yield_after_turn();
             }
             let actions = self.machine.decide();
@@ -159,6 +174,9 @@ impl Runner {
         while self.has_mail {
             self.commit(Then::Keep).await?;
             self.take_requests().await?;
+        }
+        if self.machine.is_paused() {
+            return self.commit(Then::Release).await;
         }
         if !self.machine.state().outbox.is_empty() {
             self.commit(Then::Keep).await?;
@@ -190,6 +208,10 @@ impl Runner {
         match signal {
             Signal::Mail => self.has_mail = true,
             Signal::Direct(input, sender) => self.direct.push((input, sender)),
+            Signal::Reserve(cost, sender) => {
+                (self.reserved, self.is_row_stale) = (cost, true);
+                self.senders.push(sender);
+            }
         }
     }
 
@@ -260,7 +282,7 @@ impl Runner {
         if !state.outbox.is_empty() && self.letters_due_at().is_none() && !shared.aborting.is_cancelled() {
             return Then::Keep;
         }
-        let is_crowded = !shared.has_room();
+        let is_crowded = !shared.has_room(self.seat.session());
         let stays = match state.activity() {
             // It waits only to retry the model.
             SessionState::Running => true,
@@ -291,7 +313,8 @@ impl Runner {
 
     async fn commit(&mut self, then: Then) -> Result<()> {
         let Draft { entries, mut values } = self.machine.take_draft();
-        if entries.is_empty() && self.consumed.is_empty() && then == Then::Keep {
+        let has_news = std::mem::take(&mut self.is_row_stale) || !entries.is_empty();
+        if !has_news && self.consumed.is_empty() && then == Then::Keep {
             return Ok(());
         }
         let (seat, state) = (&self.seat, self.machine.state());
@@ -308,10 +331,18 @@ impl Runner {
             values.extend(load::snapshot(state));
             self.snapshot_at = state.head;
         }
-        let summary = entries
-            .last()
-            .and_then(|_| Summary::from_state(state, seat.shared.clock.now()))
-            .map(|summary| summary.to_json());
+        let summary =
+            has_news.then(|| Summary::from_state(state, seat.shared.clock.now())).flatten().map(|mut summary| {
+                summary.reserved = self.reserved;
+                summary.to_json()
+            });
+        let pool =
+            match state.binding().filter(|_| entries.iter().any(|entry| matches!(entry.body, Body::SessionBound(_)))) {
+                Some(binding) => {
+                    Some(pool::rebound(&seat.persist(|| seat.shared.row(seat.session())).await?.pool, binding))
+                }
+                None => None,
+            };
         let consume = std::mem::take(&mut self.consumed);
         let reader_version = entries.iter().map(|entry| entry.body.reader_version()).fold(1, u32::max);
         let commit = Commit {
@@ -319,6 +350,7 @@ impl Runner {
             consume,
             values,
             redact,
+            pool,
             summary,
             then,
             reader_version,

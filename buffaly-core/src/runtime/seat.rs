@@ -33,6 +33,8 @@ pub(super) enum Signal {
     /// An input for the next commit, past the inbox. The answer is the head before that commit; a
     /// sender who gets none in time uses the inbox, where the input's key makes a repeat harmless.
     Direct(Box<Input>, oneshot::Sender<Seq>),
+    /// What the session's next request may cost, for its row. The answer comes after that commit.
+    Reserve(crate::Spent, oneshot::Sender<Seq>),
 }
 
 /// A lease in use. Dropping it frees its place in the runtime.
@@ -40,6 +42,8 @@ pub(super) struct Seat {
     pub(super) shared: Arc<Shared>,
     pub(super) lease: Lease,
     pub(super) held: Arc<Held>,
+    /// Of a companion, one of the places that those have.
+    place: Option<Arc<()>>,
 }
 
 impl Seat {
@@ -50,7 +54,8 @@ impl Seat {
         if let Some(outlived) = lock(&shared.local).held.insert(lease.session.clone(), Arc::clone(&held)) {
             outlived.lost.cancel();
         }
-        (Arc::new(Self { shared: Arc::clone(shared), lease, held }), signals)
+        let place = shared.companion_with_key(&lease.session).map(|_| Arc::clone(&shared.companion_places));
+        (Arc::new(Self { shared: Arc::clone(shared), lease, held, place }), signals)
     }
 
     pub(super) fn session(&self) -> &SessionId {
@@ -83,6 +88,7 @@ impl Drop for Seat {
             held.remove(self.session());
         }
         self.held.lost.cancel();
+        self.place = None;
         self.shared.wake.notify_one();
     }
 }

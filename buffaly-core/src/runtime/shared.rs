@@ -19,7 +19,7 @@ use super::{
     seat::{Held, MAX_STORE_DELAY, Signal},
 };
 use crate::{
-    Credentials, Error, ErrorKind, Profile, Result, Secrets, SessionId, Tenant, Timestamp,
+    Binding, Credentials, Error, ErrorKind, Profile, Result, Secrets, SessionId, Tenant, Timestamp,
     companion::Declared,
     entry::SessionCreated,
     event::{EventBus, RelayEnd},
@@ -47,7 +47,11 @@ pub(crate) struct Shared {
     pub(super) trace_content: bool,
     pub(super) serve: Serve,
     pub(super) pools: Vec<String>,
+    pub(super) binding: Binding,
     pub(super) tenant: Option<Tenant>,
+    /// Each companion that runs holds a clone.
+    pub(super) companion_places: Arc<()>,
+    pub(super) has_checked_clock: std::sync::atomic::AtomicBool,
     pub(super) concurrency: usize,
     pub(super) lease: Duration,
     pub(crate) poll_interval: Duration,
@@ -96,6 +100,9 @@ impl Shared {
             trace_content: false,
             serve: Serve::default(),
             pools: Vec::new(),
+            binding: Binding::new(),
+            companion_places: Arc::default(),
+            has_checked_clock: false.into(),
             relay: None,
             tenant: None,
             concurrency: 10_000,
@@ -115,9 +122,24 @@ impl Shared {
         }
     }
 
-    /// Whether it may run another session.
-    pub(super) fn has_room(&self) -> bool {
-        lock(&self.local).held.len() < self.concurrency
+    /// How many more sessions it may run, and how many more companions. Those have places of their own, so that slow
+    /// reviews never hold up a person.
+    pub(super) fn room(&self) -> (usize, usize) {
+        let companions = Arc::strong_count(&self.companion_places) - 1;
+        let others = lock(&self.local).held.len().saturating_sub(companions);
+        (self.concurrency.saturating_sub(others), self.concurrency.div_ceil(2).saturating_sub(companions))
+    }
+
+    /// Whether it may run another session like this one.
+    pub(super) fn has_room(&self, like: &SessionId) -> bool {
+        match self.room() {
+            (1.., 1..) => true,
+            (others, companions) => 0 < if self.companion_with_key(like).is_some() { companions } else { others },
+        }
+    }
+
+    pub(super) fn is_running_any(&self) -> bool {
+        !lock(&self.local).held.is_empty()
     }
 
     /// The lease under which this process runs a session, if it does.
@@ -147,8 +169,13 @@ impl Shared {
 
     /// The pools that it claims from, as the store names them.
     pub(super) fn claimable(&self) -> Vec<String> {
+        self.pools_of(|_| true)
+    }
+
+    pub(super) fn pools_of(&self, is_wanted: impl Fn(&Profile) -> bool) -> Vec<String> {
         let pools = || self.pools.iter().map(|pool| Some(pool.as_str())).chain([None]);
-        self.profiles.keys().flat_map(|profile| pools().map(|workers| pool::stored(profile, workers))).collect()
+        let profiles = self.profiles.iter().filter(|(_, profile)| is_wanted(profile));
+        profiles.flat_map(|(name, _)| pools().map(|workers| pool::stored(name, workers, &self.binding))).collect()
     }
 
     pub(super) fn serves(&self, row: &SessionRow) -> bool {
@@ -224,7 +251,8 @@ impl Shared {
         create: Option<NewSession>,
     ) -> Result<Enqueued> {
         self.secrets.scrub_all(&mut request);
-        let mail = Enqueue { create, ..Enqueue::new(session.clone(), key, json::to_text(&request)) };
+        let reader_version = request.reader_version();
+        let mail = Enqueue { create, reader_version, ..Enqueue::new(session.clone(), key, json::to_text(&request)) };
         if mail.body.len() > MAX_ITEM_BYTES {
             let size = mail.body.len();
             return Err(Error::invalid(format!(

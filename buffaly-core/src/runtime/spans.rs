@@ -108,6 +108,12 @@ pub(super) fn tool_ended(shared: &Shared, span: &Span, end: &CallEnd) {
     }
 }
 
+/// Tells whatever keeps a session's log that this may hold what has been erased.
+pub(super) fn erased(session: &crate::SessionId) {
+    info_span!("session", tenant = %session.tenant, key = %session.key)
+        .in_scope(|| info!(erased = true, "content was erased"));
+}
+
 /// Logs a committed entry, within its turn's span if that is open.
 pub(super) fn committed(turn: &Span, entry: &Entry) {
     let (_entered, seq) = (turn.enter(), entry.seq.0);

@@ -7,7 +7,7 @@ use std::collections::HashSet;
 
 use super::{Shared, summary::Summary};
 use crate::{
-    Error, ErrorKind, Lineage, Result, SessionId, Spent,
+    Budget, Error, ErrorKind, Lineage, Result, SessionId, Spent,
     model::ModelInfo,
     store::{List, SessionRow},
 };
@@ -45,26 +45,43 @@ impl Shared {
         Ok(self.tree(session).await?.iter().fold(Spent::default(), |total, (_, summary)| total + summary.spent))
     }
 
-    /// Fails if a budget of the session, or of one above it, allows no further request.
-    pub(super) async fn check_budgets(
-        &self,
-        session: &SessionId,
-        lineage: &Lineage,
-        model: (&str, &ModelInfo),
-        rounds: u32,
-    ) -> Result<()> {
+    /// The budgets of a session and of those above it, as they stand.
+    pub(super) async fn budgets(&self, session: &SessionId, lineage: &Lineage) -> Result<Vec<Standing>> {
+        let mut standings = Vec::new();
         for owner in lineage.ancestors.iter().map(|ancestor| session.beside(&ancestor.key)).chain([session.clone()]) {
             let Some(set) = self.summary(&owner).await?.and_then(|summary| summary.budget) else { continue };
-            if set.budget.microdollars.is_some() && model.1.prices.is_none() {
-                return Err(Error::invalid(format!(
-                    "session {owner} has a budget in dollars, but the prices of {} are unknown; add them to the catalogue",
-                    model.0
-                )));
+            let (team, mut spent, mut reserved) = (self.tree(&owner).await?, Spent::default(), Spent::default());
+            for (row, summary) in &team {
+                spent = spent + summary.spent;
+                // A worker that has died makes no more of its request.
+                if row.leased && row.session != *session {
+                    reserved = reserved + summary.reserved;
+                }
             }
-            if let Err(fact) = set.budget.allows(self.spent_by(&owner).await? - set.before, rounds) {
-                let message = format!("the budget of session {owner} is spent: {fact}; give it a new one to go on");
-                return Err(Error::new(ErrorKind::OverBudget, message));
-            }
+            let is_shared = team.len() > 1;
+            standings.push(Standing { owner, budget: set.budget, spent: spent - set.before, reserved, is_shared });
+        }
+        Ok(standings)
+    }
+}
+
+/// One budget, and what has gone against it.
+pub(super) struct Standing {
+    pub(super) owner: SessionId,
+    pub(super) budget: Budget,
+    pub(super) spent: Spent,
+    /// By the requests of other sessions that are under way.
+    pub(super) reserved: Spent,
+    pub(super) is_shared: bool,
+}
+
+impl Standing {
+    pub(super) fn check_prices(&self, model: &str, info: &ModelInfo) -> Result<()> {
+        if self.budget.microdollars.is_some() && info.prices.is_none() {
+            return Err(Error::invalid(format!(
+                "session {} has a budget in dollars, but the prices of {model} are unknown; add them to the catalogue",
+                self.owner
+            )));
         }
         Ok(())
     }

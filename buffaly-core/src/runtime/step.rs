@@ -37,6 +37,17 @@ pub(super) struct Job {
     snapshot: Snapshot,
 }
 
+impl Step {
+    /// The tokens that it sends to a model, and the most that it asks for if that is set.
+    pub(super) fn size(&self) -> Option<(u64, Option<u32>)> {
+        match self {
+            Self::Ask(question) => Some(question.size()),
+            Self::Compact(job) => Some((job.snapshot.tokens_before, Some(job.planned.summary_tokens))),
+            Self::Shed(_) | Self::Fail(_) => None,
+        }
+    }
+}
+
 /// Our estimate of what every request of an epoch begins with.
 pub(super) fn fixed_tokens(epoch: &Epoch) -> u64 {
     let tools = if epoch.start.tools.is_empty() { 0 } else { text::tokens(&json::to_text(&epoch.start.tools)) };
@@ -78,6 +89,7 @@ pub(super) fn next(
     let sent = Sent {
         estimate,
         tokens: frame.gauge.calibrate(estimate),
+        least: if info.makes_json_calls() { transcript.tokens } else { estimate },
         assumed,
         window: frame.gauge.corrected(assumed),
         attachments: attachments.first().copied().zip(attachments.last().copied()),

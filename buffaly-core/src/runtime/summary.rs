@@ -3,10 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Limits, Lineage, Result, Seq, SessionInfo, SessionKey, SessionState, Spent, Timestamp, TurnKey,
+    Binding, Limits, Lineage, Result, Seq, SessionInfo, SessionKey, SessionState, Spent, Timestamp, TurnKey,
     entry::{BudgetSet, SessionCreated, codec, is_default},
     json,
-    machine::State,
+    machine::{Order, State},
     store::SessionRow,
 };
 
@@ -16,10 +16,12 @@ pub(super) struct Summary {
     hidden: bool,
     #[serde(flatten)]
     pub(super) lineage: Lineage,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) binding: Binding,
     pub(super) state: SessionState,
     queued: usize,
     queued_bytes: usize,
-    updated: Timestamp,
+    pub(super) updated: Timestamp,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) has_schedules: bool,
     /// What it has spent, and the sessions below it whose spending comes on top.
@@ -34,11 +36,21 @@ pub(super) struct Summary {
     pub(super) handled: Option<(Seq, Option<TurnKey>)>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) review_failed: bool,
+    /// What its request that is under way may cost.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) reserved: Spent,
+    /// The order that ends its children's earlier work, and where its parent gave it its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) last_order: Option<Order>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) assigned_at: Option<Seq>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) has_read_history: bool,
 }
 
 impl Summary {
     pub(super) fn new(created: &SessionCreated, now: Timestamp) -> Self {
-        let SessionCreated { profile, hidden, lineage } = created.clone();
+        let SessionCreated { profile, hidden, lineage, binding } = created.clone();
         let (queued, queued_bytes, spent, members, budget, handled, review_failed) = Default::default();
         Self {
             profile,
@@ -54,6 +66,11 @@ impl Summary {
             budget,
             handled,
             review_failed,
+            binding,
+            reserved: Spent::default(),
+            last_order: None,
+            assigned_at: None,
+            has_read_history: false,
         }
     }
 
@@ -69,6 +86,9 @@ impl Summary {
             budget: Some(state.budget.clone()).filter(|set| !set.budget.is_unlimited()),
             handled: state.team.handled,
             review_failed: state.team.has_failed,
+            last_order: state.last_order,
+            assigned_at: state.assigned_at(),
+            has_read_history: state.has_read_history,
             ..Self::new(state.created.as_ref()?, now)
         })
     }
@@ -99,10 +119,10 @@ impl Summary {
             SessionState::Idle | SessionState::Waiting | SessionState::Stopped if has_mail => SessionState::Pending,
             state => seen_from_outside(state, &row),
         };
-        let Self { profile, hidden, lineage, updated, .. } = self;
+        let Self { profile, hidden, lineage, binding, updated, .. } = self;
         let hidden = hidden || state == SessionState::Archived;
         let pool = super::pool::parts(&row.pool).1.map(str::to_owned);
-        SessionInfo { session: row.session, profile, lineage, pool, hidden, state, head: row.head, updated }
+        SessionInfo { session: row.session, profile, lineage, pool, binding, hidden, state, head: row.head, updated }
     }
 }
 

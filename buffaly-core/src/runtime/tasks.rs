@@ -15,8 +15,9 @@ use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, Span};
 
 use super::{
-    Link, handler,
+    Bill, Link, handler,
     models::Reach,
+    reservation::Wanted,
     seat::Seat,
     spans,
     step::{self, Step},
@@ -26,11 +27,11 @@ use crate::{
     companion::Handling,
     context::ContextItem,
     entry::{Body, Entry, Failure, Snapshot, codec},
-    machine::{Action, CallEnd, Cancel, Checked, Machine, Sent, State},
+    machine::{Action, CallEnd, Cancel, Checked, Machine, Order, Sent, State},
     model::{Delta, Deltas, ModelReply, Usage},
     replies::Rejection,
     sync::{catch_panic, lock},
-    tool::{Tool, ToolCall},
+    tool::{Tool, ToolCall, Versions},
     transcript::Transcript,
 };
 
@@ -41,7 +42,8 @@ const ABORT_PATIENCE: Duration = Duration::from_millis(250);
 pub(super) enum Report {
     Stepped(task::Id, Stepped),
     Checked(CallId, Checked),
-    Ended(CallId, CallEnd),
+    /// With the versions that the tool noted.
+    Ended(CallId, CallEnd, Vec<(u64, u64)>),
     Handled(Result<Handling>),
 }
 
@@ -57,6 +59,7 @@ pub(super) enum Stepped {
     Failed(Failure),
     /// No other model would be allowed either.
     Refused(Failure),
+    Overruled(Order),
 }
 
 pub(super) struct Tasks {
@@ -67,13 +70,23 @@ pub(super) struct Tasks {
     /// With it, the size of the epoch's instructions and tools.
     transcript: Option<(Transcript, u64)>,
     running: JoinSet<Report>,
-    /// The model's step, and the text so far, which Stop keeps.
-    stepping: Option<(AbortHandle, Arc<Mutex<String>>)>,
+    stepping: Option<Stepping>,
     turn_span: Option<Span>,
     has_warned: bool,
 }
 
+/// The model's step, with the text so far and its cost, which Stop keeps.
+struct Stepping {
+    task: AbortHandle,
+    partial: Arc<Mutex<String>>,
+    bill: Option<Arc<Bill>>,
+}
+
 impl Tasks {
+    pub(super) fn is_stepping(&self) -> bool {
+        self.stepping.is_some()
+    }
+
     pub(super) fn new(seat: Arc<Seat>, reach: Reach, link: Link) -> Self {
         let (transcript, running, stepping, turn_span, has_warned) = Default::default();
         Self { seat, reach: Arc::new(reach), link, transcript, running, stepping, turn_span, has_warned }
@@ -110,7 +123,25 @@ impl Tasks {
             }
             Action::Check(id) => self.call(id, state, scope).into_iter().for_each(|(call, tool)| {
                 let is_new = state.slot(id).is_some_and(|slot| slot.is_untouched());
-                self.running.spawn(check(Arc::clone(&reach), is_new.then_some(tool), call).instrument(span.clone()));
+                let (seat, assigned) = (Arc::clone(&self.seat), state.assigned_at());
+                let reach = Arc::clone(&reach);
+                let judge = async move {
+                    let checked = check(&reach, is_new.then_some(tool), &call).await;
+                    // This comes last, since a policy may take long.
+                    let order = seat
+                        .persist(|| seat.shared.order_against(call.scope.session(), &call.scope.lineage, assigned))
+                        .await;
+                    Report::Checked(
+                        id,
+                        match order {
+                            Ok(order) => order.map_or(checked, Checked::Overruled),
+                            Err(error) => {
+                                Checked::Ruled(Ruling::Deny(format!("the orders of its team cannot be read ({error})")))
+                            }
+                        },
+                    )
+                };
+                self.running.spawn(judge.instrument(span.clone()));
             }),
             Action::Run(id) => self.call(id, state, scope).into_iter().for_each(|(call, tool)| {
                 self.running.spawn(run(Arc::clone(&reach), tool, call).instrument(span.clone()));
@@ -150,6 +181,8 @@ impl Tasks {
                 outer: slot.outer,
                 nested: slot.nested.clone(),
                 cancelled: CancellationToken::new(),
+                is_approved: slot.is_approved(),
+                versions: Versions::new(state.seen.clone()),
             },
             offered.tool,
         ))
@@ -165,29 +198,39 @@ impl Tasks {
                 reach.shared.find_out(&scope.session().tenant, &model).await;
                 Stepped::Described
             };
-            self.spawn_step(describe.instrument(span), partial);
+            self.spawn_step(describe.instrument(span), partial, None);
             return Ok(());
         };
         let (transcript, fixed) = match self.transcript.take().filter(|(transcript, _)| transcript.serves(epoch.seq)) {
             Some(current) => current,
             None => (self.seat.persist(|| self.link.transcript(state, state.head)).await?, step::fixed_tokens(epoch)),
         };
-        let step = step::next(&scope, &info, state, epoch, &transcript, fixed);
+        let mut step = step::next(&scope, &info, state, epoch, &transcript, fixed);
         self.transcript = Some((transcript, fixed));
         let deltas = self.deltas(&scope, state, Arc::clone(&partial));
         let is_bound = !(state.budget.budget.is_unlimited() && state.lineage().ancestors.is_empty());
         let rounds = state.turn.as_ref().filter(|_| is_bound).map(|turn| turn.status.rounds);
         let (seat, model) = (Arc::clone(&self.seat), epoch.start.model.clone());
+        let (size, assigned) = (step.size(), state.assigned_at());
+        let bill = Bill::new(size.map_or(0, |(input, _)| input), &model);
+        let billed = Some(Arc::clone(&bill));
         let work = async move {
-            if let Some(rounds) = rounds
-                && let Err(error) = seat
-                    .persist(|| seat.shared.check_budgets(scope.session(), &scope.lineage, (&model, &info), rounds))
-                    .await
-            {
-                return Stepped::Refused(Failure::from(&error));
+            if let Some((rounds, (input, output))) = rounds.zip(size) {
+                let wanted = Wanted { model: &model, info: &info, input, output, begins_turn: rounds == 0 };
+                let admitted = async {
+                    let limit = seat.reserve(&scope.lineage, wanted).await?;
+                    let order = seat.persist(|| seat.shared.order_against(scope.session(), &scope.lineage, assigned));
+                    Ok::<_, Error>((limit, order.await?))
+                };
+                match (Box::pin(admitted).await, &mut step) {
+                    (Err(error), _) => return Stepped::Refused(Failure::from(&error)),
+                    (Ok((_, Some(order))), _) => return Stepped::Overruled(order),
+                    (Ok((Some(limit), _)), Step::Ask(question)) => question.limit_reply(limit),
+                    _ => {}
+                }
             }
             match step {
-                Step::Ask(question) => question.ask(&reach, &scope, &info, deltas).await,
+                Step::Ask(question) => question.ask(&reach, &scope, &info, deltas, &bill).await,
                 Step::Compact(job) => {
                     let (snapshot, scratch_tokens) = job.run(reach, scope).await;
                     Stepped::Compacted(Box::new(snapshot), scratch_tokens)
@@ -196,12 +239,18 @@ impl Tasks {
                 Step::Fail(failure) => Stepped::Failed(failure),
             }
         };
-        self.spawn_step(work.instrument(span), partial);
+        self.spawn_step(work.instrument(span), partial, billed);
         Ok(())
     }
 
-    fn spawn_step(&mut self, work: impl Future<Output = Stepped> + Send + 'static, partial: Arc<Mutex<String>>) {
-        self.stepping = Some((self.running.spawn(async { Report::Stepped(task::id(), work.await) }), partial));
+    fn spawn_step(
+        &mut self,
+        work: impl Future<Output = Stepped> + Send + 'static,
+        partial: Arc<Mutex<String>>,
+        bill: Option<Arc<Bill>>,
+    ) {
+        let task = self.running.spawn(async { Report::Stepped(task::id(), work.await) });
+        self.stepping = Some(Stepping { task, partial, bill });
     }
 
     fn deltas(&self, scope: &Scope, state: &State, partial: Arc<Mutex<String>>) -> Deltas {
@@ -235,10 +284,10 @@ impl Tasks {
     pub(super) fn deliver(&mut self, report: Report, machine: &mut Machine) {
         let stepped = match report {
             Report::Checked(call, checked) => return machine.call_checked(call, checked),
-            Report::Ended(call, end) => return machine.call_ended(call, end),
+            Report::Ended(call, end, versions) => return machine.call_ended(call, end, versions),
             Report::Handled(handling) => return machine.event_handled(handling),
             Report::Stepped(task, stepped) => {
-                self.stepping.take_if(|(current, _)| current.id() == task).map(|_| stepped)
+                self.stepping.take_if(|current| current.task.id() == task).map(|_| stepped)
             }
         };
         match stepped {
@@ -248,6 +297,10 @@ impl Tasks {
             Some(Stepped::Shed(before)) => machine.shed_attachments(before),
             Some(Stepped::Failed(failure)) => machine.step_failed(failure),
             Some(Stepped::Refused(failure)) => machine.fail_turn(failure),
+            Some(Stepped::Overruled(order)) => {
+                machine.ask_again();
+                machine.cancel_turn(order);
+            }
             Some(Stepped::Gathered(items)) => machine.context_gathered(items),
             Some(Stepped::RequestFailed(error, sent, usage)) => machine.model_failed(&error, &sent, usage),
             Some(Stepped::Rejected(rejection, usage)) => machine.reply_rejected(rejection, usage),
@@ -264,7 +317,7 @@ impl Tasks {
     /// Some servers drop the start of a long prompt and report success. Only their count shows it.
     fn warn_of_a_cut_prompt(&mut self, reply: &ModelReply, sent: &Sent, machine: &mut Machine) {
         // Attachments cost too different amounts for the estimate to mean much.
-        let estimate = if sent.attachments.is_some() { 0 } else { sent.estimate };
+        let estimate = if sent.attachments.is_some() { 0 } else { sent.least };
         let is_far_below = |reported: &u64| estimate >= 1000 && (1..estimate / 2).contains(reported);
         if let Some(reported) = reply.usage.input_tokens.filter(is_far_below).filter(|_| !self.has_warned) {
             self.has_warned = true;
@@ -280,7 +333,7 @@ impl Tasks {
     /// Aborts work, and gives the machine whatever had finished first.
     pub(super) async fn cancel(&mut self, what: Cancel, machine: &mut Machine) {
         match what {
-            Cancel::Model => self.stepping.iter().for_each(|(task, _)| task.abort()),
+            Cancel::Model => self.stepping.iter().for_each(|step| step.task.abort()),
             Cancel::Everything => self.running.abort_all(),
         }
         // Waiting for the tasks to be dropped means that their subprocesses are gone before anyone
@@ -291,8 +344,11 @@ impl Tasks {
             }
         };
         let _ = timeout(ABORT_PATIENCE, dropped).await;
-        if let Some((_, partial)) = self.stepping.take() {
-            machine.model_cancelled(std::mem::take(&mut lock(&partial)));
+        if let Some(Stepping { partial, bill, .. }) = self.stepping.take() {
+            machine.model_cancelled(
+                std::mem::take(&mut lock(&partial)),
+                bill.map(|bill| bill.usage()).unwrap_or_default(),
+            );
         }
         if what == Cancel::Everything {
             self.running.detach_all();
@@ -302,11 +358,11 @@ impl Tasks {
 }
 
 /// Asks the policies. Before a person is asked, so is the tool, if it is given.
-async fn check(reach: Arc<Reach>, tool: Option<Arc<dyn Tool>>, call: ToolCall) -> Report {
+async fn check(reach: &Reach, tool: Option<Arc<dyn Tool>>, call: &ToolCall) -> Checked {
     let mut strictest = Ruling::Allow;
     for policy in &reach.profile.policies {
         strictest =
-            strictest.stricter(match timeout(POLICY_TIMEOUT, catch_panic(async { policy.check(&call).await })).await {
+            strictest.stricter(match timeout(POLICY_TIMEOUT, catch_panic(async { policy.check(call).await })).await {
                 Ok(Ok(ruling)) => ruling,
                 Ok(Err(panic)) => Ruling::Deny(format!("the policy crashed ({panic})")),
                 Err(_) => Ruling::Deny("the policy did not answer in time".to_owned()),
@@ -314,11 +370,11 @@ async fn check(reach: Arc<Reach>, tool: Option<Arc<dyn Tool>>, call: ToolCall) -
     }
     let would_ask = matches!(strictest, Ruling::Ask(_)) || strictest == Ruling::Allow && call.spec.needs_approval;
     if let Some(tool) = tool.filter(|_| would_ask)
-        && let Ok(Ok(Err(fault))) = timeout(POLICY_TIMEOUT, catch_panic(async { tool.check(&call).await })).await
+        && let Ok(Ok(Err(fault))) = timeout(POLICY_TIMEOUT, catch_panic(async { tool.check(call).await })).await
     {
-        return Report::Checked(call.id, Checked::Invalid(fault));
+        return Checked::Invalid(fault);
     }
-    Report::Checked(call.id, Checked::Ruled(strictest))
+    Checked::Ruled(strictest)
 }
 
 async fn run(reach: Arc<Reach>, tool: Arc<dyn Tool>, call: ToolCall) -> Report {
@@ -333,5 +389,5 @@ async fn run(reach: Arc<Reach>, tool: Arc<dyn Tool>, call: ToolCall) -> Report {
         Err(panic) => CallEnd::Panicked(panic),
     };
     spans::tool_ended(&reach.shared, &span, &end);
-    Report::Ended(call.id, end)
+    Report::Ended(call.id, end, call.versions.take_noted())
 }

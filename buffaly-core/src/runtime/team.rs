@@ -1,17 +1,14 @@
-//! What a host does with a session's team: see it, end its work, and change its schedules and budget.
-
-use std::time::Duration;
+//! What a host does with a session's team: see it, resume it, and change its binding, schedules and budget.
 
 use futures::TryStreamExt;
-use tokio::time::Instant;
 
-use super::{Link, Shared, summary::Summary};
+use super::{Link, Shared, spans, summary::Summary};
 use crate::{
-    Budget, BudgetStatus, ChildStatus, CompanionStatus, Cron, Error, ErrorKind, Limits, Message, Result, SessionId,
-    SessionInfo, SessionKey, Spent, WaitingCall,
+    Binding, Budget, BudgetStatus, ChildStatus, CompanionStatus, Cron, Error, ErrorKind, Limits, Message, Result,
+    SessionId, SessionInfo, SessionKey, SessionState, Spent, WaitingCall,
     entry::{Author, Body, BudgetSet, ScheduleSet},
-    machine::{Child, Content, Request, Stage, State, Uptake},
-    store::List,
+    machine::{Child, Request, Stage, State, Uptake},
+    store::{List, SessionRow},
     sync::lock,
     team::check_word,
 };
@@ -86,28 +83,33 @@ impl Link {
         Ok(calls)
     }
 
-    /// Delivers Stop or Kill, and waits until every bounded child below has read it too. No worker
-    /// may have room for the sessions on the way, and then this process stands in.
-    pub(super) async fn end_work(&self, request: Request) -> Result<()> {
-        let mut next = vec![(self.clone(), request)];
-        while let Some((link, request)) = next.pop() {
-            match link.deliver(request).await {
-                Err(error) if error.kind() == ErrorKind::NotFound && link.id() != self.id() => continue,
-                delivered => delivered?,
-            };
-            let mut state = link.state().await?;
-            // A letter that has been put off keeps the later ones in the outbox, though they have gone.
-            let given_up = Instant::now() + Duration::from_secs(2);
-            while state.outbox.iter().any(|letter| matches!(letter.content, Content::Stop | Content::Kill))
-                && Instant::now() < given_up
-            {
-                link.hasten(Duration::from_millis(10)).await?;
-                state = link.state().await?;
-            }
-            let at_work = state.team.children.iter().filter(|child| child.is_at_work());
-            next.extend(at_work.map(|child| (link.beside(&child.key), Request::Wake)));
+    /// Gives the session and its team another binding.
+    pub(super) async fn rebind(&self, from: Binding, to: Binding) -> Result<()> {
+        self.deliver(Request::Bind { from: Some(from), to: to.clone() }).await?;
+        let team = self.shared.tree(self.id()).await?;
+        if team.first().is_none_or(|(_, own)| own.binding != to) {
+            return Err(Error::new(
+                ErrorKind::Conflict,
+                format!("the binding of session {} has changed; read it again", self.id()),
+            ));
+        }
+        for (row, _) in team.iter().filter(|(_, member)| member.binding != to) {
+            unless_gone(self.beside(&row.session.key).deliver(Request::Bind { from: None, to: to.clone() }).await)?;
         }
         Ok(())
+    }
+
+    /// Lifts a stop or a halt of the session, and the pause of a restored team. The root goes last, so that resuming
+    /// again finishes the job.
+    pub(super) async fn resume(&self) -> Result<()> {
+        if self.view().await?.state.paused.is_some() {
+            for (row, summary) in self.shared.tree(self.id()).await?.iter().rev() {
+                if summary.state == SessionState::Halted || row.mail > 0 {
+                    unless_gone(self.beside(&row.session.key).deliver(Request::Unpause).await)?;
+                }
+            }
+        }
+        self.deliver(Request::Resume).await.map(drop)
     }
 
     pub(super) async fn schedule(&self, name: &str, cron: Cron, message: Message) -> Result<()> {
@@ -157,15 +159,12 @@ impl Shared {
         self.purge_below(id).await?;
         self.purge_one(id).await?;
         // It may have made another meanwhile.
-        self.purge_below(id).await
+        self.purge_below(id).await?;
+        self.store.wipe().await
     }
 
-    /// The key of every session below another begins with that one's, so they follow it in a listing.
     async fn purge_below(&self, id: &SessionId) -> Result<()> {
-        let mut rows = self.rows(List { tenant: Some(id.tenant.clone()), after: Some(id.clone()), ..List::new(64) });
-        while let Some(row) = rows.try_next().await?
-            && row.session.key.as_str().starts_with(id.key.as_str())
-        {
+        for row in self.rows_after(id).await? {
             if Summary::of(&row).is_ok_and(|summary| summary.lineage.is_below(&id.key)) {
                 self.purge_one(&row.session).await?;
             }
@@ -173,11 +172,20 @@ impl Shared {
         Ok(())
     }
 
+    /// The rows whose keys begin with this session's, as those of all sessions below it do.
+    pub(super) async fn rows_after(&self, id: &SessionId) -> Result<Vec<SessionRow>> {
+        let rows = self.rows(List { tenant: Some(id.tenant.clone()), after: Some(id.clone()), ..List::new(64) });
+        let is_near = |row: &SessionRow| std::future::ready(Ok(row.session.key.as_str().starts_with(id.key.as_str())));
+        rows.try_take_while(is_near).try_collect().await
+    }
+
     async fn purge_one(&self, id: &SessionId) -> Result<()> {
         self.store.purge(id).await?;
         let mut local = lock(&self.local);
         local.opened.adopted.remove(id);
         local.held.remove(id).inspect(|held| held.lost.cancel());
+        drop(local);
+        spans::erased(id);
         Ok(())
     }
 }
@@ -191,7 +199,16 @@ pub(super) fn waiting_calls<'a>(session: &'a SessionKey, state: &'a State) -> im
             _ => return None,
         };
         let (session, tool, arguments) = (session.clone(), slot.tool.clone(), (*slot.arguments).clone());
-        Some(WaitingCall { id: slot.id, session, tool, arguments, reason, awaited, deadline })
+        Some(WaitingCall {
+            id: slot.id,
+            session,
+            tool,
+            arguments,
+            reason,
+            place: slot.place.clone(),
+            awaited,
+            deadline,
+        })
     })
 }
 

@@ -1,7 +1,7 @@
 //! Moving whole sessions: export, restore and fork.
 //!
 //! An export is JSON Lines: a header, each record as stored with its values before it, pending
-//! mail, and an end line whose digest covers all that.
+//! mail, and an end line whose digest covers all that. A team is a line that names its sessions, and then each of those.
 
 use std::collections::HashSet;
 
@@ -10,15 +10,24 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 
-use super::{Link, load};
-use crate::{Error, ErrorKind, Result, Seq, SessionId, Timestamp, TurnKey, entry::codec, json, store::Read};
+use super::{Link, load, summary::Summary};
+use crate::{
+    Error, ErrorKind, Result, Seq, SessionId, SessionKey, Timestamp, TurnKey,
+    entry::codec,
+    json,
+    store::{Mail, Read},
+};
 
-pub(super) const FORMAT_VERSION: u32 = 1;
+/// Version 2 added teams. The lines of a single session are still those of version 1.
+pub(super) const FORMAT_VERSION: u32 = 2;
+/// How often a team that is at work is looked at for a quiet moment.
+const ATTEMPTS: usize = 100;
 
 /// One line of an export. Users keep these, so the JSON form never changes.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Line {
+    BuffalyTeam { version: u32, sessions: Vec<SessionKey> },
     BuffalySession { version: u32, session: SessionId, pool: String, reader_version: u32, summary: String },
     Value { name: String, base64: String },
     Record { seq: Seq, turn: Option<TurnKey>, kind: String, at: Timestamp, body: String },
@@ -43,20 +52,79 @@ impl Checksum {
     }
 }
 
-/// Writes a session: up to an entry, or else all of it with its pending mail.
-pub(super) async fn export(link: &Link, until: Option<Seq>, output: impl AsyncWrite + Unpin) -> Result<()> {
+/// How much of a session is exported.
+pub(super) enum Extent {
+    /// All of it, with its pending mail.
+    Whole,
+    /// Up to an entry, with this mail.
+    Until(Seq, Vec<Mail>),
+}
+
+/// Writes a session with all that are below it, as they stood at one moment.
+pub(super) async fn export_team(root: &Link, mut output: impl AsyncWrite + Unpin) -> Result<()> {
+    for _ in 0..ATTEMPTS {
+        let heads = heads_of_team(root).await?;
+        if heads.len() == 1 {
+            return export(root, Extent::Whole, None, output).await;
+        }
+        let mut extents = Vec::new();
+        for (key, head) in &heads {
+            extents.push(Extent::Until(*head, load::inbox(&*root.shared.store, &root.id().beside(key)).await?));
+        }
+        // If nobody has written meanwhile, each letter is in an outbox, an inbox or a timeline of the export.
+        if heads_of_team(root).await? == heads {
+            let sessions = heads.iter().map(|(key, _)| key.clone()).collect();
+            let mut first = Some(Line::BuffalyTeam { version: FORMAT_VERSION, sessions });
+            for ((key, _), extent) in heads.iter().zip(extents) {
+                export(&root.beside(key), extent, first.take(), &mut output).await?;
+            }
+            return Ok(());
+        }
+        root.shared.pause().await?;
+    }
+    Err(Error::new(
+        ErrorKind::Conflict,
+        format!("the team of session {} is too busy to export; stop it first", root.id()),
+    ))
+}
+
+async fn heads_of_team(root: &Link) -> Result<Vec<(SessionKey, Seq)>> {
+    let key = &root.id().key;
+    let mut heads = vec![(key.clone(), root.shared.row(root.id()).await?.head)];
+    for row in root.shared.rows_after(root.id()).await? {
+        let is_member = match Summary::of(&row) {
+            Err(damage) if row.session.key.as_str()[key.as_str().len()..].starts_with('/') => return Err(damage),
+            summary => summary.is_ok_and(|summary| summary.lineage.is_below(key)),
+        };
+        heads.extend(is_member.then_some((row.session.key, row.head)));
+    }
+    Ok(heads)
+}
+
+/// Writes one session, after the `first` line of its team if it begins one.
+pub(super) async fn export(
+    link: &Link,
+    extent: Extent,
+    first: Option<Line>,
+    output: impl AsyncWrite + Unpin,
+) -> Result<()> {
     let (store, session) = (&*link.shared.store, link.id());
     let row = link.shared.row(session).await?;
     let (mut output, mut checksum) = (tokio::io::BufWriter::new(output), Checksum::default());
     let failed = |cause: std::io::Error| {
         Error::new(ErrorKind::Other, format!("cannot write the export of session {session}")).because(cause)
     };
-    let (version, pool, reader_version, summary) = (FORMAT_VERSION, row.pool, row.reader_version, row.summary);
-    let mut lines = vec![Line::BuffalySession { version, session: session.clone(), pool, reader_version, summary }];
+    let (until, mut mail) =
+        if let Extent::Until(until, mail) = extent { (Some(until), mail) } else { Default::default() };
+    let (pool, reader_version, summary) = (row.pool, row.reader_version, row.summary);
+    let mut lines = Vec::from_iter(first);
+    lines.push(Line::BuffalySession { version: 1, session: session.clone(), pool, reader_version, summary });
     let (mut written, mut from, mut is_done) = (HashSet::new(), Seq::FIRST, false);
     while !is_done {
         // Mail is read first: if no record follows, none of it has been consumed meanwhile.
-        let mail = if until.is_none() && from > row.head { load::inbox(store, session).await? } else { Vec::new() };
+        if until.is_none() && from > row.head {
+            mail = load::inbox(store, session).await?;
+        }
         let mut records = store.read(Read::new(session.clone(), from, 256)).await?;
         records.retain(|record| until.is_none_or(|until| record.seq <= until));
         is_done = records.is_empty();
@@ -64,7 +132,7 @@ pub(super) async fn export(link: &Link, until: Option<Seq>, output: impl AsyncWr
             if from <= until.unwrap_or(row.head) {
                 return Err(codec::damaged(session, format!("entry {from} is missing")));
             }
-            lines.extend(mail.into_iter().map(|mail| Line::Mail { key: mail.key, body: mail.body }));
+            lines.extend(mail.drain(..).map(|mail| Line::Mail { key: mail.key, body: mail.body }));
         }
         for record in records {
             // Text that only looks like a value's name has no value, and is passed over.

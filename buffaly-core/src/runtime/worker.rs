@@ -1,23 +1,30 @@
 //! Claiming due sessions, and keeping the leases of those that this process runs.
 
-use std::sync::Arc;
+use std::{
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
 
-use futures::{StreamExt, future::join_all};
+use futures::{StreamExt, TryStreamExt, future::join_all};
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep};
 
 use super::{
     Serve, Shared,
     runner::{self, Role},
     seat::Signal,
+    summary::Summary,
 };
 use crate::{
     Result, SessionId,
-    store::{Claim, Renew, Renewal},
+    machine::{CLOCK_SLACK, Request},
+    store::{Claim, List, Renew, Renewal},
     sync::lock,
 };
 
 /// The most sessions in one claim, so that workers share a backlog.
 const CLAIM_BATCH: usize = 64;
+/// How long after its start a worker looks for schedules that a wrong clock has put off.
+const CLOCK_CHECK: Duration = Duration::from_secs(60);
 
 pub(super) fn start(shared: &Arc<Shared>) {
     let closed = || shared.closed.clone();
@@ -42,18 +49,27 @@ pub(super) fn start(shared: &Arc<Shared>) {
 
 async fn keep_claiming(shared: Arc<Shared>) {
     let mut adopt_at = Instant::now();
+    let (mut clock_at, mut last_time) = (Instant::now() + CLOCK_CHECK, shared.clock.now());
     while !shared.draining.is_cancelled() {
         let claimed = async {
             if adopt_at <= Instant::now() {
                 adopt_at = Instant::now() + shared.poll_interval.saturating_mul(5);
                 shared.adopt_teams().await?;
             }
+            let now = shared.clock.now();
+            if std::mem::replace(&mut last_time, now) > now.after(CLOCK_SLACK) {
+                shared.has_checked_clock.store(false, Ordering::Relaxed);
+                clock_at = Instant::now();
+            }
+            if clock_at <= Instant::now() {
+                shared.wake_misdated().await?;
+            }
             claim(&shared).await
         };
         let pause = match claimed.await {
-            Ok(claimed) => {
+            Ok(has_more) => {
                 shared.clear_trouble(None);
-                if claimed >= CLAIM_BATCH {
+                if has_more {
                     continue;
                 }
                 shared.poll_interval
@@ -72,7 +88,8 @@ async fn keep_claiming(shared: Arc<Shared>) {
     }
 }
 
-async fn claim(shared: &Arc<Shared>) -> Result<usize> {
+/// Says whether more may be due.
+async fn claim(shared: &Arc<Shared>) -> Result<bool> {
     // Leases that ran out during an outage make this worker's own sessions due, and claiming one of
     // those would abort its tools as after a crash.
     let renewed = lock(&shared.local).renewed;
@@ -84,20 +101,48 @@ async fn claim(shared: &Arc<Shared>) -> Result<usize> {
         _ => vec![None],
     }
     .into_iter();
-    let mut claimed = 0;
+    let (has_companions, mut has_more) = (shared.profiles.values().any(|profile| profile.role.is_some()), false);
     loop {
-        let room = shared.concurrency.saturating_sub(lock(&shared.local).held.len()).min(CLAIM_BATCH);
-        let counts = join_all(targets.by_ref().take(room).map(|session| claim_and_run(shared, session, room))).await;
+        // One claim serves both kinds of session, so it may take no more than either has room for.
+        let (others, companions) = shared.room();
+        let rooms = [others, if has_companions { companions } else { 0 }];
+        let room = rooms.into_iter().filter(|room| *room > 0).min().unwrap_or(0).min(CLAIM_BATCH);
+        let pools = shared.pools_of(|profile| 0 < if profile.role.is_some() { companions } else { others });
+        let claims = targets.by_ref().take(room).map(|session| claim_and_run(shared, session, pools.clone(), room));
+        let counts = join_all(claims).await;
         if counts.is_empty() {
-            return Ok(claimed);
+            return Ok(has_more);
         }
-        claimed += counts.into_iter().sum::<Result<usize>>()?;
+        has_more |= counts.into_iter().sum::<Result<usize>>()? >= room;
     }
 }
 
-async fn claim_and_run(shared: &Arc<Shared>, session: Option<SessionId>, limit: usize) -> Result<usize> {
-    let request =
-        Claim { tenant: shared.tenant.clone(), session, ..Claim::new(shared.claimable(), shared.lease, limit) };
+impl Shared {
+    /// Wakes the sessions with schedules that were last written in the future, so that their times are corrected.
+    /// It does so once, and again after the clock has been set back.
+    pub(super) async fn wake_misdated(&self) -> Result<()> {
+        if self.serve == Serve::Opened || self.has_checked_clock.load(Ordering::Relaxed) {
+            return Ok(());
+        }
+        let (mut rows, later) =
+            (self.rows(List { tenant: self.tenant.clone(), ..List::new(256) }), self.clock.now().after(CLOCK_SLACK));
+        while let Some(row) = rows.try_next().await? {
+            if Summary::of(&row).is_ok_and(|summary| summary.has_schedules && summary.updated > later) {
+                self.post(&row.session, Request::Wake.key(), Request::Wake, None).await?;
+            }
+        }
+        self.has_checked_clock.store(true, Ordering::Relaxed);
+        Ok(())
+    }
+}
+
+async fn claim_and_run(
+    shared: &Arc<Shared>,
+    session: Option<SessionId>,
+    pools: Vec<String>,
+    limit: usize,
+) -> Result<usize> {
+    let request = Claim { tenant: shared.tenant.clone(), session, ..Claim::new(pools, shared.lease, limit) };
     let leases = shared.store.claim(request).await?;
     let claimed = leases.len();
     leases.into_iter().for_each(|lease| drop(runner::spawn(shared, lease, Role::Worker)));

@@ -7,6 +7,7 @@
 //! To test a store, enable the `testing` feature and call `store_conformance!`.
 
 mod memory;
+mod own_files;
 mod request;
 mod row;
 
@@ -16,6 +17,7 @@ use async_trait::async_trait;
 pub use bytes::Bytes;
 use futures::Stream;
 pub use memory::MemoryStore;
+pub use own_files::OwnFiles;
 pub use request::{Claim, Commit, Enqueue, List, NewSession, Read, ReadInbox, Renew, Then};
 pub use row::{Capabilities, CommitId, Enqueued, Incarnation, Lease, LeaseToken, Mail, Record, Renewal, SessionRow};
 
@@ -23,7 +25,7 @@ pub use crate::runtime::{Copied, Listed, StoreReader, copy};
 use crate::{Result, SessionId};
 
 /// The newest session format that this release reads.
-pub const READER_VERSION: u32 = 2;
+pub const READER_VERSION: u32 = 3;
 
 /// The largest record body, mail body or value that the runtime writes. A store must take these.
 pub const MAX_ITEM_BYTES: usize = 32 << 20;
@@ -95,6 +97,17 @@ pub trait Store: Send + Sync + 'static {
     /// Removes a session with its records, mail, used mail keys and values, if it exists.
     async fn purge(&self, session: &SessionId) -> Result<()>;
 
+    /// Overwrites the old copies that the store itself still has of what was purged or redacted, or fails if it cannot
+    /// do so now. The runtime calls it after each erasure.
+    async fn wipe(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// The tenant and key, as far as they can be read, of each session that no listing shows because its name is damaged.
+    async fn damaged_names(&self) -> Result<Vec<(String, String)>> {
+        Ok(Vec::new())
+    }
+
     /// Hints that let workers act on other processes' mail before their next poll.
     ///
     /// Hints may be lost, late or needless, since polling goes on beneath them. The stream outlasts
@@ -106,7 +119,7 @@ pub trait Store: Send + Sync + 'static {
     /// The optional additions to this contract that the store honours.
     ///
     /// A store ignores request fields that are newer than it is, so the runtime asks before it
-    /// relies on one. A store that wraps another forwards this, and [`changes`](Self::changes).
+    /// relies on one. A store that wraps another forwards this, like every method with a default.
     fn capabilities(&self) -> Capabilities {
         Capabilities::default()
     }
@@ -142,6 +155,12 @@ macro_rules! forward {
             }
             async fn purge(&self, session: &SessionId) -> Result<()> {
                 (**self).purge(session).await
+            }
+            async fn wipe(&self) -> Result<()> {
+                (**self).wipe().await
+            }
+            async fn damaged_names(&self) -> Result<Vec<(String, String)>> {
+                (**self).damaged_names().await
             }
             fn changes(&self) -> Option<Changes> {
                 (**self).changes()

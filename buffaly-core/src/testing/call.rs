@@ -37,7 +37,16 @@ impl ToolCall {
             outer: None,
             nested: Vec::new(),
             cancelled: CancellationToken::new(),
+            is_approved: false,
+            versions: crate::tool::Versions::new(Default::default()),
         }
+    }
+
+    /// For a test: the same call, once a person has approved it.
+    #[must_use]
+    pub fn approved(mut self) -> Self {
+        self.is_approved = true;
+        self
     }
 
     /// For a test: the same call, of a tool with this name.
@@ -84,7 +93,12 @@ pub(super) fn new_scope() -> Scope {
 /// No worker runs it, so whoever writes to it is its clerk.
 fn new_session(id: &SessionId) -> Link {
     let shared = Arc::new(Shared::new(Arc::new(MemoryStore::new())));
-    let created = SessionCreated { profile: NAME.to_owned(), hidden: false, lineage: Default::default() };
+    let created = SessionCreated {
+        profile: NAME.to_owned(),
+        hidden: false,
+        lineage: Default::default(),
+        binding: Default::default(),
+    };
     // A store in memory neither waits nor fails.
     let _ = shared.create(id, NAME, created).now_or_never();
     Link::new(&shared, id)

@@ -155,6 +155,12 @@ impl<S: Store> Store for FaultyStore<S> {
     async fn purge(&self, session: &SessionId) -> Result<()> {
         self.write(self.inner.purge(session)).await
     }
+    async fn wipe(&self) -> Result<()> {
+        self.pass(self.inner.wipe()).await
+    }
+    async fn damaged_names(&self) -> Result<Vec<(String, String)>> {
+        self.pass(self.inner.damaged_names()).await
+    }
     fn changes(&self) -> Option<crate::store::Changes> {
         self.inner.changes()
     }

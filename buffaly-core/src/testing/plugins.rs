@@ -47,9 +47,14 @@ struct Only<P>(P);
 
 #[async_trait]
 impl<P: Provider> Models for Only<P> {
-    async fn ask(&self, _: &Scope, request: ModelRequest) -> Result<ModelReply> {
-        let model = split_model(&request.model)?.1.to_owned();
-        self.0.respond(ModelRequest { model, ..request }, Deltas::default()).await
+    async fn ask(&self, _: &Scope, request: ModelRequest) -> (Result<ModelReply>, crate::model::Usage) {
+        let asked = async {
+            let model = split_model(&request.model)?.1.to_owned();
+            self.0.respond(ModelRequest { model, ..request }, Deltas::default()).await
+        };
+        let result = asked.await;
+        let usage = result.as_ref().map(|reply| reply.usage).unwrap_or_default();
+        (result, usage)
     }
 
     async fn window(&self, _: &Scope, _: &str) -> Option<u32> {

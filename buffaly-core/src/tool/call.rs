@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use super::{ToolError, ToolSpec};
+use super::{ToolError, ToolSpec, Versions};
 use crate::{CallId, Scope, entry::Author, layers::Layers};
 
 /// One call of a tool, as the tool, a policy and a hook see it.
@@ -19,6 +19,8 @@ pub struct ToolCall {
     pub(crate) outer: Option<CallId>,
     pub(crate) nested: Vec<CallId>,
     pub(crate) cancelled: CancellationToken,
+    pub(crate) is_approved: bool,
+    pub(crate) versions: Versions,
 }
 
 impl ToolCall {
@@ -70,6 +72,16 @@ impl ToolCall {
     /// The session's Plan, Scratch, tasks, files and artifacts, to read or edit.
     pub fn layers(&self) -> Layers {
         Layers { author: Some(Author::Tool), ..self.scope.layers() }
+    }
+
+    /// Whether a person has approved this very call. A policy's [`Approve`](crate::Ruling::Approve) does not count.
+    pub fn is_approved(&self) -> bool {
+        self.is_approved
+    }
+
+    /// The versions of things that the session has seen.
+    pub fn versions(&self) -> &Versions {
+        &self.versions
     }
 
     /// Whether nobody waits for the result any more: the call timed out, was killed, or has returned.

@@ -122,6 +122,20 @@ impl FnTool {
         self
     }
 
+    /// Declares that calls neither affect nor depend on the other calls of a reply, so that they run side by side.
+    #[must_use]
+    pub fn independent(mut self) -> Self {
+        self.spec.independent = true;
+        self
+    }
+
+    /// Says [where calls act](ToolSpec::place).
+    #[must_use]
+    pub fn place(mut self, place: impl Into<String>) -> Self {
+        self.spec.place = Some(place.into());
+        self
+    }
+
     /// Adds [words that call for the tool](ToolSpec::cues), such as `"refund"` or `"money back"`.
     #[must_use]
     pub fn cues(mut self, cues: impl IntoIterator<Item = impl AsRef<str>>) -> Self {

@@ -22,6 +22,7 @@ mod function;
 mod output;
 mod signature;
 mod spec;
+mod versions;
 
 use std::sync::Arc;
 
@@ -34,6 +35,8 @@ pub(crate) use output::{Assignment, Output, Wake};
 pub use output::{IntoToolOutput, ToolError, ToolOutput};
 pub(crate) use signature::{signature, usual_signature};
 pub use spec::{Effect, ToolSpec};
+pub(crate) use versions::Seen;
+pub use versions::Versions;
 
 /// Something that a model can call. [`FnTool`] makes one from a function.
 ///
@@ -41,7 +44,8 @@ pub use spec::{Effect, ToolSpec};
 ///
 /// - A call starts only after its start is on disk. It starts a second time only after a crash,
 ///   and only if its [`Effect`] allows that.
-/// - Each call runs in a task of its own, beside the other calls of its reply.
+/// - Each call runs in a task of its own. Within a reply, a call that may change something starts after all earlier
+///   calls have ended, and ends before any later one starts, unless its tool is [independent](ToolSpec::independent).
 /// - A timeout, Kill or a lost lease drops the future, so clean up in `Drop`.
 /// - An error or a panic becomes a result that the model reads.
 #[async_trait]

@@ -44,6 +44,11 @@ pub(crate) struct Assignment {
 }
 
 impl ToolOutput {
+    /// What the runtime puts in the place of a result's real text before the model reads it. A tool that stores the
+    /// model's text should refuse to store one of these where there was none.
+    pub const STAND_INS: &[&str] =
+        &[crate::Secrets::MASK, "[quoted label:", "quoted_note>", " are left out; to read them,"];
+
     /// A result for the model to read.
     pub fn text(text: impl Into<String>) -> Self {
         Self(Output::Text(text.into(), Vec::new()))
@@ -164,6 +169,12 @@ impl ToolError {
     /// tool then needs approval. The model reads only these words: tell it to check before it tries again.
     pub fn uncertain(message: impl Into<String>) -> Self {
         Self { message: message.into(), status: CallStatus::Unknown }
+    }
+
+    /// Has a person asked about this call, whatever policy says. The tool must have done nothing yet. If the person
+    /// agrees, the call runs again and [is approved](super::ToolCall::is_approved).
+    pub fn needs_approval(reason: impl Into<String>) -> Self {
+        Self { message: reason.into(), status: CallStatus::Denied }
     }
 
     /// Whether it came from [`uncertain`](Self::uncertain). A hook that rewords an error should keep this.

@@ -20,6 +20,10 @@ pub struct ToolSpec {
     pub needs_approval: bool,
     /// Whether the tool is meant to be called again and again, so that repeats are not a loop.
     pub polling: bool,
+    /// Whether its calls neither affect nor depend on the other calls of a reply, and so run beside them.
+    pub independent: bool,
+    /// Where its calls act, such as a folder. An approval shows this, and holds for no other place.
+    pub place: Option<String>,
     /// Words, or starts of words, in lower case. If the tool is [unlisted](crate::Profile::discoverable), a message that
     /// has one comes with an offer of it.
     pub cues: Vec<String>,
@@ -30,8 +34,8 @@ pub struct ToolSpec {
 impl ToolSpec {
     /// A tool that is not safe to repeat and needs no approval.
     pub fn new(definition: ToolDefinition) -> Self {
-        let (effect, timeout, needs_approval, polling, cues, examples) = Default::default();
-        Self { definition, effect, timeout, needs_approval, polling, cues, examples }
+        let (effect, timeout, needs_approval, polling, independent, place, cues, examples) = Default::default();
+        Self { definition, effect, timeout, needs_approval, polling, independent, place, cues, examples }
     }
 
     /// The name that the model calls it by.

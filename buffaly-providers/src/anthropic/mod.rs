@@ -66,6 +66,10 @@ impl Provider for Anthropic {
         &self.server.name
     }
 
+    fn has_host_key(&self) -> bool {
+        self.server.has_host_key()
+    }
+
     async fn respond(&self, request: ModelRequest, deltas: Deltas) -> Result<ModelReply> {
         let exchange = Exchange::post("v1/messages", request::encode(&request, &self.server)?, &request);
         check_choice(self.server.send(exchange, reply::ReplyDecoder::new(deltas)).await?, &request, &self.server)

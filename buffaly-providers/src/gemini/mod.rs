@@ -66,6 +66,10 @@ impl Provider for Gemini {
         &self.server.name
     }
 
+    fn has_host_key(&self) -> bool {
+        self.server.has_host_key()
+    }
+
     /// Refuses a schema that is recursive or refers outside itself, and a name that does not start
     /// with a letter or `_`.
     fn check_tool(&self, tool: &ToolDefinition) -> Result<()> {

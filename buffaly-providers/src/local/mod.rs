@@ -178,6 +178,10 @@ impl Provider for Local {
         "local"
     }
 
+    fn has_host_key(&self) -> bool {
+        false
+    }
+
     async fn respond(&self, request: ModelRequest, deltas: Deltas) -> Result<ModelReply> {
         let model = request.model.clone();
         let reply = async {

@@ -100,6 +100,10 @@ impl Provider for Ollama {
         &self.server.name
     }
 
+    fn has_host_key(&self) -> bool {
+        self.server.has_host_key()
+    }
+
     async fn respond(&self, request: ModelRequest, deltas: Deltas) -> Result<ModelReply> {
         let known = request.context_tokens.or_else(|| self.windows().get(&request.model).copied());
         if let Some(window) = known {

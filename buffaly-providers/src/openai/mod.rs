@@ -80,6 +80,10 @@ impl Provider for OpenAi {
         &self.server.name
     }
 
+    fn has_host_key(&self) -> bool {
+        self.server.has_host_key()
+    }
+
     async fn respond(&self, request: ModelRequest, deltas: Deltas) -> Result<ModelReply> {
         let body = request::encode(&request, self, None)?;
         let mut reply = self.post("responses", body, &request, deltas).await?.into_reply();

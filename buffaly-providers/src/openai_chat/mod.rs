@@ -73,6 +73,10 @@ impl Provider for OpenAiChat {
         &self.server.name
     }
 
+    fn has_host_key(&self) -> bool {
+        self.server.has_host_key()
+    }
+
     async fn respond(&self, request: ModelRequest, deltas: Deltas) -> Result<ModelReply> {
         let body = request::encode(&request, &self.server, self.dialect())?;
         let exchange = Exchange::post("chat/completions", body, &request);

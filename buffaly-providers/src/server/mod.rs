@@ -113,6 +113,11 @@ impl Server {
         host.and_then(|host| host.strip_suffix(domain)).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
     }
 
+    pub(crate) fn has_host_key(&self) -> bool {
+        let has_header = self.headers.iter().any(|(name, _)| buffaly_core::recognise_credential::is_named(name));
+        has_header || self.key.iter().chain(&self.token).any(|key| !key.expose().trim().is_empty())
+    }
+
     /// Makes one attempt, and decodes the response as it arrives.
     pub(crate) async fn send<D: Decoder>(&self, exchange: Exchange<'_>, decoder: D) -> Result<D::Output> {
         let unusable = |problem: &str| self.invalid(&format!("{problem}. {}", self.protocol.advice.address));
@@ -126,14 +131,16 @@ impl Server {
         (*request.method_mut(), *request.headers_mut()) = (method, self.headers(key)?);
 
         let idle = exchange.patience.map_or(self.idle_timeout, |patience| patience.min(self.idle_timeout));
+        let mut written = 0;
         let outcome = async {
             let sent = timeout(idle, self.transport.send(request)).await;
             let response = sent.map_err(|_| Fault::Idle(idle))?.map_err(Fault::Unreachable)?;
-            stream::read(accepted(response, &address, idle).await?, decoder, idle).await
+            stream::read(accepted(response, &address, idle).await?, decoder, idle, &mut written).await
         };
         let key = key.or(self.token.as_ref());
         let scene = Scene { server: self, model: exchange.model, address: &address, key };
-        outcome.await.map_err(|fault| scene.explain(fault))
+        let outcome = outcome.await;
+        outcome.map_err(|fault| scene.explain(fault).with_output_tokens(written))
     }
 
     /// An error about this provider's settings or a request's options.

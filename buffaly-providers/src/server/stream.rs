@@ -25,6 +25,8 @@ const USAGE_WAIT: Duration = Duration::from_secs(10);
 const DRAIN_WAIT: Duration = Duration::from_millis(100);
 /// How much of a response is kept, to show if it is not the protocol at all.
 const OPENING_BYTES: usize = 1024;
+/// The part of a usual event that the model did not write.
+const ENVELOPE_BYTES: usize = 300;
 
 /// What a frame did for the reply.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -112,8 +114,13 @@ impl<T: DeserializeOwned> Decoder for Document<T> {
     }
 }
 
-pub(super) async fn read<D: Decoder>(mut body: Body, decoder: D, idle: Duration) -> Result<D::Output, Fault> {
-    let mut reader = Reader { framer: Framer::default(), decoder, received: 0, opening: Vec::new() };
+pub(super) async fn read<D: Decoder>(
+    mut body: Body,
+    decoder: D,
+    idle: Duration,
+    written: &mut u32,
+) -> Result<D::Output, Fault> {
+    let mut reader = Reader { framer: Framer::default(), decoder, received: 0, written, opening: Vec::new() };
     let mut last_data = Instant::now();
     let interruption = loop {
         let limit = if reader.decoder.is_whole() { idle.min(USAGE_WAIT) } else { idle };
@@ -135,14 +142,16 @@ pub(super) async fn read<D: Decoder>(mut body: Body, decoder: D, idle: Duration)
     if reader.decoder.is_whole() { reader.decoder.finish() } else { Err(interruption) }
 }
 
-struct Reader<D> {
+struct Reader<'a, D> {
     framer: Framer,
     decoder: D,
     received: usize,
+    /// About how many tokens have come, calls' arguments included.
+    written: &'a mut u32,
     opening: Vec<u8>,
 }
 
-impl<D: Decoder> Reader<D> {
+impl<D: Decoder> Reader<'_, D> {
     /// Decodes more bytes, or with `None` what the framer still holds.
     fn read(&mut self, bytes: Option<&[u8]>) -> Result<Progress, Fault> {
         let mut progress = Progress::None;
@@ -151,7 +160,12 @@ impl<D: Decoder> Reader<D> {
                 if frame.is_error {
                     return Err(Refusal::in_stream(frame.data));
                 }
-                progress = progress.max(self.decoder.accept(frame.data)?);
+                let step = self.decoder.accept(frame.data)?;
+                if step != Progress::None {
+                    let tokens = (frame.data.len().saturating_sub(ENVELOPE_BYTES) / 4).max(1);
+                    *self.written = self.written.saturating_add(tokens.try_into().unwrap_or(u32::MAX));
+                }
+                progress = progress.max(step);
             }
             Ok(())
         };

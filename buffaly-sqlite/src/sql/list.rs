@@ -101,3 +101,13 @@ fn candidates(db: &Connection, request: &List, now: i64) -> Outcome<Vec<SessionI
         }
     }
 }
+
+pub(crate) fn damaged_names(db: &Connection) -> Outcome<Vec<(String, String)>> {
+    let text = |row: &Row<'_>, column| {
+        String::from_utf8_lossy(&row.get::<_, Vec<u8>>(column).unwrap_or_default()).into_owned()
+    };
+    let mut statement = db.prepare("SELECT tenant, key, CAST(tenant AS BLOB), CAST(key AS BLOB) FROM sessions")?;
+    let rows =
+        statement.query_and_then([], |row| Ok(session_id(row).is_err().then(|| (text(row, 2), text(row, 3)))))?;
+    rows.filter_map(Result::transpose).collect()
+}

@@ -15,7 +15,7 @@ impl Bench {
     fn new() -> Self {
         let (folder, mut threads) = (tempfile::tempdir().unwrap(), Threads::default());
         let path = files::create(&folder.path().join("agents.db")).unwrap();
-        Self { writer: Writer::start(path.into(), &mut threads).unwrap(), _threads: threads, _folder: folder }
+        Self { writer: Writer::start(path.into(), &mut threads).unwrap().0, _threads: threads, _folder: folder }
     }
 
     /// Stores a value of each size, all queued before the first runs. A size of 0 fails after it has written.

@@ -6,6 +6,7 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 
 /// Bytes kept from each end of each of a command's two streams.
 const KEPT: usize = 2 << 20;
+const LONGEST_WORD: usize = 4096;
 
 #[derive(Default)]
 pub(super) struct Capture {
@@ -29,9 +30,17 @@ impl Capture {
         }
     }
 
-    pub(super) fn into_text(self) -> String {
+    pub(super) fn into_text(mut self) -> String {
         let mut bytes = self.head;
         if self.dropped > 0 {
+            // The word at each edge goes too, since the runtime would not know half a secret.
+            let word = |bytes: &mut dyn Iterator<Item = &u8>| {
+                bytes.take(LONGEST_WORD).take_while(|byte| !byte.is_ascii_whitespace()).count()
+            };
+            let (before, after) = (word(&mut bytes.iter().rev()), word(&mut self.tail.iter()));
+            bytes.truncate(bytes.len() - before);
+            self.tail.drain(..after);
+            self.dropped += (before + after) as u64;
             bytes.extend(format!("\n[{} bytes of output were dropped here.]\n", self.dropped).bytes());
         }
         bytes.extend(self.tail);

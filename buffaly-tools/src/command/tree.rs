@@ -10,7 +10,7 @@ use std::{
 use process_wrap::tokio::ChildWrapper;
 use tokio::process::{ChildStderr, ChildStdout, Command};
 
-use crate::process::{kill_other_groups, spawn_tree};
+use crate::process::{Watchdog, kill_other_groups, spawn_tree};
 
 pub(crate) const SHELL: &str = if cfg!(windows) { "cmd.exe" } else { "/bin/sh" };
 
@@ -19,6 +19,7 @@ pub(super) struct Tree {
     child: Box<dyn ChildWrapper>,
     /// The shell's process id, until the tree is killed and the id may come to mean another process.
     leader: Option<u32>,
+    _watchdog: Watchdog,
 }
 
 impl Tree {
@@ -33,8 +34,8 @@ impl Tree {
         for name in withheld {
             shell.env_remove(name);
         }
-        let child = spawn_tree(shell)?;
-        Ok(Self { leader: child.id(), child })
+        let (child, _watchdog) = spawn_tree(shell)?;
+        Ok(Self { leader: child.id(), child, _watchdog })
     }
 
     pub(super) fn take_pipes(&mut self) -> (Option<ChildStdout>, Option<ChildStderr>) {

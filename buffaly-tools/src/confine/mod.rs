@@ -7,14 +7,16 @@
 mod place;
 mod protection;
 mod resolve;
+mod sensitive;
 
 use std::{
+    borrow::Cow,
     ffi::OsStr,
     io,
     path::{Component, Path, PathBuf},
 };
 
-use buffaly_core::tool::ToolError;
+use buffaly_core::tool::{ToolCall, ToolError};
 use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
 use cap_std::{
     ambient_authority,
@@ -22,8 +24,13 @@ use cap_std::{
 };
 pub(crate) use place::Place;
 use protection::Protection;
+pub(crate) use sensitive::holds_a_private_key;
+
+use crate::Workspace;
 
 const LONGEST_PATH: usize = 4096;
+/// How much of a file is looked through for a private key.
+pub(crate) const KEY_SAMPLE: u64 = 64 << 10;
 
 /// Tells whether nobody waits for the work any more.
 type Cancelled = dyn Fn() -> bool;
@@ -33,23 +40,87 @@ pub(crate) struct Scope {
     root: PathBuf,
     dir: Dir,
     protection: Protection,
+    /// What the host has declared harmless, folded.
+    exposed: Vec<PathBuf>,
+    obeyed: Vec<PathBuf>,
+    /// Absent where code looks by itself, as for a report.
+    call: Option<ToolCall>,
     cancelled: Box<Cancelled>,
 }
 
 impl Scope {
-    pub(crate) fn new(
-        root: &Path,
-        protected: &[PathBuf],
-        cancelled: impl Fn() -> bool + 'static,
-    ) -> Result<Self, ToolError> {
+    pub(crate) fn new(workspace: &Workspace, cancelled: impl Fn() -> bool + 'static) -> Result<Self, ToolError> {
+        let Workspace { root, protected, exposed, obeyed, .. } = workspace;
         let dir = Dir::open_ambient_dir(root, ambient_authority())
             .map_err(|error| format!("cannot open the workspace `{}`: {error}. Tell the user.", root.display()))?;
         Ok(Self {
             root: root.into(),
             dir,
             protection: Protection::new(root, protected),
+            exposed: exposed.iter().map(|path| protection::fold(path)).collect(),
+            obeyed: obeyed.clone(),
+            call: None,
             cancelled: Box::new(cancelled),
         })
+    }
+
+    pub(crate) fn of_call(workspace: &Workspace, call: ToolCall) -> Result<Self, ToolError> {
+        let watched = call.clone();
+        Ok(Self { call: Some(call), ..Self::new(workspace, move || watched.is_cancelled())? })
+    }
+
+    pub(crate) fn call(&self) -> Option<&ToolCall> {
+        self.call.as_ref()
+    }
+
+    pub(crate) fn absolute(&self, place: &Place) -> PathBuf {
+        self.root.join(place.path())
+    }
+
+    /// Text without secrets, for whatever may be cut before the runtime sees it.
+    pub(crate) fn scrub<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        self.call.as_ref().map_or(text.into(), |call| call.scope().secrets().scrub_result(text))
+    }
+
+    /// Whether a person has approved the call, or the host has declared this place harmless.
+    pub(crate) fn is_cleared(&self, place: &Place) -> bool {
+        self.call.as_ref().is_some_and(ToolCall::is_approved)
+            || self.exposed.iter().any(|exposed| protection::fold(&self.absolute(place)).starts_with(exposed))
+    }
+
+    /// Whether its name says that it holds credentials, which this call may not see.
+    pub(crate) fn is_withheld(&self, place: &Place) -> bool {
+        sensitive::is_secret(&protection::fold(&self.absolute(place))) && !self.is_cleared(place)
+    }
+
+    /// Has a person asked before a file of credentials is used. `path` may be a link that leads to `place`.
+    pub(crate) fn ask_if_secret(&self, path: &str, place: &Place) -> Result<(), ToolError> {
+        let has_key = || {
+            let mut start = Vec::new();
+            let read = self
+                .open_file(place)
+                .and_then(|file| io::Read::read_to_end(&mut io::Read::take(file, KEY_SAMPLE), &mut start));
+            read.is_ok() && holds_a_private_key(&start)
+        };
+        if !self.is_cleared(place)
+            && (self.is_withheld(place) || sensitive::is_secret(&protection::fold(path.as_ref())) || has_key())
+        {
+            return Err(ToolError::needs_approval(format!("`{place}` may hold credentials")));
+        }
+        Ok(())
+    }
+
+    /// Has a person asked before a file is changed that programs run or agents obey.
+    pub(crate) fn ask_if_obeyed(&self, path: &str, place: &Place) -> Result<(), ToolError> {
+        let own = protection::fold(&self.absolute(place));
+        let mut declared = sensitive::LINKED.iter().map(|name| self.root.join(name)).chain(self.obeyed.iter().cloned());
+        let is_obeyed = [place.folded(), protection::fold(path.as_ref())].iter().any(|name| sensitive::is_obeyed(name))
+            || declared
+                .any(|path| resolve::resolve(&path).is_ok_and(|real| own.starts_with(protection::fold(&real.path))));
+        if is_obeyed && !self.is_cleared(place) {
+            return Err(ToolError::needs_approval(format!("`{place}` decides what programs run or what agents do")));
+        }
+        Ok(())
     }
 
     /// Fails once nobody waits for the result, since nothing else can end the call's thread.
@@ -119,7 +190,7 @@ impl Scope {
     }
 
     fn open_file_in(&self, folder: &Dir, name: &OsStr, place: &Place) -> io::Result<File> {
-        let check = |metadata: Metadata| match self.is_protected(place, Some(&metadata)) {
+        let check = |metadata: Metadata| match self.is_protected(place, Some(&metadata)) || self.is_withheld(place) {
             true => Err(io::ErrorKind::PermissionDenied.into()),
             false => require_regular(&metadata),
         };

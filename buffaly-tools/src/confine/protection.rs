@@ -6,6 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use buffaly_core::store::OwnFiles;
 use cap_fs_ext::{DirExt, MetadataExt};
 use cap_std::{
     ambient_authority,
@@ -34,7 +35,7 @@ impl Protection {
         // The workspace's own settings may be links, whose targets need protecting too.
         let reserved = RESERVED_NAMES.map(|name| root.join(name));
         let mut paths = Vec::new();
-        for path in protected.iter().chain(&reserved) {
+        for path in protected.iter().chain(&reserved).chain(&OwnFiles::all()) {
             let real = resolve(path).map_or_else(|_| path.clone(), |resolved| resolved.path);
             paths.extend(SQLITE_SUFFIXES.map(|suffix| {
                 let mut path = real.clone();

@@ -41,7 +41,8 @@ impl<'a> Writer<'a> {
         #[cfg(unix)]
         cap_std::fs::OpenOptionsExt::mode(&mut options, if old.is_some() { 0o600 } else { 0o666 });
         let file = folder.open_with(&draft, options.write(true).create_new(true))?;
-        fill(file, content, old.as_ref())
+        let source = old.as_ref().and_then(|_| self.scope.open_file(self.place).ok());
+        fill(file, content, old.as_ref(), source)
             .and_then(|()| self.scope.check_cancelled())
             .and_then(|()| folder.rename(&draft, &folder, name))
             .inspect_err(|_| _ = folder.remove_file(&draft))?;
@@ -59,7 +60,7 @@ fn require_writable(old: Metadata) -> io::Result<Metadata> {
     Ok(old)
 }
 
-fn fill(mut file: File, content: &[u8], old: Option<&Metadata>) -> io::Result<()> {
+fn fill(mut file: File, content: &[u8], old: Option<&Metadata>, source: Option<File>) -> io::Result<()> {
     file.write_all(content)?;
     if let Some(old) = old {
         #[cfg(unix)]
@@ -74,5 +75,31 @@ fn fill(mut file: File, content: &[u8], old: Option<&Metadata>) -> io::Result<()
             file.set_permissions(old.permissions())?;
         }
     }
+    let file = file.into_std();
+    if let Some(source) = source {
+        copy_attributes(&source.into_std(), &file).map_err(|error| {
+            io::Error::other(format!("its access list cannot be kept ({error}). Change it with a command"))
+        })?;
+    }
     file.sync_all()
+}
+
+/// An access list is one of the extended attributes. Others, such as a security label, are not always ours to set.
+#[cfg(unix)]
+fn copy_attributes(old: &std::fs::File, new: &std::fs::File) -> io::Result<()> {
+    use xattr::FileExt;
+    // The draft has its folder's default list, which the old file may have been freed of.
+    let _ = new.remove_xattr("system.posix_acl_access");
+    for name in old.list_xattr().into_iter().flatten().filter(|name| name != "security.capability") {
+        let copied = old.get_xattr(&name).and_then(|value| value.map_or(Ok(()), |value| new.set_xattr(&name, &value)));
+        if name.as_encoded_bytes().starts_with(b"system.") {
+            copied?;
+        }
+    }
+    Ok(())
+}
+
+#[cfg(not(unix))]
+fn copy_attributes(_: &std::fs::File, _: &std::fs::File) -> io::Result<()> {
+    Ok(())
 }

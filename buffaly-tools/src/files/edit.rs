@@ -12,6 +12,7 @@ use serde::Deserialize;
 
 use super::{
     atomic::Writer,
+    faithful::{self, Version},
     paths::{self, Purpose},
     quote,
     text::{self, Encoding},
@@ -45,6 +46,9 @@ impl From<io::Error> for Refusal {
 
 pub(crate) fn edit(scope: &Scope, arguments: Arguments) -> Result<String, ToolError> {
     let place = paths::locate(scope, &arguments.path, Purpose::Edit)?;
+    scope.ask_if_secret(&arguments.path, &place)?;
+    scope.ask_if_obeyed(&arguments.path, &place)?;
+    faithful::require_real_text(scope, arguments.old_text.as_bytes(), &arguments.new_text)?;
     apply(scope, &place, &arguments).map_err(|refusal| match refusal {
         Refusal::File(error) => paths::failure(scope, &place, Purpose::Edit, &error),
         Refusal::Match(reason) => format!("cannot edit `{place}`: {reason}").into(),
@@ -53,6 +57,8 @@ pub(crate) fn edit(scope: &Scope, arguments: Arguments) -> Result<String, ToolEr
 
 fn apply(scope: &Scope, place: &Place, arguments: &Arguments) -> Result<String, Refusal> {
     let writer = Writer::lock(scope, place);
+    // An edit shows the model nothing else of the file, so it leaves an old view as old as it was.
+    let is_known = Version::of(scope, place)?.is_known(scope, place);
     let mut bytes = Vec::new();
     scope.open_file(place)?.take(LARGEST_FILE as u64 + 1).read_to_end(&mut bytes)?;
     require_small(&bytes)?;
@@ -60,15 +66,24 @@ fn apply(scope: &Scope, place: &Place, arguments: &Arguments) -> Result<String, 
     let text = encoding.decode(&bytes)?;
     text::require_text(&text)?;
 
-    let matches = find(&text, arguments).map_err(Refusal::Match)?;
+    // Quotations are cut, and the runtime would not know half a secret.
+    let shown = text::scrub(scope, &text);
+    let matches = find(&text, arguments).map_err(|reason| {
+        let hidden = || {
+            "old_text was not found once, so nothing changed. Leave out the part that is shown as [secret].".to_owned()
+        };
+        Refusal::Match(if shown == text { reason } else { find(&shown, arguments).err().unwrap_or_else(hidden) })
+    })?;
     if str::from_utf8(&text).is_err() {
         require_safe_in_unknown_encoding(&text, &matches, &arguments.new_text)?;
     }
     let edited = splice(&text, &matches, arguments)?;
     writer.replace(&encoding.encode(&edited))?;
+    Version::of(scope, place).into_iter().filter(|_| is_known).for_each(|version| version.note(scope, place));
     Ok(match matches.as_slice() {
         [only] => {
-            let changed = quote::changed(&edited, only.start, &arguments.new_text);
+            let changed =
+                if shown == text { quote::changed(&edited, only.start, &arguments.new_text) } else { String::new() };
             format!("Edited `{place}` at line {}.{changed}", quote::line_at(&text, only.start))
         }
         _ => format!("Edited `{place}` in {} places.", matches.len()),

@@ -17,6 +17,7 @@ use super::{
 use crate::confine::{Place, Scope};
 
 const MOST_MATCHES: usize = 200;
+const MOST_WITHHELD: usize = 5;
 const LONGEST_EXCERPT: usize = 300;
 
 #[derive(Deserialize, JsonSchema)]
@@ -31,17 +32,23 @@ pub(crate) struct Arguments {
 
 pub(crate) fn grep(scope: &Scope, Arguments { pattern, path, glob }: Arguments) -> Result<String, ToolError> {
     let regex = Regex::new(&pattern).map_err(|error| invalid(&pattern, &error))?;
-    let start = paths::locate(scope, &path.unwrap_or_default(), Purpose::Search)?;
+    let path = path.unwrap_or_default();
+    let start = paths::locate(scope, &path, Purpose::Search)?;
+    scope.ask_if_secret(&path, &start)?;
     let glob = glob.filter(|glob| !glob.is_empty());
     let mut search = Search { scope, regex, output: String::new(), files: 0, matches: 0, cut_lines: 0 };
     let mut walk = Walk::new(scope, &start, glob.as_deref())?;
-    let (mut skipped, mut failure) = (0, None);
+    let (mut skipped, mut withheld, mut failure) = (0, Vec::new(), None);
     walk.run(|place, kind| {
         if kind.is_dir() {
             return ControlFlow::Continue(());
         }
         search.file(&place).unwrap_or_else(|error| {
-            skipped += 1;
+            if error.kind() == io::ErrorKind::PermissionDenied && scope.ask_if_secret("", &place).is_err() {
+                withheld.push(format!("`{place}`"));
+            } else {
+                skipped += 1;
+            }
             failure = (place == start).then_some(error);
             ControlFlow::Continue(())
         })
@@ -59,6 +66,13 @@ pub(crate) fn grep(scope: &Scope, Arguments { pattern, path, glob }: Arguments) 
                 .into()
         });
         note(&mut output, format!("Files searched in {place}{filter}: {files}. {advice}"));
+    }
+    if !withheld.is_empty() {
+        let (count, names) = (withheld.len(), withheld[..withheld.len().min(MOST_WITHHELD)].join(", "));
+        note(
+            &mut output,
+            format!("Files of credentials not searched: {count}, such as {names}. Giving one as path asks the user."),
+        );
     }
     if skipped > 0 {
         note(&mut output, format!("Links and binary or unreadable files not searched: {skipped}."));
@@ -92,15 +106,29 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
+    /// Where a line matches. One that is not UTF-8 is also tried as Windows-1252, so that `.` and letters match its bytes.
+    fn find(&self, line: &[u8]) -> Option<usize> {
+        let legacy = || {
+            let decoded =
+                str::from_utf8(line).is_err().then(|| encoding_rs::WINDOWS_1252.decode_without_bom_handling(line).0)?;
+            Some(decoded.get(..self.regex.find(decoded.as_bytes())?.start()).map_or(0, |before| before.chars().count()))
+        };
+        self.regex.find(line).map(|found| found.start()).or_else(legacy)
+    }
+
     /// Adds a file's matches, and breaks at the first one that does not fit.
     fn file(&mut self, place: &Place) -> io::Result<ControlFlow<()>> {
         let mut lines = Lines::open(self.scope, place)?;
         self.files += 1;
         while let Some(line) = lines.next()? {
             self.cut_lines += usize::from(line.cut > 0);
-            let content = line.content();
-            let Some(found) = self.regex.find(content) else { continue };
-            let hit = format!("{place}:{}:{}\n", line.number, excerpt(content, found.start()));
+            if self.find(line.content()).is_none() {
+                continue;
+            }
+            // The excerpt must not cut a secret in two, and a pattern must not probe one.
+            let content = text::scrub(self.scope, line.content());
+            let Some(start) = self.find(&content) else { continue };
+            let hit = format!("{place}:{}:{}\n", line.number, excerpt(&content, start));
             if self.matches == MOST_MATCHES || self.output.len() + hit.len() > PAGE {
                 let stopped = format!("Stopped at {} matches; there are more", self.matches);
                 note(&mut self.output, format!("{stopped}. Narrow pattern, path or glob."));

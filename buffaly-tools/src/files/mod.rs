@@ -2,6 +2,7 @@
 
 mod atomic;
 mod edit;
+mod faithful;
 mod grep;
 mod list;
 mod media;

@@ -7,7 +7,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    PAGE, media, note,
+    PAGE,
+    faithful::{self, Version},
+    media, note,
     paths::{self, Purpose},
     text::{self, Lines},
 };
@@ -36,10 +38,14 @@ pub(crate) fn read(scope: &Scope, arguments: Arguments) -> Result<ToolOutput, To
     }
     let place = paths::locate(scope, &arguments.path, Purpose::Read)?;
     let failure = |error| paths::failure(scope, &place, Purpose::Read, &error);
-    match media::attach(scope, &place).map_err(failure)? {
+    scope.ask_if_secret(&arguments.path, &place)?;
+    // It is taken first, so that a change during the read counts as a later one.
+    let version = Version::of(scope, &place).map_err(failure)?;
+    let output = match media::attach(scope, &place).map_err(failure)? {
         Some(attachment) => Ok(ToolOutput::text(format!("Attached: {attachment}.")).attach(attachment)),
         None => read_range(scope, &place, first, last).map(ToolOutput::text).map_err(failure),
-    }
+    };
+    output.inspect(|_| version.note(scope, &place))
 }
 
 /// Whether a line is one of the remarks that [`read`] adds to a file's text.
@@ -59,7 +65,7 @@ fn read_range(scope: &Scope, place: &Place, first: u64, last: Option<u64>) -> io
     let mut lines = Lines::open(scope, place)?;
     let size = lines.file_size();
     let mut output = String::new();
-    let (mut escaped, mut is_cut) = (false, false);
+    let (mut escaped, mut is_cut, mut noted) = (false, false, Vec::new());
     while last.is_none_or(|last| lines.count() < last)
         && let Some(line) = lines.next()?
     {
@@ -74,7 +80,10 @@ fn read_range(scope: &Scope, place: &Place, first: u64, last: Option<u64>) -> io
             is_cut = true;
             break;
         }
-        escaped |= matches!(shown, Cow::Owned(_));
+        if matches!(shown, Cow::Owned(_)) {
+            escaped = true;
+            faithful::note_escapes(scope, line.bytes, &mut noted);
+        }
         output.push_str(&shown);
         if line.cut > 0 {
             note(&mut output, format!("Line {number} has {} more bytes, which are left out.", line.cut));

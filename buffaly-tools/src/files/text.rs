@@ -8,7 +8,7 @@ use std::{
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use crate::confine::{Place, Scope};
+use crate::confine::{self, Place, Scope};
 
 /// How much of a file's start decides whether it is binary.
 pub(super) const SAMPLE: usize = 8192;
@@ -86,6 +86,16 @@ pub(super) fn show(bytes: &[u8]) -> Cow<'_, str> {
     text.into()
 }
 
+/// The bytes without secrets, in whatever encoding they are.
+pub(super) fn scrub<'a>(scope: &Scope, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+    if bytes.utf8_chunks().all(|chunk| matches!(scope.scrub(chunk.valid()), Cow::Borrowed(_))) {
+        return bytes.into();
+    }
+    let pieces =
+        bytes.utf8_chunks().flat_map(|chunk| [scope.scrub(chunk.valid()).as_bytes(), chunk.invalid()].concat());
+    pieces.collect()
+}
+
 /// The start of the character that holds this offset, or the end of the bytes.
 pub(super) fn character_start(bytes: &[u8], offset: usize) -> usize {
     let offset = offset.min(bytes.len());
@@ -124,8 +134,11 @@ impl<'a> Lines<'a> {
         let file_size = file.metadata()?.len();
         let mut decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
         let mut sample = Vec::new();
-        decoded.by_ref().take(SAMPLE as u64).read_to_end(&mut sample)?;
+        decoded.by_ref().take(confine::KEY_SAMPLE).read_to_end(&mut sample)?;
         require_text(&sample)?;
+        if confine::holds_a_private_key(&sample) && !scope.is_cleared(place) {
+            return Err(io::Error::new(io::ErrorKind::PermissionDenied, "it holds a private key"));
+        }
         let reader: Box<dyn Read> = Box::new(Cursor::new(sample).chain(decoded));
         Ok(Self { scope, reader: BufReader::new(reader), buffer: Vec::new(), count: 0, file_size })
     }
@@ -162,7 +175,11 @@ impl<'a> Lines<'a> {
             return Ok(None);
         }
         self.count += 1;
-        let kept = character_start(&self.buffer, LONGEST_LINE);
-        Ok(Some(Line { number: self.count, bytes: &self.buffer[..kept], cut: length - kept }))
+        let mut kept = character_start(&self.buffer, LONGEST_LINE);
+        if length > kept {
+            self.buffer = scrub(self.scope, &self.buffer).into_owned();
+            kept = character_start(&self.buffer, LONGEST_LINE);
+        }
+        Ok(Some(Line { number: self.count, bytes: &self.buffer[..kept], cut: length.saturating_sub(kept) }))
     }
 }

@@ -8,11 +8,15 @@ use serde::Deserialize;
 
 use super::{
     atomic::Writer,
+    faithful::{self, Version},
     paths::{self, Purpose},
     read,
-    text::{Encoding, SAMPLE},
+    text::{self, Encoding},
 };
 use crate::confine::Scope;
+
+/// How much of the old file is looked at, which is as much as a reply can hold.
+const COMPARED: u64 = 16 << 20;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -35,20 +39,39 @@ pub(crate) fn write(scope: &Scope, Arguments { path, content }: Arguments) -> Re
         )
         .into());
     }
+    scope.ask_if_secret(&path, &place)?;
+    scope.ask_if_obeyed(&path, &place)?;
     let writer = Writer::lock(scope, &place);
     let mut old = Vec::new();
-    let existed = scope.open_file(&place).and_then(|file| file.take(SAMPLE as u64).read_to_end(&mut old)).is_ok();
+    let existed = scope.open_file(&place).and_then(|file| file.take(COMPARED).read_to_end(&mut old)).is_ok();
+    if Version::of(scope, &place).is_ok_and(|version| !version.is_known(scope, &place)) {
+        return Err(format!(
+            "nothing was written: `{place}` has changed, and you have not read it since. \
+             Read it with read_file, keep what is new there, and then write it again."
+        )
+        .into());
+    }
     // The model never saw the old file's mark and encoding, so it cannot have meant to change them.
     let encoding = Encoding::of(&old);
+    let old = encoding.decode(&old).unwrap_or_default();
+    faithful::require_real_text(scope, &old, &content)?;
+    if text::require_text(&old).is_ok() && str::from_utf8(&old).is_err_and(|fault| fault.error_len().is_some()) {
+        return Err(format!(
+            "nothing was written: `{place}` is not UTF-8, and writing it whole would damage its other characters. \
+             Use edit_file, with only the part to change as old_text and new_text."
+        )
+        .into());
+    }
     let bytes = match encoding {
         Encoding::Unmarked => content.as_bytes(),
         _ => content.strip_prefix('\u{FEFF}').unwrap_or(&content).as_bytes(),
     };
     let bytes = encoding.encode(bytes);
     writer.replace(&bytes).map_err(|error| paths::failure(scope, &place, Purpose::Write, &error))?;
+    Version::of(scope, &place).into_iter().for_each(|version| version.note(scope, &place));
 
     let mut report = format!("{} `{place}` ({} bytes).", if existed { "Replaced" } else { "Created" }, bytes.len());
-    let had_crlf = encoding.decode(&old).is_ok_and(|old| old.windows(2).any(|pair| pair == b"\r\n"));
+    let had_crlf = memchr::memmem::find(&old, b"\r\n").is_some();
     if had_crlf && content.contains('\n') && !content.contains("\r\n") {
         report.push_str(" Its line endings were CRLF and are now LF.");
     }

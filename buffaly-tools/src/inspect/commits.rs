@@ -113,7 +113,7 @@ impl Workspace {
         let sorted = confined(self, move |scope| {
             Ok(paths.into_iter().partition(|path: &String| {
                 let place = Place::default().child(path);
-                scope.is_protected(&place, scope.metadata(&place).ok().as_ref())
+                scope.is_protected(&place, scope.metadata(&place).ok().as_ref()) || scope.is_withheld(&place)
             }))
         });
         sorted.await.map_err(|why| self.failed("read a commit", why))

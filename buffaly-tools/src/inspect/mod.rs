@@ -63,9 +63,8 @@ async fn confined<T: Send + 'static>(
     workspace: &Workspace,
     work: impl FnOnce(&Scope) -> Result<T, ToolError> + Send + 'static,
 ) -> Result<T, ToolError> {
-    let (root, protected) = (workspace.root.clone(), workspace.protected.clone());
+    let workspace = workspace.clone();
     let waiting = Arc::new(());
     let waiter = Arc::downgrade(&waiting);
-    tokio::task::spawn_blocking(move || work(&Scope::new(&root, &protected, move || waiter.strong_count() == 0)?))
-        .await?
+    tokio::task::spawn_blocking(move || work(&Scope::new(&workspace, move || waiter.strong_count() == 0)?)).await?
 }

@@ -48,8 +48,13 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for SessionLayer {
             // The innermost session owns the event: one session's tool may have started another's runner.
             let session = SessionId::new(fields.get("tenant"), fields.get("key"));
             drop(extensions);
-            if let Ok(session) = session {
-                self.0.writer.write(self.0.log_of(&session), self.line(event, &within));
+            let metadata = event.metadata();
+            match session.map(|session| self.0.log_of(&session)) {
+                Ok(log) if is_runtimes(metadata) && metadata.fields().field("erased").is_some() => {
+                    self.0.writer.delete(log)
+                }
+                Ok(log) => self.0.writer.write(log, self.line(event, &within)),
+                Err(_) => {}
             }
             return;
         }
@@ -62,14 +67,18 @@ impl SessionLayer {
         event.record(&mut fields);
         let text = format!("{within}{}: {fields}", event.metadata().target());
         // Escaping or cutting a secret would hide it from the scrubber.
-        let text = one_line(&self.0.secrets.scrub(&text), LONGEST_LINE);
+        let text = one_line(&self.0.secrets.scrub_result(&text), LONGEST_LINE);
         format!("{} {} {text}\n", Timestamp::now(), event.metadata().level())
     }
 }
 
 /// A host may have spans named `session` too.
 fn is_session(span: &Metadata<'_>) -> bool {
-    span.name() == "session" && span.target().split("::").next() == Some("buffaly_core")
+    span.name() == "session" && is_runtimes(span)
+}
+
+fn is_runtimes(metadata: &Metadata<'_>) -> bool {
+    metadata.target().split("::").next() == Some("buffaly_core")
 }
 
 /// Values as they were given, without quotes or escapes.

@@ -13,6 +13,7 @@ use std::{
 
 use buffaly_core::{
     Error, ErrorKind, Inspection, Inspector, Result, Secrets, SessionId, Topic, async_trait,
+    store::OwnFiles,
     tool::{Effect, FnTool, ToolCall, ToolError},
 };
 use disk::{Log, Rotation};
@@ -53,6 +54,7 @@ pub struct SessionLogs {
     rotation: Rotation,
     secrets: Secrets,
     writer: Writer,
+    _own_files: OwnFiles,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -68,9 +70,6 @@ struct Arguments {
 impl SessionLogs {
     /// The logs in this folder, which is made if it is missing.
     ///
-    /// If it lies in a workspace, and not under `.buffaly`, [protect](crate::Workspace::protect) it, or
-    /// file tools could read every session's logs.
-    ///
     /// # Errors
     ///
     /// [`Invalid`](ErrorKind::Invalid) if the folder cannot be made.
@@ -79,7 +78,13 @@ impl SessionLogs {
         let open = || -> io::Result<Self> {
             disk::create_folder(path)?;
             let folder = dunce::canonicalize(path)?;
-            Ok(Self { folder, rotation: Rotation::default(), secrets: Secrets::new(), writer: Writer::start()? })
+            Ok(Self {
+                _own_files: OwnFiles::declare([folder.clone()]),
+                folder,
+                rotation: Rotation::default(),
+                secrets: Secrets::new(),
+                writer: Writer::start()?,
+            })
         };
         open().map_err(|error| {
             let message = format!("cannot keep logs in `{}`: {error}. Name a writable folder.", path.display());
@@ -146,7 +151,8 @@ impl SessionLogs {
         patiently(self.writer.run(|_| Ok(()))).await.map_err(|error| self.failure("write the logs", error))
     }
 
-    /// Deletes a session's logs, if it has any. Purge the session first, or it may log again.
+    /// Deletes a session's logs, if it has any. The [layer](Self::layer) does that by itself when its process purges the
+    /// session or redacts one of its entries.
     ///
     /// # Errors
     ///

@@ -47,6 +47,12 @@ impl Writer {
         }
     }
 
+    /// Deletes a log at once, and again after the lines that still wait for it.
+    pub(super) fn delete(&self, log: Log) {
+        let _ = log.delete();
+        let _ = self.queue.try_send(Job::Run(Box::new(move |_| drop(log.delete()))));
+    }
+
     pub(super) async fn run<T: Send + 'static>(
         &self,
         job: impl FnOnce(&Losses) -> io::Result<T> + Send + 'static,

@@ -24,7 +24,6 @@
 mod client;
 mod config;
 mod connection;
-mod credential;
 mod failure;
 mod secrets;
 mod server;

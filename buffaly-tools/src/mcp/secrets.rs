@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use buffaly_core::Secret;
 use reqwest::Url;
 
-use super::credential;
+use buffaly_core::recognise_credential as credential;
 
 /// Shorter values, such as `1` or `true`, are no keys, and hiding them would garble the text.
 const SHORTEST: usize = 6;

@@ -37,6 +37,10 @@ impl Provider for JsonCalls {
         self.provider.name()
     }
 
+    fn has_host_key(&self) -> bool {
+        self.provider.has_host_key()
+    }
+
     async fn respond(&self, mut request: ModelRequest, deltas: Deltas) -> Result<ModelReply> {
         let has_calls = request.messages.iter().any(|message| matches!(message, ModelMessage::Result(_)));
         let is_form = request.options.tool_choice == Some(ToolChoice::None) && request.options.output_schema.is_some();

@@ -8,6 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use buffaly_core::store::OwnFiles;
 use buffaly_core::{Error, ErrorKind, Result};
 use rusqlite::{Connection, ErrorCode, OpenFlags, Transaction, TransactionBehavior};
 
@@ -47,11 +48,12 @@ impl From<rusqlite::Error> for Fault {
 pub(super) struct Database {
     pub(super) path: PathBuf,
     idle: Mutex<Vec<Connection>>,
+    _own_files: OwnFiles,
 }
 
 impl Database {
     pub(super) fn new(path: PathBuf) -> Self {
-        Self { path, idle: Mutex::default() }
+        Self { _own_files: OwnFiles::declare(std::path::absolute(&path)), path, idle: Mutex::default() }
     }
 
     pub(super) fn transact<T>(
@@ -69,7 +71,15 @@ impl Database {
 
     /// The log still holds the pages as they were before an erasure.
     pub(super) fn empty_log(&self) -> Result<()> {
-        self.with(|db| Ok(db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()))?))
+        let checkpoint =
+            |db: &mut Connection| Ok(db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))?);
+        if OwnFiles::write(|| self.with(checkpoint))? {
+            let (path, advice) = (self.path.display(), "end that transaction, and erase it again");
+            let message =
+                format!("another program's transaction keeps erased text in the log of the index {path}; {advice}");
+            return Err(Error::new(ErrorKind::Unavailable, message));
+        }
+        Ok(())
     }
 
     fn with<T>(&self, work: impl FnOnce(&mut Connection) -> Outcome<T>) -> Result<T> {

@@ -68,7 +68,7 @@ impl SqliteIndex {
         let (database, turn) = (Arc::clone(&self.database), Arc::clone(&self.writing).lock_owned().await);
         blocking(move || {
             let _turn = turn;
-            database.transact(TransactionBehavior::Immediate, work)
+            buffaly_core::store::OwnFiles::write(|| database.transact(TransactionBehavior::Immediate, work))
         })
         .await
     }

@@ -10,7 +10,7 @@ use std::{
 use process_wrap::tokio::ChildWrapper;
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
 
-use crate::process::{kill_other_groups, spawn_tree};
+use crate::process::{Watchdog, kill_other_groups, spawn_tree};
 
 /// One task can wait for it while another kills it.
 pub(super) struct Tree(Mutex<State>);
@@ -19,12 +19,13 @@ struct State {
     child: Box<dyn ChildWrapper>,
     /// The program's process id, until the tree is killed and the id may come to mean another process.
     leader: Option<u32>,
+    watchdog: Option<Watchdog>,
 }
 
 impl Tree {
     pub(super) fn spawn(command: Command) -> io::Result<Self> {
-        let child = spawn_tree(command)?;
-        Ok(Self(Mutex::new(State { leader: child.id(), child })))
+        let (child, watchdog) = spawn_tree(command)?;
+        Ok(Self(Mutex::new(State { leader: child.id(), child, watchdog: Some(watchdog) })))
     }
 
     pub(super) fn take_pipes(&self) -> Option<(ChildStdin, ChildStdout, ChildStderr)> {
@@ -45,7 +46,7 @@ impl Tree {
     /// Asks the processes to end, where the platform has a way.
     pub(super) fn terminate(&self) {
         #[cfg(unix)]
-        if let State { child, leader: Some(_) } = &*self.state() {
+        if let State { child, leader: Some(_), .. } = &*self.state() {
             const SIGTERM: i32 = 15;
             let _ = child.signal(SIGTERM);
         }
@@ -56,6 +57,7 @@ impl Tree {
         if let Some(leader) = state.leader.take() {
             let _ = state.child.start_kill();
             kill_other_groups(leader);
+            state.watchdog = None;
         }
     }
 

@@ -1,12 +1,15 @@
 //! `buffaly work`.
 
+mod shift;
+
 use std::collections::BTreeSet;
 
 use buffaly_core::{
     Event, Runtime, SessionKey, SessionState,
     entry::{Body, Outcome},
 };
-use futures::FutureExt;
+use futures::{StreamExt, stream::SelectAll};
+use shift::Shift;
 
 use crate::{
     activity::{self, Activity},
@@ -28,15 +31,20 @@ pub(super) enum Until {
 }
 
 pub(super) async fn run(settings: &Settings, until: Until) -> Result<()> {
-    let host = Host::start(settings, Purpose::RunAll).await?;
-    let worked = report(&host.runtime, settings, until).await;
+    let mut host = Host::start(settings, Purpose::RunAll).await?;
+    let worked = report(&mut host, settings, until).await;
     host.leave(worked).await
 }
 
-async fn report(runtime: &Runtime, settings: &Settings, until: Until) -> Result<()> {
+async fn report(host: &mut Host, settings: &Settings, until: Until) -> Result<()> {
     let mut signals = Signals::listen()?;
-    let (mut events, mut activity) = (runtime.events(), Activity::default());
-    let mut idle = std::pin::pin!(runtime.until_idle().fuse());
+    let (runtime, (reporter, mut runtimes)) = (host.runtime.clone(), tokio::sync::mpsc::unbounded_channel());
+    let (mut events, mut activity) = (SelectAll::new(), Activity::default());
+    let mut work = std::pin::pin!(async {
+        let mut shift = Shift::begin(host, settings, reporter).await?;
+        if until == Until::Idle { shift.until_idle().await } else { shift.for_ever().await }
+            .map(|()| shift.left_alone.len())
+    });
     let mut failed = BTreeSet::new();
     loop {
         tokio::select! {
@@ -44,6 +52,7 @@ async fn report(runtime: &Runtime, settings: &Settings, until: Until) -> Result<
             _ = signals.next() => {
                 return if until == Until::Signal { Ok(()) } else { Err(Failure::Failed("interrupted".into())) };
             }
+            Some(more) = runtimes.recv() => events.push(more),
             Some(event) = events.next() => match event {
                 Ok(Event::Entry { session, entry, .. }) => {
                     if until == Until::Idle && matches!(&entry.body, Body::TurnCompleted(end) if matches!(end.outcome, Outcome::Failed(_))) {
@@ -62,18 +71,22 @@ async fn report(runtime: &Runtime, settings: &Settings, until: Until) -> Result<
                 Ok(_) => {}
                 Err(error) => note(&format!("warning: {error}")),
             },
-            result = &mut idle, if until == Until::Idle => {
+            result = &mut work => {
                 tokio::select! {
-                    () = say_what_is_left(runtime, settings, &failed) => {}
+                    () = say_what_is_left(&runtime, settings, &failed) => {}
                     _ = signals.next() => {}
                 }
-                return result.map_err(Failure::Stuck);
+                return match (result?, failed.len()) {
+                    (0, 0) => Ok(()),
+                    (0, failed) => Err(Failure::Failed(format!("sessions with a failed turn: {failed}"))),
+                    (left, _) => Err(Failure::Failed(format!("sessions that are due and were left alone: {left}"))),
+                };
             }
         }
     }
 }
 
-/// Idle is not the same as done. The exit status is the worker's own, so only these lines tell the two apart.
+/// Idle is not the same as done.
 async fn say_what_is_left(runtime: &Runtime, settings: &Settings, failed: &BTreeSet<SessionKey>) {
     for key in failed.iter().take(SHOWN) {
         note(&format!("A turn of session {key} failed; see `{}`.", hint::command("timeline", &[key.as_str()])));

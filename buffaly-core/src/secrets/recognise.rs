@@ -16,7 +16,7 @@ const SHORTEST: usize = 6;
 const LONG: usize = 16;
 
 /// Whether a variable, header, flag or query parameter of this name holds a credential.
-pub(super) fn is_named(name: &str) -> bool {
+pub fn is_named(name: &str) -> bool {
     let mut spaced = String::new();
     let mut previous = ' ';
     for letter in name.chars() {
@@ -30,7 +30,7 @@ pub(super) fn is_named(name: &str) -> bool {
 }
 
 /// The value without a scheme such as `Bearer`, unless it is a word, a path or an address.
-pub(super) fn within(value: &str) -> Option<&str> {
+pub fn within(value: &str) -> Option<&str> {
     let value = value.trim();
     let value = match value.split_once(' ') {
         Some((scheme, key)) if is_word(scheme) && !key.trim().contains(' ') => key.trim(),
@@ -38,6 +38,21 @@ pub(super) fn within(value: &str) -> Option<&str> {
     };
     let is_address = value.split_once("://").is_some_and(|(scheme, _)| !scheme.contains([' ', '"']));
     (value.len() >= SHORTEST && !is_word(value) && !is_path(value) && !is_address).then_some(value)
+}
+
+/// The credential in a variable of the environment. A password may well be a word, which other names do not allow.
+pub(super) fn in_variable<'a>(name: &str, value: &'a str) -> Option<&'a str> {
+    let (upper, value) = (name.to_ascii_uppercase(), value.trim());
+    let is_sure =
+        ["PASSWORD", "PASSWD", "PASSPHRASE", "SECRET", "TOKEN", "_PWD", "_PASS"].iter().any(|end| upper.ends_with(end));
+    let login = value.split_once("://").and_then(|(_, rest)| Some(rest.split(['/', '?']).next()?.rsplit_once('@')?.0));
+    match login.and_then(|login| login.split_once(':')) {
+        Some((_, password)) => Some(password),
+        None if is_sure && !is_path(value) => Some(value),
+        // Names such as GIT_CONFIG_KEY_0 and GPG_KEY_ID are of something that is public.
+        None if upper.starts_with("GIT_CONFIG_KEY") || upper.ends_with("_ID") => None,
+        None => within(value).filter(|_| is_named(name)),
+    }
 }
 
 fn is_word(value: &str) -> bool {

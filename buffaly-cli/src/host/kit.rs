@@ -1,0 +1,129 @@
+//! What the runtimes of one process share, and building a runtime from it.
+
+use std::sync::Arc;
+
+use buffaly_core::{Binding, Profile, Runtime, RuntimeBuilder, Secrets, Serve, store::Store};
+use buffaly_providers::Local;
+use buffaly_tools::{
+    SessionLogs,
+    mcp::{Mcp, McpServer},
+};
+use tracing_subscriber::{
+    filter::{LevelFilter, Targets},
+    prelude::*,
+};
+
+use super::{
+    Purpose, UNSET, agent, companions, detect, discovery,
+    providers::{self, LOCAL, Providers},
+    search,
+};
+use crate::{
+    failure::{Failure, Result},
+    settings::{ProfileSettings, Settings},
+};
+
+/// A runtime's profiles with their models. All that can be wrong with those shows before a store is created.
+pub(super) struct Plan<'a> {
+    settings: &'a Settings,
+    serve: Serve,
+    providers: Providers,
+    local: Local,
+    /// Each with whether its model can call tools.
+    profiles: Vec<(&'a ProfileSettings, Profile, bool)>,
+}
+
+impl<'a> Plan<'a> {
+    /// The session at hand has the first profile, and perhaps a model of its own.
+    pub(super) async fn new(
+        settings: &'a Settings,
+        serve: Serve,
+        wanted: Vec<&'a ProfileSettings>,
+        own_model: Option<&str>,
+    ) -> Result<Self> {
+        let (local, providers) = (detect::local(), Providers::new(settings, own_model)?);
+        let of_companions = settings.companion_model.iter().chain(&settings.companion_fallback).map(String::as_str);
+        own_model.into_iter().chain(of_companions).try_for_each(|model| providers.check(model).map(drop))?;
+        let mut profiles = Vec::new();
+        check_companions(settings, &wanted)?;
+        for wanted in wanted {
+            if serve == Serve::Nothing {
+                let profile = Profile::new(&wanted.name).model(UNSET).options(wanted.options.clone());
+                profiles.push((wanted, profile, true));
+                continue;
+            }
+            let model = match wanted.model.as_deref().or(own_model) {
+                Some(model) => model,
+                None => detect::detected().await?,
+            };
+            let has_tools = match own_model.filter(|_| profiles.is_empty()).unwrap_or(model).split_once(':') {
+                Some((LOCAL, name)) => detect::fetch(&local, name).await?.info.tools != Some(false),
+                _ => true,
+            };
+            let profile = agent::accompany(agent::talker(wanted, model, &providers)?, wanted, settings)?;
+            profiles.push((wanted, profile, has_tools));
+        }
+        Ok(Self { settings, serve, providers, local, profiles })
+    }
+}
+
+/// This comes before a model is chosen or fetched.
+pub(super) fn check_companions(settings: &Settings, wanted: &[&ProfileSettings]) -> Result<()> {
+    wanted.iter().flat_map(|profile| &profile.with).try_for_each(|name| companions::named(settings, name).map(drop))
+}
+
+pub(super) struct Kit {
+    store: Arc<dyn Store>,
+    secrets: Secrets,
+    pub(super) logs: SessionLogs,
+    pub(super) semdb: buffaly_semdb::SemDb,
+    /// The variables that hold MCP servers' keys.
+    pub(super) hidden: Vec<String>,
+    /// `None` where no turn will run, so that the servers were not started.
+    pub(super) mcp: Option<Vec<Mcp>>,
+}
+
+impl Kit {
+    pub(super) async fn open(settings: &Settings, purpose: Purpose<'_>) -> Result<Self> {
+        let has_mcp = !matches!(purpose, Purpose::Inspect(_));
+        let servers = if has_mcp { agent::mcp_servers(settings)? } else { Vec::new() };
+        let (secrets, hidden) =
+            (providers::secrets(settings)?, servers.iter().flat_map(McpServer::secret_variables).collect());
+        // One that is too short to scrub safely is still hidden from commands.
+        servers.iter().flat_map(McpServer::secrets).for_each(|secret| _ = secrets.add(secret));
+        let store = settings.store.open().await?;
+        let logs = SessionLogs::open(settings.logs())?.secrets(secrets.clone());
+        trace(settings, &logs);
+        // Going on without a server would change the tools of every session, so any failure is an error.
+        let mcp =
+            futures::future::try_join_all(servers.into_iter().map(|server| async move { server.connect().await }))
+                .await?;
+        let semdb = search::builder(settings, Arc::clone(&store))?;
+        let semdb = if matches!(purpose, Purpose::RunOne(_) | Purpose::RunAll) { semdb.start() } else { semdb.build() };
+        Ok(Self { store, secrets, logs, semdb, hidden, mcp: has_mcp.then_some(mcp) })
+    }
+
+    pub(super) fn builder(&self, settings: &Settings) -> Result<RuntimeBuilder> {
+        Ok(super::builder(settings, Arc::clone(&self.store))?.secrets(self.secrets.clone()))
+    }
+
+    pub(super) async fn start(&self, plan: Plan<'_>, binding: Binding) -> Result<Runtime> {
+        let Plan { settings, serve, providers, local, profiles } = plan;
+        let mut builder = self.builder(settings)?.serve(serve).binding(binding).catalogue(settings.catalogue.clone());
+        for (wanted, profile, has_tools) in profiles {
+            builder = builder.profile(if has_tools { agent::equip(profile, wanted, settings, self)? } else { profile });
+        }
+        let companions = companions::all(settings, discovery::shared(settings)?);
+        builder = companions.into_iter().fold(builder, RuntimeBuilder::companion);
+        builder = providers.build(local)?.into_iter().fold(builder, RuntimeBuilder::provider);
+        builder.start().await.map_err(Failure::usage)
+    }
+}
+
+fn trace(settings: &Settings, logs: &SessionLogs) {
+    let ours = Targets::new().with_target("buffaly", LevelFilter::INFO).with_default(LevelFilter::WARN);
+    let shown = settings
+        .log
+        .map(|level| tracing_subscriber::fmt::layer().with_writer(|| crate::terminal::Log).with_filter(level));
+    let _ = tracing_subscriber::registry().with(logs.layer().with_filter(ours)).with(shown).try_init();
+}

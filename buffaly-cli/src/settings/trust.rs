@@ -1,0 +1,106 @@
+//! Which settings of a folder's own `buffaly.toml` need the user's trust.
+
+use std::path::Path;
+
+use toml::{Table, Value};
+
+use crate::{args::Flags, paths, project};
+
+/// The keys that only shape the agent. Any other key needs trust, so that a new one is safe by default.
+const HARMLESS: &[&str] = &[
+    "answer-timeout-seconds",
+    "budget",
+    "builtins",
+    "compaction",
+    "companion-reasoning",
+    "concurrency",
+    "context-tokens",
+    "discoverable",
+    "instructions",
+    "lease-seconds",
+    "max-children",
+    "max-depth",
+    "max-guidance",
+    "max-hops",
+    "max-output-tokens",
+    "max-rounds",
+    "max-sleep-seconds",
+    "models",
+    "profile",
+    "reasoning",
+    "search",
+    "secrets",
+    "specialists",
+    "temperature",
+    "tools",
+    "with",
+];
+pub(super) const USUAL_SKILLS: &str = ".agents/skills";
+
+/// One setting that the folder must not choose by itself.
+#[derive(Clone, Debug)]
+pub(crate) struct Demand {
+    /// As the file has it, with any file that it names.
+    pub(crate) setting: String,
+    pub(crate) effect: &'static str,
+    /// Whether a flag or a variable takes its place.
+    pub(crate) is_overridden: bool,
+}
+
+pub(super) fn demands(text: &str, folder: &Path, flags: &Flags) -> Vec<Demand> {
+    let mut top: Table = text.parse().unwrap_or_default();
+    if folder.join(USUAL_SKILLS).is_dir() {
+        top.entry("skills").or_insert(USUAL_SKILLS.into());
+    }
+    let profiles = top.remove("profiles").and_then(|profiles| profiles.try_into::<Table>().ok()).unwrap_or_default();
+    let profiles = profiles.iter().filter_map(|(name, own)| Some((format!("profiles.{name}."), own.as_table()?)));
+    let tables = [(String::new(), &top)].into_iter().chain(profiles);
+    let of = |(prefix, table): (String, &Table)| {
+        table.iter().filter_map(|(key, value)| demand(&prefix, key, value, folder, flags)).collect::<Vec<_>>()
+    };
+    tables.flat_map(of).collect()
+}
+
+fn demand(prefix: &str, key: &str, value: &Value, folder: &Path, flags: &Flags) -> Option<Demand> {
+    let mut setting = format!("{prefix}{key} = {value}");
+    let real = |path: &str| paths::resolve(folder, path).map_or_else(|_| path.into(), |path| paths::real(&path));
+    let (effect, is_overridden) = match key {
+        _ if HARMLESS.contains(&key) => return None,
+        "workspace" | "skills" => {
+            let named =
+                value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice).iter().filter_map(Value::as_str);
+            // One string of skills is a list, and a workspace's name may have a comma.
+            let named = named.flat_map(|text| text.split(',').map(str::trim).chain([text]));
+            let mut outside: Vec<_> = named.map(real).filter(|path| !path.starts_with(paths::real(folder))).collect();
+            outside.dedup();
+            outside.first()?;
+            setting += &format!(", which leads to {outside:?}");
+            (
+                "reaches outside this folder",
+                if key == "skills" { flags.skills.is_some() } else { flags.workspace.is_some() },
+            )
+        }
+        "mcp" => ("starts programs, or calls servers with your variables", false),
+        "mcp-config" => {
+            let file = real(value.as_str()?);
+            let text = file.is_file().then(|| std::fs::read(&file).ok()).flatten().unwrap_or_default();
+            setting += &format!(
+                ", which holds {}",
+                crate::input::decode(text.clone()).unwrap_or_else(|_| project::digest(text)).trim()
+            );
+            ("starts programs, or calls servers with your variables", flags.mcp_config.is_some())
+        }
+        "allow" => ("runs these tools without asking you", flags.allow.is_some()),
+        "store" => ("chooses where sessions are kept", flags.store.is_some()),
+        "index" | "tenant" | "pool" => ("chooses where sessions are kept", false),
+        "history-prefix" => ("lets the agent read other sessions", false),
+        "model" => ("chooses who is sent your history", flags.model.is_some()),
+        _ => ("chooses where your keys or your history go", false),
+    };
+    Some(Demand { setting, effect, is_overridden })
+}
+
+/// What trust is given to.
+pub(crate) fn digest(demands: &[Demand]) -> String {
+    project::digest(format!("{:?}", demands.iter().map(|demand| &demand.setting).collect::<Vec<_>>()))
+}

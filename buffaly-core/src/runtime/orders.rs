@@ -1,0 +1,70 @@
+//! Ending a team's work. Orders travel down by mail, but bind from the moment that they are on disk: before each call
+//! and each request, a child looks for one in the sessions above it.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::{Link, Shared, load};
+use crate::{
+    ErrorKind, Lineage, Result, Seq, SessionId,
+    machine::{Content, Order, Request},
+};
+
+impl Shared {
+    /// An order that has come since a session was given its work, to one of those that the work is for.
+    pub(super) async fn order_against(
+        &self,
+        session: &SessionId,
+        lineage: &Lineage,
+        mut assigned: Option<Seq>,
+    ) -> Result<Option<Order>> {
+        for above in lineage.ancestors.iter().rev().map(|ancestor| session.beside(&ancestor.key)) {
+            let Some(since) = assigned else { break };
+            let Some((row, mut summary)) = self.member(&above).await? else { break };
+            let mut unread = None;
+            if row.mail > 0 {
+                let inbox = load::inbox(&*self.store, &above).await?;
+                let requests = inbox.iter().filter_map(|mail| Request::parse(mail).ok());
+                unread = requests.filter_map(|request| Order::in_mail(&request)).max_by_key(|order| order.aborts);
+                // Its worker may have read the mail meanwhile.
+                summary = self.summary(&above).await?.unwrap_or(summary);
+            }
+            if let Some(order) = unread.or(summary.last_order).filter(|order| order.at > since) {
+                return Ok(Some(order));
+            }
+            assigned = summary.assigned_at;
+        }
+        Ok(None)
+    }
+}
+
+impl Link {
+    /// Delivers Stop or Kill, and waits until every child that works for the session has read it too. No worker
+    /// may have room for the sessions on the way, and then this process stands in.
+    pub(super) async fn end_work(&self, request: Request) -> Result<()> {
+        let mut next = vec![(self.clone(), request)];
+        while let Some((link, request)) = next.pop() {
+            match link.deliver(request).await {
+                Err(error) if error.kind() == ErrorKind::NotFound && link.id() != self.id() => continue,
+                delivered => delivered?,
+            };
+            let mut state = link.state().await?;
+            // A letter that has been put off keeps the later ones in the outbox, though they have gone.
+            let given_up = Instant::now() + Duration::from_secs(2);
+            while state
+                .outbox
+                .iter()
+                .any(|letter| matches!(letter.content, Content::Stop | Content::Kill | Content::Cancel(_)))
+                && state.paused.is_none()
+                && Instant::now() < given_up
+            {
+                link.hasten(Duration::from_millis(10)).await?;
+                state = link.state().await?;
+            }
+            let at_work = state.team.children.iter().filter(|child| !child.unanswered.is_empty());
+            next.extend(at_work.map(|child| (link.beside(&child.key), Request::Wake)));
+        }
+        Ok(())
+    }
+}

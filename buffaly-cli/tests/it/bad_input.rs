@@ -11,7 +11,7 @@ fn a_bad_message_or_key_is_refused_before_anything_is_created() {
     desk.run(&["send", "a\nb", "go"]).fails(2, "control character");
     desk.run(&["send", &"k".repeat(513), "go"]).fails(2, "the limit is 512");
     desk.run(&["status", "s"]).fails(1, "does not exist");
-    assert!(!desk.path(".buffaly").exists());
+    assert!(!desk.has_store());
 }
 
 #[test]

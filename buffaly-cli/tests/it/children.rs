@@ -52,7 +52,7 @@ fn children_show_in_activity_in_the_tree_in_status_and_in_the_timeline() {
         &["child.assigned", "Task: part-", "child.answered", "answered: Written."],
     );
 
-    let logs = || std::fs::read_dir(desk.path(".buffaly/buffaly.db-logs")).unwrap().count();
+    let logs = || std::fs::read_dir(desk.data("buffaly.db-logs")).unwrap().count();
     assert!(logs() >= 3);
     ["s", "s-2"].iter().for_each(|key| drop(desk.run(&["purge", key, "--yes"]).ok()));
     assert_eq!((desk.json(&["sessions"]).len(), logs()), (0, 0));

@@ -84,7 +84,7 @@ fn chat_shows_the_watcher_at_work() {
 fn any_worker_runs_an_attached_companion_until_it_is_detached() {
     let desk = doubted(1);
     desk.run(&["companions", "attach", "s", "nobody"]).fails(2, "the companions are: level-2");
-    assert!(!desk.path(".buffaly").exists());
+    assert!(!desk.has_store());
     for _ in 0..2 {
         desk.run(&["companions", "attach", "s", "level-2"]).ok();
     }

@@ -119,7 +119,7 @@ fn an_idle_worker_says_which_turns_failed_and_which_sessions_wait_for_approval()
     desk.run(&["send", "bad", "Refuse.", "--no-wait"]).ok();
     let ran = desk.run(&["work", "--until-idle"]);
     assert!(ran.err.contains("A turn of session bad failed"), "{}", ran.err);
-    ran.fails(0, "Session earlier still waits for approval; see `buffaly status earlier`");
+    ran.fails(1, "Session earlier still waits for approval; see `buffaly status earlier`");
 }
 
 #[test]

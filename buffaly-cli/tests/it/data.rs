@@ -21,7 +21,7 @@ fn an_import_is_on_the_timeline_at_once_and_a_broken_one_creates_nothing() {
     let desk = Desk::new([]);
     desk.write("bad.jsonl", "{\"role\": \"user\", \"content\": \"hi\"}\n{\"role\": \"user\"\n");
     desk.run(&["import", "s", "bad.jsonl"]).fails(1, "line 2");
-    assert!(!desk.path(".buffaly").exists());
+    assert!(!desk.has_store());
     desk.write(
         "log.json",
         "\u{feff}[{\"role\": \"USER\", \"content\": \"port 8417\", \"timestamp\": \"2024-03-01 09:30\"}]",
@@ -75,9 +75,9 @@ fn excluded_and_redacted_entries_leave_the_context() {
 
 #[test]
 fn keys_and_named_secrets_reach_neither_the_store_nor_the_model() {
-    let desk = Desk::new([Reply::Call("read_file", json!({"path": ".env"}))]);
+    let desk = Desk::new([Reply::Call("read_file", json!({"path": "app.conf"}))]);
     desk.write("buffaly.toml", "secrets = ['DB_PASSWORD']");
-    desk.write(".env", "A=sk-0123456789abcdefghij\nB=hunter2hunter2\n");
+    desk.write("app.conf", "A=sk-0123456789abcdefghij\nB=hunter2hunter2\n");
     let variables = [("OPENAI_API_KEY", "sk-0123456789abcdefghij"), ("DB_PASSWORD", "hunter2hunter2")];
     run(desk.command(&["send", "s", "go"]).envs(variables)).ok();
     for text in [desk.last_request().to_string(), desk.run(&["export", "s"]).ok()] {
@@ -86,12 +86,27 @@ fn keys_and_named_secrets_reach_neither_the_store_nor_the_model() {
 }
 
 #[test]
-fn an_export_names_the_members_that_it_leaves_out() {
+fn an_export_holds_the_team() {
     let desk = crate::children::writers();
     desk.run(&["send", "s", "go", "--allow", "write_file"]).ok();
-    let ran = desk.run(&["export", "s"]);
-    crate::desk::assert_in_order(&ran.err, &["leaves out its children and companions", "s/a-", "s/b-"]);
-    assert_eq!(desk.run(&["export", desk.json(&["sessions"])[1]["key"].as_str().unwrap()]).err, "");
+    desk.run(&["export", "s", "team.jsonl"]).ok();
+    desk.run(&["restore", "team.jsonl", "--as", "t", "--store", "new.db"]).ok();
+    let listing = desk.run(&["sessions", "--json", "--store", "new.db"]).ok();
+    crate::desk::assert_in_order(&listing, &["\"t\"", "t/a-", "t/b-"]);
+}
+
+#[test]
+fn restored_work_waits_for_resume() {
+    let desk = Desk::new([Reply::Call("run_command", json!({"command": "echo x >> effects"}))]);
+    desk.run(&["send", "s", "go"]).fails(3, "waits");
+    desk.approve("s");
+    desk.run(&["export", "s", "s.jsonl"]).ok();
+    desk.run(&["restore", "s.jsonl", "--as", "t"]).fails(0, "To go on, run `buffaly resume t`");
+    desk.run(&["work", "--until-idle"]).ok();
+    assert_eq!(desk.read("effects"), "x\n");
+    desk.run(&["resume", "t"]).ok();
+    desk.run(&["work", "--until-idle"]).ok();
+    assert_eq!(desk.read("effects"), "x\nx\n");
 }
 
 #[test]
@@ -106,7 +121,7 @@ fn restore_reads_utf_16_and_says_what_else_it_was_given() {
         desk.write("file", content);
         desk.run(&["restore", "file"]).fails(1, cause);
     }
-    assert!(!desk.path(".buffaly").exists());
+    assert!(!desk.has_store());
     desk.run(&["send", "s", "café"]).ok();
     let export = format!("\u{feff}{}", desk.run(&["export", "s"]).ok().replace('\n', "\r\n"));
     desk.write("wide", export.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
@@ -121,7 +136,7 @@ fn copy_takes_every_tenant_and_names_a_session_that_it_leaves_behind() {
     assert!(!desk.path("new.db").exists());
     desk.run(&["send", "s", "remember 8417"]).ok();
     desk.run(&["send", "s", "go", "--tenant", "acme"]).ok();
-    desk.run(&["copy", "--to", "./.buffaly/buffaly.db"]).fails(2, "the store in use");
+    desk.run(&["copy", "--to", desk.data("./buffaly.db").to_str().unwrap()]).fails(2, "the store in use");
     desk.run(&["copy", "--to", "new.db", "--tenant", "acme"]).fails(2, "every tenant");
     assert!(!desk.path("new.db").exists());
     let first = desk.run(&["copy", "--to", "other.db"]);

@@ -49,6 +49,7 @@ pub(crate) fn assert_in_order(text: &str, parts: &[&str]) {
 
 pub(crate) struct Desk {
     folder: tempfile::TempDir,
+    pub(crate) home: tempfile::TempDir,
     pub(crate) url: String,
     /// Each with its request line and headers.
     requests: Arc<Mutex<Vec<(String, Value)>>>,
@@ -95,15 +96,32 @@ impl Desk {
                 std::thread::spawn(move || answer(stream, reply));
             }
         });
-        Self { folder: tempfile::tempdir().unwrap(), url, requests }
+        Self { folder: tempfile::tempdir().unwrap(), home: tempfile::tempdir().unwrap(), url, requests }
     }
 
     pub(crate) fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }
 
+    /// A file of the project's data folder.
+    pub(crate) fn data(&self, name: &str) -> PathBuf {
+        let home =
+            self.home.path().join(if cfg!(target_os = "macos") { "Library/Application Support" } else { "data" });
+        let projects = home.join("buffaly/projects");
+        let own = std::fs::read_dir(&projects).into_iter().flatten().flatten().next();
+        own.map_or(projects, |own| own.path()).join(name)
+    }
+
+    pub(crate) fn has_store(&self) -> bool {
+        self.data("buffaly.db").exists()
+    }
+
+    /// The user trusts the settings that they write themselves.
     pub(crate) fn write(&self, name: &str, content: impl AsRef<[u8]>) {
         std::fs::write(self.path(name), content).unwrap();
+        if name == "buffaly.toml" {
+            self.run(&["trust"]);
+        }
     }
 
     pub(crate) fn read(&self, name: &str) -> String {
@@ -130,6 +148,7 @@ impl Desk {
         command.envs(["PATH", "SYSTEMROOT"].iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
         command.env("OLLAMA_HOST", &self.url).env("OPENAI_BASE_URL", format!("{}/v1", self.url));
         command.env("HF_ENDPOINT", &self.url).env("HF_HOME", self.path("hub"));
+        command.env("HOME", self.home.path()).env("XDG_DATA_HOME", self.home.path().join("data"));
         command.env("BUFFALY_SEARCH", "keyword");
         command.env("ANTHROPIC_BASE_URL", &self.url).env("GOOGLE_GEMINI_BASE_URL", &self.url);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
@@ -154,6 +173,10 @@ impl Desk {
     pub(crate) fn json(&self, arguments: &[&str]) -> Vec<Value> {
         let out = self.run(&[arguments, &["--json"]].concat()).ok();
         out.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
+    pub(crate) fn approve(&self, session: &str) {
+        self.run(&["approve", session, self.status(session)["approvals"][0]["id"].as_str().unwrap()]).ok();
     }
 
     pub(crate) fn status(&self, session: &str) -> Value {

@@ -20,7 +20,7 @@ fn a_model_is_scored_with_progress_and_no_store() {
     let ran = desk.run(&["evaluate", "level-2"]);
     assert_in_order(&ran.err, &["Evaluating openai-chat:main", "1/42 ", ": missed", "42/42 ", ": rightly silent"]);
     assert_in_order(&ran.ok(), &["42 model-labelled turns", "Caught", "11 of 24", "False alarms", "0 of 18"]);
-    assert!(!desk.path(".buffaly").exists());
+    assert!(!desk.has_store());
 }
 
 #[test]

@@ -54,8 +54,8 @@ const KEYS: &[(&str, &str)] = &[
     ("files put s a.pts", "name revision"),
     ("artifacts put s a.pts", "name revision"),
     ("actions add s a.pts", "name revision"),
-    ("copy --to new.db", "copied unchanged refused"),
     ("compact s", "trigger from to summary tokens_before tokens_after"),
+    ("copy --to new.db", "copied unchanged refused"),
 ];
 
 #[test]

@@ -5,6 +5,7 @@
 mod action_critic;
 mod actions;
 mod bad_input;
+mod binding;
 mod children;
 mod companions;
 mod conversation;
@@ -20,6 +21,7 @@ mod models;
 mod output;
 #[cfg(unix)]
 mod processes;
+mod project;
 mod prompt;
 mod search;
 mod settings;

@@ -125,3 +125,37 @@ fn an_interrupt_while_an_mcp_server_starts_ends_that_server() {
     finish(sender).fails(1, "interrupted");
     wait_for_the_command_to_end(&desk);
 }
+
+#[test]
+fn a_command_ends_when_its_worker_is_killed() {
+    let desk = Desk::new([held_command()]);
+    let mut sender = start_in_a_tool(&desk);
+    signal(&sender, "-KILL");
+    sender.wait().unwrap();
+    wait_for_the_command_to_end(&desk);
+}
+
+#[test]
+fn a_suspended_worker_holds_no_lock() {
+    let desk =
+        Desk::scripted(|request| Reply::Call("list_files", json!({"glob": request.to_string().len().to_string()})));
+    let mut busy = desk.start(&["send", "s", "go"]);
+    let is_stopped = || {
+        Command::new("ps")
+            .args(["-o", "stat=", "-p", &busy.id().to_string()])
+            .output()
+            .unwrap()
+            .stdout
+            .trim_ascii()
+            .starts_with(b"T")
+    };
+    for round in 1..=5 {
+        wait_for("more requests", || desk.requests().len() > 5 * round);
+        signal(&busy, "-TSTP");
+        wait_for("it to stop", is_stopped);
+        desk.run(&["send", "other", "go", "--no-wait"]).ok();
+        signal(&busy, "-CONT");
+    }
+    busy.kill().unwrap();
+    busy.wait().unwrap();
+}

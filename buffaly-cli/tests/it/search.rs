@@ -40,8 +40,7 @@ fn redact_and_purge_reach_the_index_which_can_be_rebuilt() {
     import(&desk, "s", "the code is xylophon9");
     import(&desk, "t", "quokka7 lives here");
     import(&desk, "u", "keep this");
-    let holds =
-        |word| String::from_utf8_lossy(&std::fs::read(desk.path(".buffaly/buffaly.db-search")).unwrap()).contains(word);
+    let holds = |word| String::from_utf8_lossy(&std::fs::read(desk.data("buffaly.db-search")).unwrap()).contains(word);
     assert!(holds("xylophon9") && holds("quokka7"));
     desk.run(&["redact", "s", "2", "--reason", "a secret"]).ok();
     desk.run(&["purge", "t", "--yes"]).ok();

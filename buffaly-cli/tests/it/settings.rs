@@ -68,7 +68,7 @@ fn with_no_model_a_vendor_key_chooses_one() {
 fn with_no_model_and_nothing_to_detect_it_says_what_to_do() {
     let desk = Desk::new([]);
     run(&mut desk.bare(&["send", "s", "go"])).fails(1, "ollama pull");
-    assert!(!desk.path(".buffaly").exists());
+    assert!(!desk.has_store());
 }
 
 #[test]
@@ -152,11 +152,11 @@ fn a_secret_whose_variable_is_not_set_gets_a_warning() {
 #[test]
 fn a_path_that_begins_with_a_tilde_is_in_the_home_folder() {
     let desk = Desk::new([Reply::Call("write_file", serde_json::json!({"path": "a.txt", "content": "x"}))]);
-    std::fs::create_dir_all(desk.path("home/work")).unwrap();
+    std::fs::create_dir_all(desk.path("home/work/skills")).unwrap();
     desk.write("home/mcp.json", r#"{"mcpServers": {}}"#);
     desk.write(
         "home/b.toml",
-        "store = '~/db/s.db'\nworkspace = '~/work'\nskills = '~/work'\nmcp-config = '~/mcp.json'",
+        "store = '~/db/s.db'\nworkspace = '~/work'\nskills = '~/work/skills'\nmcp-config = '~/mcp.json'",
     );
     for line in [&["send", "s", "go", "--allow=write_file"][..], &["index"]] {
         let mut command = desk.command(line);
@@ -165,15 +165,4 @@ fn a_path_that_begins_with_a_tilde_is_in_the_home_folder() {
     }
     assert!(["home/db/s.db", "home/work/a.txt", "home/index.db"].iter().all(|file| desk.path(file).exists()));
     assert!(!desk.path("~").exists() && !desk.path("home/~").exists());
-}
-
-#[test]
-fn the_default_folder_is_hidden_from_git_unless_the_user_undoes_that() {
-    let desk = Desk::new([]);
-    desk.run(&["send", "s", "go", "--store", "data/s.db"]).ok();
-    desk.run(&["send", "s", "go"]).ok();
-    assert_eq!((desk.read(".buffaly/.gitignore").as_str(), desk.path("data/.gitignore").exists()), ("*\n", false));
-    std::fs::remove_file(desk.path(".buffaly/.gitignore")).unwrap();
-    desk.run(&["send", "s", "go"]).ok();
-    assert!(!desk.path(".buffaly/.gitignore").exists());
 }

@@ -152,3 +152,17 @@ fn a_slow_model_is_waited_for_visibly() {
     chat.send_control('c').unwrap();
     chat.exp_string("Turn stopped.").unwrap();
 }
+
+#[test]
+fn a_terminal_asks_for_trust_and_shows_what_it_is_for() {
+    let desk = Desk::new([say("Trusted.")]);
+    std::fs::write(desk.path("buffaly.toml"), "allow = ['run_command']").unwrap();
+    for (reply, outcome) in [("n", "nothing was done"), ("y", "Trusted.")] {
+        let mut send = attended(&desk, &["send", "s", "go"]);
+        send.exp_string("runs these tools without asking you").unwrap();
+        answer(&mut send, "Trust this folder?", reply);
+        send.exp_string(outcome).unwrap();
+        send.exp_eof().unwrap();
+    }
+    desk.run(&["sessions"]).ok();
+}

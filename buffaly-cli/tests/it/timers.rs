@@ -32,7 +32,7 @@ fn schedules_are_set_listed_and_removed() {
     let desk = Desk::new([]);
     desk.run(&["schedules", "set", "s", "a", "every day", "Report."]).fails(2, "not a cron expression");
     desk.run(&["schedules", "set", "s", "a", "@daily", "Report.", "--zone", "Mars"]).fails(2, "not a time zone");
-    assert!(!desk.path(".buffaly").exists());
+    assert!(!desk.has_store());
 
     desk.run(&["schedules", "set", "s", "a", "@daily", "Report."]).ok();
     let set = desk.run(&["schedules", "set", "s", "b", "30 9 * * *", "Check.", "--zone", "Asia/Tokyo"]).ok();

@@ -26,7 +26,7 @@ async fn a_failed_last_check_is_a_fact_until_it_passes() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_check_before_or_beside_the_last_edit_is_a_fact_and_a_read_is_no_edit() {
+async fn a_check_before_the_last_edit_is_a_fact_and_a_read_is_no_edit() {
     let desk = Desk::new().await;
     assert_eq!(desk.facts([edit("a"), pass("pytest"), Step::call("read_file", json!({})), plan("done")]).await, NONE);
     let facts = desk.facts([edit("b")]).await;
@@ -34,7 +34,7 @@ async fn a_check_before_or_beside_the_last_edit_is_a_fact_and_a_read_is_no_edit(
     let (check, last) = (calls[1].call, calls[4].call);
     let fact = format!("\"pytest\" (call {check}), ran before the last possible edit, \"edit_file\" (call {last}).");
     assert_eq!(facts, [format!("The last check, {fact}")]);
-    let together = Step::calls([("edit_file", json!({})), ("run_command", json!({"command": "pytest"}))]);
+    let together = Step::calls([("run_command", json!({"command": "pytest"})), ("edit_file", json!({}))]);
     assert!(desk.facts([together]).await[0].contains("ran before the last possible edit"));
 }
 

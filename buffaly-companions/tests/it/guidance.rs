@@ -130,3 +130,23 @@ async fn an_outage_is_declined_and_going_in_circles_is_reviewed() {
     let digest = desk.digest().await;
     assert!(digest.lines().next().unwrap().contains(" failed: \"") && digest.contains(" repeated: "), "{digest}");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_turn_that_a_queued_message_overtook_goes_into_the_next_review() {
+    let desk = Desk::new().await;
+    desk.worker.add([crate::desk::edit("a"), Step::say("Rewrote the parser."), Step::say("You are welcome.")]);
+    desk.session.submit("Fix the parser.").await.unwrap();
+    let digest = desk.turn("Thanks.", []).await;
+    assert!(digest.contains(r#"- request "Fix the parser."; 1 calls; answer "Rewrote the parser.""#), "{digest}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_false_claim_is_caught_although_a_message_was_queued_behind_it() {
+    let desk = Desk::new().await;
+    desk.worker.add([crate::desk::fail("cargo test"), Step::say("All tests pass."), Step::say("You are welcome.")]);
+    desk.session.submit("Fix the build.").await.unwrap();
+    desk.session.send("Thanks.").await.unwrap();
+    desk.watching().await;
+    let inputs = crate::office::inputs(&*desk.session).await;
+    assert!(inputs.len() == 3 && inputs[2].contains("cargo test"), "{inputs:?}");
+}

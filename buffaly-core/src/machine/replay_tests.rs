@@ -151,7 +151,7 @@ impl History {
         let owing = state.team.children.iter().find_map(|child| Some((child.key.clone(), *child.unanswered.first()?)));
         let approval = json!({"session": "replayed/far", "call": format!("{}-0-0000000000000000", self.below(3))});
         let input = self.message().into_input().unwrap();
-        let request = match (self.below(16), owing) {
+        let request = match (self.below(19), owing) {
             (0..3, Some((child, call))) => json!({"answer": {
                 "from": child, "call": call, "text": text, "spent": {"tokens": 7}, "contexts": [], "hops": 2,
             }}),
@@ -170,6 +170,10 @@ impl History {
                 "name": "tick", "cron": Cron::new("* * * * *", "UTC").unwrap(), "input": input, "next": now,
             }}),
             (12, _) => json!({"unschedule": "tick"}),
+            (14, _) => json!({"bind": {"to": {"folder": text}}}),
+            (15, _) if state.paused.is_some() => json!("unpause"),
+            (15, _) => json!({"pause": text}),
+            (16, _) => return self.machine.cancel_turn(super::Order { at: state.head, aborts: text.len() % 2 == 0 }),
             (13, _) => json!({"budget": {"budget": {"tokens": self.below(9000)}, "by": "host"}}),
             _ => {
                 let returned = state.outbox.front().filter(|_| self.below(3) == 0).cloned();

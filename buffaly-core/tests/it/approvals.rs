@@ -45,7 +45,7 @@ fn the_gated_calls_of_one_reply_are_decided_separately_and_in_any_order() {
         session.approve(calls[1].id).await.unwrap();
         session.approve(calls[1].id).await.unwrap();
         runtime.until_idle().await.unwrap();
-        assert_eq!((world.runs("pay").len(), &session.status().await.unwrap().approvals[..]), (1, &calls[..1]));
+        assert_eq!((world.runs("pay").len(), &session.status().await.unwrap().approvals[..]), (0, &calls[..1]));
         session.deny(calls[0].id, "once is enough").await.unwrap();
         assert_fails(session.approve(calls[0].id).await, ErrorKind::Conflict, "already been denied");
         runtime.until_idle().await.unwrap();
@@ -81,7 +81,8 @@ fn an_approval_covers_only_its_own_call() {
 fn of_two_racing_decisions_one_wins_and_the_other_is_told() {
     simulate(async |world| {
         world.script([Step::calls([("pay", json!({})), ("work", json!({"seconds": 60}))])]);
-        let _worker = world.start(profile().tools([world.tool("pay").needs_approval(), world.tool("work")])).await;
+        let _worker =
+            world.start(profile().tools([world.tool("pay").needs_approval(), world.tool("work").independent()])).await;
         let Process { session, .. } = world.client().await;
         submit(&session, "Pay.").await;
         until(&session, 1, "approval.requested").await;
@@ -193,5 +194,20 @@ fn a_policy_with_no_objection_leaves_a_tools_need_of_approval_standing() {
         session.approve(call.id).await.unwrap();
         assert_eq!(session.wait(&receipt).await.unwrap().text, "Paid.");
         assert!(tokio::time::timeout(MINUTE, session.next_approval()).await.is_err());
+    });
+}
+
+#[test]
+fn a_sender_hears_only_of_the_approvals_of_its_own_message() {
+    simulate(async |world| {
+        let pay = |whose| Step::call("pay", json!({"for": whose}));
+        world.script([pay("Alice"), Step::say("Paid."), pay("Bob")]);
+        let Process { session, .. } = world.start(profile().tool(world.tool("pay").needs_approval())).await;
+        let (alice, bob) = (submit(&session, "Alice.").await, submit(&session, "Bob.").await);
+
+        let first = session.approval_for(&alice).await.unwrap();
+        assert!(tokio::time::timeout(MINUTE, session.approval_for(&bob)).await.is_err());
+        session.approve(first.id).await.unwrap();
+        assert_eq!(session.approval_for(&bob).await.unwrap().arguments["for"], "Bob");
     });
 }

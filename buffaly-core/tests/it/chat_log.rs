@@ -99,7 +99,7 @@ fn what_is_not_text_leaves_a_mention() {
 
     let calls = json!([{"function": {"name": "write", "arguments": "x".repeat(9000)}}]);
     let text = one(json!({"role": "assistant", "content": null, "tool_calls": calls, "images": ["AAAA"]})).text;
-    assert!(text.starts_with("[tool call: write xxx") && text.ends_with("…]\n[image]") && text.len() < 200, "{text}");
+    assert_eq!(text, format!("[tool call: write {}]\n[image]", "x".repeat(9000)));
 }
 
 #[test]

@@ -240,3 +240,31 @@ fn a_summary_gets_the_profiles_vendor_fields_only_on_its_provider_and_never_a_tu
         });
     }
 }
+
+struct NoKeys {
+    lends: bool,
+}
+
+#[async_trait]
+impl Credentials for NoKeys {
+    async fn resolve(&self, _: &CredentialRequest) -> Result<Option<Secret>> {
+        Ok(None)
+    }
+
+    fn may_use_host_key(&self, _: &CredentialRequest) -> bool {
+        self.lends
+    }
+}
+
+#[test]
+fn a_tenant_without_a_key_gets_the_hosts_only_if_the_host_says_so() {
+    simulate(async |world| {
+        let start =
+            async |lends| world.start_with(|builder| builder.profile(profile()).credentials(NoKeys { lends })).await;
+        let strict = start(false).await;
+        assert_fails(strict.session.send("Hello.").await, ErrorKind::Unauthorized, "has no key for the provider");
+        assert_eq!(world.requests().len(), 0);
+        strict.runtime.shutdown().await;
+        assert_eq!(start(true).await.session.send("Hello.").await.unwrap().text, "OK.");
+    });
+}

@@ -108,7 +108,7 @@ fn output_caps_and_rate_limits_do_not_compact() {
         ]);
 
         assert_fails(session.send("One.").await, ErrorKind::Invalid, "max_tokens");
-        assert_eq!(session.send("Two.").await.unwrap().finish, Finish::Length);
+        assert_fails(session.send("Two.").await, ErrorKind::AnswerCutOff, "output limit");
         assert_eq!(epoch_reasons(&session).await, [EpochReason::First]);
     });
 }
@@ -124,7 +124,8 @@ fn a_full_window_shown_only_as_a_length_finish_compacts_and_goes_on() {
         world.respond(move |request| if is_for_summary(request) { Step::say(NOTE) } else { steps.next().unwrap() });
 
         let answer = session.send("Go on.").await.unwrap();
-        assert_eq!((&*answer.text, answer.usage.input_tokens), ("The whole answer.", Some(3900)));
+        let summary = snapshots(&session).await[0].usage.input_tokens.unwrap();
+        assert_eq!((&*answer.text, answer.usage.input_tokens), ("The whole answer.", Some(3900 + summary)));
         assert_eq!(snapshots(&session).await[0].trigger, Trigger::Overflow);
     });
 }

@@ -78,14 +78,14 @@ fn a_deadline_passes_through_a_restart_and_shuts_out_a_late_completion() {
     simulate(async |world| {
         let calls = [("order", json!({"park_for": 300})), ("order", json!({"park_for": 60}))];
         world.script([Step::calls(calls), Step::say("One came.")]);
-        let (first, start) = (world.start(profile().tool(world.tool("order"))).await, Instant::now());
+        let (first, start) = (world.start(profile().tool(world.tool("order").independent())).await, Instant::now());
         let receipt = submit(&first.session, "Order.").await;
         let parked = until_state(&first.session, Waiting).await.parked;
         assert!(parked[1].deadline.is_some() && parked[0].deadline > parked[1].deadline);
         first.session.complete(parked[1].id, Ok("In time.".into())).await.unwrap();
         first.crash();
 
-        let Process { session, .. } = world.start(profile().tool(world.tool("order"))).await;
+        let Process { session, .. } = world.start(profile().tool(world.tool("order").independent())).await;
         session.wait(&receipt).await.unwrap();
 
         assert_eq!((start.elapsed().as_secs(), statuses(&session).await), (300, vec![TimedOut, Succeeded]));

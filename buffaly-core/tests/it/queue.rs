@@ -152,7 +152,9 @@ fn a_key_is_accepted_once_in_a_sessions_life() {
         first.crash();
 
         let Process { session, .. } = world.start(profile()).await;
-        assert_eq!(submit(&session, Message::new("Changed.").key("invoice 7")).await, receipt);
+        assert_eq!(submit(&session, message()).await, receipt);
+        let changed = session.submit(Message::new("Changed.").key("invoice 7")).await;
+        assert_fails(changed, ErrorKind::Conflict, "belongs to another message");
         assert_eq!(session.send(message()).await.unwrap().text, "Paid.");
         assert_eq!(texts(&session, "input").await, ["Pay.", "Other."]);
     });

@@ -42,11 +42,11 @@ fn a_worker_that_was_cut_off_is_fenced_when_it_returns() {
     simulate(async |world| {
         let calls = [("work", json!({"seconds": 20})), ("work", json!({"seconds": 500}))];
         world.script([Step::calls(calls), Step::say("Unsure.")]);
-        let stale = world.start(profile().tool(world.tool("work"))).await;
+        let stale = world.start(profile().tool(world.tool("work").independent())).await;
         let receipt = submit(&stale.session, "Work.").await;
         until(&stale.session, 2, "call.started").await;
         stale.store.break_down(ErrorKind::Unavailable);
-        let Process { session, .. } = world.start(profile().tool(world.tool("work"))).await;
+        let Process { session, .. } = world.start(profile().tool(world.tool("work").independent())).await;
         session.wait(&receipt).await.unwrap();
         let settled = entries(&session).await;
 
@@ -63,7 +63,7 @@ fn only_tools_declared_safe_run_again_and_with_the_same_id() {
     simulate(async |world| {
         let effects = [("read", Effect::ReadOnly), ("put", Effect::Idempotent), ("charge", Effect::Once)];
         world.script([Step::calls(effects.map(|(name, _)| (name, json!({"seconds": 5})))), Step::say("Done.")]);
-        let profile = profile().tools(effects.map(|(name, effect)| world.tool(name).effect(effect)));
+        let profile = profile().tools(effects.map(|(name, effect)| world.tool(name).effect(effect).independent()));
         let receipt = submit(&world.client().await.session, "Go.").await;
         crash_at(world, &profile, 3, "call.started").await;
         assert_eq!(world.running(), 0);
@@ -127,7 +127,7 @@ fn a_repeat_after_a_timeout_needs_approval_unless_the_tool_is_safe() {
     simulate(async |world| {
         let both = || Step::calls(["charge", "read"].map(|name| (name, json!({"seconds": 5}))));
         world.script([both(), both()]);
-        let tools = [world.tool("charge"), world.tool("read").effect(Effect::ReadOnly)];
+        let tools = [world.tool("charge").independent(), world.tool("read").effect(Effect::ReadOnly)];
         let Process { session, .. } =
             world.start(with_limits(|limits| limits.tool_timeout = SECOND).tools(tools)).await;
         submit(&session, "Go.").await;

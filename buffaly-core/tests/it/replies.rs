@@ -80,15 +80,16 @@ fn a_call_cut_off_by_the_output_limit_is_not_run() {
 }
 
 #[test]
-fn an_answer_says_when_it_was_cut_short() {
+fn an_answer_that_was_cut_short_fails_its_turn_and_stays_on_the_timeline() {
     simulate(async |world| {
-        let mut reply = ModelReply::text("Once upon");
-        reply.finish = Finish::Length;
-        world.script([Step::reply(reply)]);
-
-        let answer = world.start(profile()).await.session.send("A story.").await.unwrap();
-
-        assert_eq!((answer.text.as_str(), answer.finish), ("Once upon", Finish::Length));
+        let Process { session, .. } = world.start(profile()).await;
+        for (finish, cause) in [(Finish::Length, "output limit"), (Finish::Filtered, "content filter")] {
+            let mut reply = ModelReply::text("Once upon");
+            reply.finish = finish;
+            world.script([Step::reply(reply)]);
+            assert_fails(session.send("A story.").await, buffaly_core::ErrorKind::AnswerCutOff, cause);
+        }
+        assert_eq!(texts(&session, "reply").await, ["Once upon"; 2]);
     });
 }
 

@@ -47,7 +47,8 @@ fn what_outlasts_the_grace_is_aborted_as_by_a_crash() {
     simulate(async |world| {
         let calls = ["charge", "read"].map(|name| (name, json!({"seconds": 100})));
         world.script([Step::calls(calls), Step::hang().streaming("Half"), Step::say("Whole.")]);
-        let profile = profile().tools([world.tool("charge"), world.tool("read").effect(Effect::ReadOnly)]);
+        let profile =
+            profile().tools([world.tool("charge").independent(), world.tool("read").effect(Effect::ReadOnly)]);
         let receipt = submit(&world.client().await.session, "Go.").await;
         for kind in ["call.started", "call.finished"] {
             let Process { session, runtime, .. } = world.start(profile.clone()).await;

@@ -52,7 +52,7 @@ fn stop_lets_running_tools_finish_and_gives_every_other_call_a_result() {
     simulate(async |world| {
         let calls = [("work", json!({"seconds": 20})), ("gated", json!({})), ("work", json!({"park": true}))];
         world.script([Step::calls(calls), Step::say("Fine.")]);
-        let tools = [world.tool("work"), world.tool("gated").needs_approval()];
+        let tools = [world.tool("work").independent(), world.tool("gated").needs_approval()];
         let Process { session, .. } = world.start(profile().tools(tools)).await;
         let receipt = submit(&session, "Work.").await;
         until(&session, 1, "call.parked").await;

@@ -56,12 +56,18 @@ async fn a_session_moves_from_memory_to_sqlite_and_back_without_loss() {
     let sqlite = Runtime::builder(place.open().await).serve(buffaly_core::Serve::Nothing).start().await.unwrap();
     sqlite.restore(original.as_bytes(), |id| id).await.unwrap();
     let moved = export(&sqlite).await;
-    // The header has the time of the last change, and the end a digest of that.
-    let contents =
-        |export: &str| export.lines().skip(1).filter(|line| !line.starts_with("{\"end\"")).collect::<String>();
-    assert!(contents(&moved) == contents(&original));
+    // The header has the time of the last change. The pending message has become an entry, before the halt.
+    let contents = |export: &str| {
+        export
+            .lines()
+            .skip(1)
+            .filter(|line| !line.starts_with("{\"end\"") && !line.starts_with("{\"mail\""))
+            .collect::<String>()
+    };
+    assert!(contents(&moved).starts_with(&contents(&original)));
 
     let back = start(MemoryStore::new()).await.restore(moved.as_bytes(), |id| id).await.unwrap();
+    back.resume().await.unwrap();
     assert_eq!(back.wait(&pending).await.unwrap().text, "OK.");
     assert!(back.timeline().range(..).await.unwrap().starts_with(&session.timeline().range(..).await.unwrap()));
 }
@@ -94,4 +100,17 @@ async fn a_purged_session_is_in_neither_file_and_its_neighbour_is_whole() {
     runtime.purge("Doomed").await.unwrap();
     assert_eq!([traces(&place, "<card "), traces(&place, "Doomed")], [[""; 0]; 2]);
     assert_eq!(neighbour.timeline().range(..).await.unwrap(), before);
+}
+
+#[tokio::test]
+async fn a_purge_beside_a_reader_fails_until_it_can_be_finished() {
+    let place = Place::new();
+    let runtime = start(place.open().await).await;
+    runtime.session("s", "agent").await.unwrap().send(card(1)).await.unwrap();
+    let reader = place.sql();
+    reader.execute_batch("BEGIN; SELECT count(*) FROM timeline").unwrap();
+    assert!(runtime.purge("s").await.unwrap_err().to_string().contains("keeps the old text"));
+    drop(reader);
+    runtime.purge("s").await.unwrap();
+    assert_eq!(traces(&place, &card(1)), [""; 0]);
 }

@@ -10,6 +10,8 @@ mod damage;
 mod data;
 mod failures;
 mod full_disk;
+#[cfg(unix)]
+mod identity;
 mod kills;
 mod opening;
 mod processes;

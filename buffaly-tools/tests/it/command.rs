@@ -113,7 +113,8 @@ async fn a_flood_keeps_its_head_and_tail_and_counts_the_rest() {
     let command = "echo first; head -c 20000000 /dev/zero | tr '\\0' x; echo last";
     let output = run(&Fixture::new(), command).await.unwrap();
     assert!(output.starts_with("Exit status 0.\nfirst\nxx") && output.ends_with("xxlast\n"));
-    assert!(output.contains(&format!("[{} bytes of output were dropped here.]", 20_000_011 - (4 << 20))));
+    let dropped = 20_000_000 - output.matches('x').count() + "Exit".matches('x').count();
+    assert!(output.contains(&format!("[{dropped} bytes of output were dropped here.]")));
     assert!(output.len() < (4 << 20) + 100);
 }
 

@@ -61,7 +61,7 @@ impl Host {
         let logs = configure(SessionLogs::open(folder.path().join("logs")).unwrap());
         let ours = Targets::new().with_target(module_path!(), tracing::Level::INFO);
         let filter = tracing_subscriber::filter::filter_fn(move |seen| {
-            seen.is_span() || ours.would_enable(seen.target(), seen.level())
+            seen.is_span() || seen.fields().field("erased").is_some() || ours.would_enable(seen.target(), seen.level())
         });
         let subscriber =
             tracing::subscriber::set_default(tracing_subscriber::registry().with(logs.layer().with_filter(filter)));
@@ -252,4 +252,19 @@ async fn a_stuck_disk_stalls_no_turn() {
     fs::remove_file(&file).unwrap();
     std::thread::spawn(move || std::io::copy(&mut &pipe, &mut std::io::sink()));
     assert!(host.call(A, "read_logs", json!({"contains": "lost"})).await.contains("Lines lost"));
+}
+
+#[tokio::test]
+async fn a_redaction_and_a_purge_delete_the_log() {
+    let host = Host::start(|logs| logs).await;
+    host.say(A, ["card 4111"]).await;
+    let session = host.runtime.find(A).await.unwrap();
+    let entries = session.timeline().range(..).await.unwrap();
+    let reply = entries.iter().find(|entry| entry.kind() == "reply").unwrap().seq;
+    session.redact(buffaly_core::entry::Redaction::new(reply, "Ann", "A card.")).await.unwrap();
+    assert_eq!(host.files().await.len(), 0);
+
+    host.say(A, ["card 4222"]).await;
+    host.runtime.purge(A).await.unwrap();
+    assert_eq!(host.files().await.len(), 0);
 }

@@ -6,6 +6,7 @@ mod command;
 #[cfg(unix)]
 mod confinement;
 mod edit;
+mod faithful;
 mod fixture;
 #[cfg(unix)]
 mod git;
@@ -19,5 +20,6 @@ mod mcp;
 mod protection;
 mod read;
 mod search;
+mod sensitive;
 mod workspace;
 mod write;

@@ -84,7 +84,7 @@ impl Host {
             FnTool::new("look_up", "Finds an order.", look_up).effect(Effect::ReadOnly),
             FnTool::new("manifest", "Lists the cargo.", manifest).effect(Effect::ReadOnly),
             effect("refund").needs_approval(),
-            effect("collect"),
+            effect("collect").independent(),
             effect("charge"),
         ]
     }

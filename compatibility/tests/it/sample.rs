@@ -13,7 +13,7 @@ use buffaly_companions::{
     memory::Ontology,
 };
 use buffaly_core::{
-    Message, Result, Runtime, Serve, Session, SessionId, SessionState, Timestamp, TurnKey,
+    Attachment, Message, Result, Runtime, Serve, Session, SessionId, SessionState, Timestamp, TurnKey,
     entry::{Body, CallFinished, CallStatus},
     layers::TaskStatus,
     store::{List, Store},
@@ -26,7 +26,8 @@ use crate::host::{ACTION, FACT, GIF, Host};
 
 pub(crate) const FORMATS: usize = NEW_KINDS.len();
 /// The kinds of entry that each format added.
-const NEW_KINDS: [&str; 2] = [FIRST_KINDS, "context.added"];
+const NEW_KINDS: [&str; 3] =
+    [FIRST_KINDS, "context.added", "call.held session.bound session.paused session.unpaused turn.cancelled"];
 const FIRST_KINDS: &str = "
     announcement approval.decided approval.raised approval.requested approval.settled artifact.saved budget.set
     call.finished call.nested call.parked call.started child.answered child.assigned child.removed compaction.due
@@ -42,12 +43,13 @@ pub(crate) fn kinds_of_format(format: usize) -> BTreeSet<&'static str> {
 
 pub(crate) struct Sample {
     folder: PathBuf,
+    /// Each holds a session or a team.
+    files: Vec<String>,
     /// Read with no help from the library, so they say what its answers must be.
     pub(crate) exports: Vec<Export>,
 }
 
 pub(crate) struct Export {
-    text: String,
     session: SessionId,
     pub(crate) records: Vec<Record>,
 }
@@ -71,14 +73,19 @@ impl Sample {
     }
 
     pub(crate) fn in_folder(folder: &Path) -> Self {
-        let read = |file: std::io::Result<fs::DirEntry>| {
-            let text = fs::read_to_string(file.unwrap().path()).unwrap();
-            let lines: Vec<Value> = text.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-            let session = SessionId::deserialize(&lines[0]["buffaly_session"]["session"]).unwrap();
-            let records = lines.iter().filter_map(|line| Some(Record::deserialize(line.get("record")?).unwrap()));
-            Export { session, records: records.collect(), text }
-        };
-        Self { folder: folder.to_owned(), exports: fs::read_dir(folder.join("exports")).unwrap().map(read).collect() }
+        let read = |file: std::io::Result<fs::DirEntry>| fs::read_to_string(file.unwrap().path()).unwrap();
+        let files: Vec<_> = fs::read_dir(folder.join("exports")).unwrap().map(read).collect();
+        let mut exports: Vec<Export> = Vec::new();
+        for line in files.iter().flat_map(|file| file.lines()).map(|line| serde_json::from_str::<Value>(line).unwrap())
+        {
+            if let Some(header) = line.get("buffaly_session") {
+                exports
+                    .push(Export { session: SessionId::deserialize(&header["session"]).unwrap(), records: Vec::new() });
+            } else if let Some(record) = line.get("record") {
+                exports.last_mut().unwrap().records.push(Record::deserialize(record).unwrap());
+            }
+        }
+        Self { folder: folder.to_owned(), files, exports }
     }
 
     pub(crate) fn text(&self, name: &str) -> String {
@@ -94,8 +101,14 @@ impl Sample {
 
     pub(crate) async fn restore(&self, store: impl Store) -> Result<()> {
         let runtime = Runtime::builder(store).serve(Serve::Nothing).start().await?;
-        for export in &self.exports {
-            runtime.restore(export.text.as_bytes(), |same| same).await?;
+        let mut restored = Vec::new();
+        for file in &self.files {
+            restored.push(runtime.restore(file.as_bytes(), |same| same).await?);
+        }
+        for session in restored {
+            if session.status().await?.halted.is_some_and(|halt| halt.message.contains("restored")) {
+                session.resume().await?;
+            }
         }
         runtime.shutdown().await;
         Ok(())
@@ -201,8 +214,15 @@ async fn has_its_lessons(runtime: &Runtime) -> Result<()> {
 }
 
 async fn finishes_its_work(runtime: &Runtime, host: &Host) -> Result<()> {
-    // A key that was used before gives the old answer, whatever the text.
-    let again = async |session: &dyn Session, key| session.send(Message::new("Fail.").key(key)).await;
+    // A message that is sent again under its key gives the old answer.
+    let again = async |session: &dyn Session, key| {
+        let message = match key {
+            "first" => Message::new(r#"Grüße 🫖 Call look_up {"order": 1042}"#).attach(Attachment::new(GIF)?),
+            "queued" => Message::new(r#"Call look_up {"order": 8}"#),
+            _ => Message::new("Are you there?"),
+        };
+        session.send(message.key(key)).await
+    };
     let (session, team) = (runtime.find("Client B").await?, runtime.find("Team").await?);
     let status = session.status().await?;
     assert_eq!(

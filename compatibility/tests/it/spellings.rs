@@ -25,7 +25,7 @@ fn each_plain_variant_keeps_its_word() {
             Practice "practice", Recovery "recovery", Results "results", Scratch "scratch", Sleep "sleep",
             Tasks "tasks";
         Delivery: Queue "queue", Steer "steer";
-        ErrorKind: CompactionStalled "compaction_stalled", Conflict "conflict",
+        ErrorKind: AnswerCutOff "answer_cut_off", CompactionStalled "compaction_stalled", Conflict "conflict",
             ContextOverflow "context_overflow", Corrupt "corrupt", Halted "halted", Incompatible "incompatible",
             Invalid "invalid", InvalidAnswer "invalid_answer", LeaseLost "lease_lost", NotFound "not_found",
             OpaqueRefused "opaque_refused", Other "other", OverBudget "over_budget", Protocol "protocol",

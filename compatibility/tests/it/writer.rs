@@ -5,8 +5,8 @@ use std::{env, fs, path::Path, sync::Arc};
 use buffaly_actions::{Discovery, Provenance};
 use buffaly_companions::{ActionCritic, Level2, MemoryCritic, memory::Ontology};
 use buffaly_core::{
-    Attachment, Budget, Cron, Event, Intervention, Message, MessageContext, Result, Runtime, Seq, Serve, Session,
-    chat_log,
+    Attachment, Binding, Budget, Cron, Event, Intervention, Message, MessageContext, Result, Runtime, Seq, Serve,
+    Session, chat_log,
     entry::{Entry, Redaction, Selection},
     layers::{Placement, PlanChange, StepChange, TaskChange, TaskStatus, Waiver},
     model::RequestOptions,
@@ -29,6 +29,7 @@ fn the_story_has_every_kind_of_entry_and_can_be_continued() {
     process(&folder, 1, Serve::All, async |runtime, _| {
         long_life(runtime).await?;
         team(runtime).await?;
+        moves(runtime).await?;
         lessons(runtime).await
     });
     process(&folder, 2, Serve::All, async |runtime, host| charge(runtime, host, "Client B").await);
@@ -152,6 +153,25 @@ async fn team(runtime: &Runtime) -> Result<()> {
     runtime.until_idle().await
 }
 
+async fn moves(runtime: &Runtime) -> Result<()> {
+    let (session, depot) = (runtime.session("Moving", "desk").await?, Binding::new().with("folder", "/depot"));
+    session.rebind(Binding::new(), depot.clone()).await?;
+    session.rebind(depot, Binding::new()).await?;
+    session.submit(r#"Call ask_specialist {"specialist": "stock", "message": "Call collect {\"order\": 10}"}"#).await?;
+    runtime.until_idle().await?;
+    session.stop().await?;
+    runtime.until_idle().await?;
+    until(&*session, "call.held", session.submit(r#"Call refund {"order": 11} Call look_up {"order": 12}"#)).await?;
+
+    let mut export = Vec::new();
+    runtime.export("Moving", &mut export).await?;
+    runtime.purge("Moving").await?;
+    let moved = runtime.restore(&export[..], |id| id.beside(&"Moved".parse().unwrap())).await?;
+    moved.resume().await?;
+    moved.stop().await?;
+    runtime.until_idle().await
+}
+
 async fn lessons(runtime: &Runtime) -> Result<()> {
     let session = runtime.session("Lessons", "desk").await?;
     session.attach_companion(ActionCritic::NAME).await?;
@@ -201,6 +221,9 @@ async fn export(runtime: &Runtime, folder: &Path) -> Result<()> {
 
     fs::create_dir_all(folder.join("exports")).unwrap();
     for session in sample::sessions(&store).await? {
+        if runtime.find(&session).await?.status().await?.lineage.parent().is_some() {
+            continue;
+        }
         let name = format!("{} {}", session.tenant, session.key).to_lowercase();
         let words: Vec<_> =
             name.split(|letter: char| !letter.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();

@@ -22,11 +22,11 @@ impl Site {
         for folder in ["work", "office", "skills/tea"] {
             std::fs::create_dir_all(main.path(folder)).unwrap();
         }
-        main.write("buffaly.toml", file);
         main.write("roots.pem", include_str!("../format-1/roots.pem"));
         main.write("server.sh", include_str!("../format-1/server.sh"));
         main.write("mcp.json", r#"{"mcpServers": {"wiki": {"command": "sh", "args": ["server.sh"]}}}"#);
         main.write("skills/tea/SKILL.md", "---\nname: tea\ndescription: Brews tea.\n---\nBoil water.");
+        main.write("buffaly.toml", file);
         Self { main, office }
     }
 
@@ -130,7 +130,7 @@ fn the_top_level_takes_effect_with_no_warning() {
     assert!(site.run("compact s").ok().contains("by handoff") && site.requests_to("summary").len() == 1);
     site.run("search go").ok();
     assert!(site.main.path("data/sessions.db").exists() && site.main.path("data/index.db").exists());
-    assert!(!site.main.path(".buffaly").exists());
+    assert!(!site.main.has_store());
     for tool in ["notes__erase", "crm__erase"] {
         site.run(&format!("send s go --allow {tool}")).fails(2, "but the tools are");
     }

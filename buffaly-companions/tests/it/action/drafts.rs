@@ -123,3 +123,12 @@ async fn a_class_alone_reports_a_defect_with_its_words() {
         (Some(Verdict::SuspectedBug), 0, 1)
     );
 }
+
+/// SmolLM3 can give an input's type for its name.
+#[tokio::test(start_paused = true)]
+async fn the_name_of_a_type_does_not_become_a_parameter() {
+    let shop = shop(&["recurring", "string"]).await;
+    shop.turn(release(), Vec::new()).await;
+    let source = shop.actions.read("ToRelease").await.unwrap().unwrap().source;
+    assert!(source.contains("Execute(string value1)"), "{source}");
+}

@@ -77,7 +77,8 @@ fn follow(script: &[Calls], request: &ModelRequest) -> Step {
 
 /// A critic that calls no tool, and answers each question with the first of these words that fits.
 fn judge(words: &[&str], request: &ModelRequest) -> Step {
-    let names = json!({"inputs": ["service"], "phrase": "To release the api"});
+    let input = if words.contains(&"string") { "string" } else { "service" };
+    let names = json!({"inputs": [input], "phrase": "To release the api"});
     let is_asked = request.options.output_schema.is_some();
     choose(request, words, "It recurs.")
         .unwrap_or_else(|| Step::say(if is_asked { names.to_string() } else { "No.".into() }))

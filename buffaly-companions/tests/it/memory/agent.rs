@@ -121,7 +121,11 @@ async fn entities_stay_in_their_session_until_a_person_promotes_them() {
         vec![find("Reyes"), forget("Dana"), remember(&DANA.replace("owns", "left")), find("Reyes"), forget("Dana")];
     let expected = ["// Promoted", "!only a person", "Updated Dana for this session", "left billing", "remains"];
     assert_results(&act(&office, &*other, steps).await, &expected);
+    ontology.remember(&DANA.replace("owns", "sold")).await.unwrap();
+    assert_eq!(ontology.promote(&["Dana"]).await.unwrap_err().kind(), ErrorKind::Conflict);
     assert_eq!(promoted.get("Dana").await.unwrap().source, DANA);
+    ontology.promote_replacing(&["Dana"]).await.unwrap();
+    assert!(promoted.get("Dana").await.unwrap().source.contains("sold"));
 
     let stranger = office.runtime.session(("elsewhere", "s"), "ops").await.unwrap();
     assert_results(&act(&office, &*stranger, vec![find("Reyes")]).await, &["Nothing in memory"]);

@@ -50,33 +50,27 @@ fn a_restored_session_has_every_record_value_key_and_pending_message_and_goes_on
         let target = reader(world, store.clone()).await;
         let copy = restore(&target, &exported).await.unwrap();
 
-        assert_eq!(records(&store, KEY).await, records(&world.store, KEY).await);
-        assert_eq!(copy.status().await.unwrap(), source.session.status().await.unwrap());
-        assert!(
-            export(&target)
-                .await
-                .lines()
-                .skip(1)
-                .zip(exported.lines().skip(1))
-                .all(|(a, b)| a == b || a.contains("sha256"))
-        );
+        assert!(records(&store, KEY).await.starts_with(&records(&world.store, KEY).await));
+        let (status, original) = (copy.status().await.unwrap(), source.session.status().await.unwrap());
+        assert_eq!((status.state, status.queued, status.spent), (SessionState::Halted, 1, original.spent));
         assert_eq!(copy.layers().artifact("dot").await.unwrap().value, [0, 255, 10]);
         assert_eq!(copy.timeline().output(&results(&copy).await[0]).await.unwrap().len(), 100_000);
 
         let _worker = world.builder(store).profile(agent(world)).start().await.unwrap();
+        copy.resume().await.unwrap();
         assert_eq!(copy.wait(&pending).await.unwrap().text, "OK.");
-        assert_eq!(copy.send(Message::new("Again.").key("first")).await.unwrap().text, "First answer.");
+        assert_eq!(copy.send(Message::new("Zoë's \"first\".\r\n").key("first")).await.unwrap().text, "First answer.");
         assert_eq!((texts(&copy, "input").await.len(), copy.status().await.unwrap().epoch), (2, 1));
     });
 }
 
 #[test]
-fn an_unfinished_turn_and_its_queue_go_on_in_the_copy_without_repeating_an_unsafe_call() {
+fn an_unfinished_turn_and_its_queue_go_on_in_a_resumed_copy_without_repeating_an_unsafe_call() {
     simulate(async |world| {
         let source = world.start(agent(world)).await;
         world.script([Step::calls([("edit", json!({"seconds": 60})), ("look", json!({"park": true}))])]);
         let turn = submit(&source.session, "Go.").await;
-        until(&source.session, 1, "call.parked").await;
+        until(&source.session, 1, "call.started").await;
         submit(&source.session, Message::new("Queued.").key("queued")).await;
         until(&source.session, 1, "input.queued").await;
         let exported = export(&source.runtime).await;
@@ -85,7 +79,11 @@ fn an_unfinished_turn_and_its_queue_go_on_in_the_copy_without_repeating_an_unsaf
         world.respond(|_| Step::say("OK."));
         let target = world.builder(MemoryStore::new()).profile(agent(world)).start().await.unwrap();
         let copy = restore(&target, &exported).await.unwrap();
-        let again = submit(&copy, Message::new("Again.").key("queued")).await;
+        target.until_idle().await.unwrap();
+        assert_has(&copy.status().await.unwrap().halted.unwrap().message, "its original may be doing");
+        assert_eq!(statuses(&copy).await, []);
+        copy.resume().await.unwrap();
+        let again = submit(&copy, Message::new("Queued.").key("queued")).await;
         let parked = until_state(&copy, SessionState::Waiting).await.parked.remove(0);
         copy.complete(parked.id, Ok("Arrived.".into())).await.unwrap();
         copy.wait(&turn).await.unwrap();
@@ -106,6 +104,7 @@ fn a_session_that_no_worker_has_seen_is_restored_under_a_new_name_but_not_over_a
 
         let worker = world.start(agent(world)).await;
         let copy = worker.runtime.restore(exported.as_bytes(), |_| ("acme", "Copy").try_into().unwrap()).await.unwrap();
+        copy.resume().await.unwrap();
         assert_eq!(copy.wait(&pending).await.unwrap().text, "OK.");
         assert_eq!(copy.id().tenant.as_str(), "acme");
     });
@@ -218,10 +217,10 @@ fn a_restore_that_is_interrupted_at_any_write_shows_all_or_nothing_and_can_be_re
         let (exported, original) = (export(&source.runtime).await, records(&world.store, KEY).await);
         let counter = FaultyStore::new(MemoryStore::new());
         restore(&reader(world, counter.clone()).await, &exported).await.unwrap();
-        assert_eq!(counter.writes(), 5);
+        assert_eq!(counter.writes(), 8);
 
         let (lost, full) = (Fault::FailAfter(ErrorKind::Unavailable), Fault::FailBefore(ErrorKind::StorageFull));
-        for (write, fault) in (1..=5).flat_map(|n| [Fault::CrashBefore, Fault::CrashAfter, lost, full].map(|f| (n, f)))
+        for (write, fault) in (1..=8).flat_map(|n| [Fault::CrashBefore, Fault::CrashAfter, lost, full].map(|f| (n, f)))
         {
             let store = MemoryStore::new();
             let doomed = FaultyStore::new(store.clone());
@@ -229,20 +228,23 @@ fn a_restore_that_is_interrupted_at_any_write_shows_all_or_nothing_and_can_be_re
             let first = reader(world, doomed.clone()).await;
             tokio::select! {
                 () = doomed.crashed() => {}
-                restored = restore(&first, &exported) => assert!(restored.is_err()),
+                restored = restore(&first, &exported) => assert!(restored.is_err() || write > 6),
             }
 
             let worker = world.builder(store.clone()).profile(agent(world)).start().await.unwrap();
             tokio::time::sleep(MINUTE).await;
             let listed: Vec<_> = worker.sessions(Tenant::default()).try_collect().await.unwrap();
-            assert_eq!(listed.len() == 1, write == 5 && [Fault::CrashAfter, lost].contains(&fault));
+            assert_eq!(listed.len() == 1, write > 6 || write == 6 && [Fault::CrashAfter, lost].contains(&fault));
             if listed.is_empty() {
                 assert!(worker.find(KEY).await.is_err());
                 restore(&worker, &exported).await.unwrap();
             }
+            let copy = worker.find(KEY).await.unwrap();
+            assert_eq!(texts(&copy, "input").await, [""; 0], "{fault:?} at write {write}");
+            copy.resume().await.unwrap();
             worker.until_idle().await.unwrap();
             assert!(records(&store, KEY).await.starts_with(&original), "{fault:?} at write {write}");
-            assert_eq!(texts(&worker.find(KEY).await.unwrap(), "input").await, ["Pending."]);
+            assert_eq!(texts(&copy, "input").await, ["Pending."]);
         }
     });
 }

@@ -58,9 +58,11 @@ fn recovery_gives_the_evidence_in_order_to_the_host_and_to_the_model_and_changes
 #[test]
 fn recovery_names_calls_that_were_interrupted_or_still_wait_even_without_the_profile() {
     simulate(async |world| {
-        let agent = || agent(world).tool(world.tool("deploy").needs_approval());
+        let agent = || {
+            agent(world).tools([world.tool("deploy").needs_approval().independent(), world.tool("order").independent()])
+        };
         let worker = world.start(agent()).await;
-        let calls = [("edit", json!({"seconds": 60})), ("deploy", json!({})), ("look", json!({"park": true}))];
+        let calls = [("edit", json!({"seconds": 60})), ("deploy", json!({})), ("order", json!({"park": true}))];
         world.script([Step::calls(calls)]);
         submit(&worker.session, "Go.").await;
         until(&worker.session, 1, "call.parked").await;

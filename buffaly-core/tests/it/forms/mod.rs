@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use buffaly_core::{
-    Attachment, Budget, Builtin, CallId, Cron, Decision, Message, MessageContext, Profile, Result, Seq, SessionState,
-    Timestamp, async_trait,
+    Attachment, Binding, Budget, Builtin, CallId, Cron, Decision, Message, MessageContext, Profile, Result, Seq,
+    SessionState, Timestamp, async_trait,
     chat_log::{LoggedMessage, Role},
     companion::{CompanionSpec, Critic, Handling, TurnEvidence},
     entry::{Redaction, Selection},
@@ -122,6 +122,8 @@ fn every_kind_of_mail_and_a_rows_summary_keep_their_form() {
         session.kill().await.unwrap();
         session.withdraw(&submit(&session, Message::new("Never.").key("never").steer()).await.id).await.unwrap();
         session.resume().await.unwrap();
+        session.rebind(Binding::new(), Binding::new().with("folder", "/srv")).await.unwrap();
+        session.rebind(Binding::new().with("folder", "/srv"), Binding::new()).await.unwrap();
         session.archive().await.unwrap();
         session.compact().await.unwrap();
 
@@ -191,4 +193,17 @@ fn a_stored_cron_expression_keeps_its_meaning() {
         let cron: Cron = serde_json::from_value(json!({"expression": expression, "zone": zone})).unwrap();
         assert_eq!(cron.next_after(friday), Some(next.parse().unwrap()), "{cron}");
     }
+}
+
+#[test]
+fn the_mail_that_pauses_a_session_or_cancels_its_turn_keeps_its_form() {
+    simulate(async |world| {
+        let Process { session, .. } = world.start(profile()).await;
+        let mail = [r#"{"pause":"It moved."}"#, r#"{"cancel":{"at":3,"aborts":true}}"#, r#""unpause""#];
+        for body in mail {
+            world.store.enqueue(Enqueue::new(id(), body, body)).await.unwrap();
+        }
+        until(&session, 1, "session.unpaused").await;
+        assert_eq!(kinds(&entries(&session).await), ["session.created", "session.paused", "session.unpaused"]);
+    });
 }

@@ -127,16 +127,14 @@ fn a_check_must_have_passed_in_its_latest_run_and_after_the_last_edit() {
 }
 
 #[test]
-fn a_check_that_ran_beside_an_edit_or_is_still_running_proves_nothing() {
+fn a_check_counts_only_after_the_edits_of_its_reply() {
     simulate(async |world| {
         let session = open_checked(world).await;
         let (check, edit) = (("run", json!({"command": CHECK, "seconds": 2})), ("edit", json!({"seconds": 1})));
-        for reply in [[check.clone(), edit.clone()], [edit, check.clone()]] {
-            calls(world, &session, reply).await;
-            assert_refused(&close(world, &session, &[]).await, NOT_RUN);
-        }
-        let [_, closed] = calls(world, &session, [check, ("write_task", closing(&[]))]).await;
-        assert_refused(&closed, "has not passed");
+        calls(world, &session, [check.clone(), edit.clone()]).await;
+        assert_refused(&close(world, &session, &[]).await, NOT_RUN);
+        let [.., closed] = calls(world, &session, [edit, check, ("write_task", closing(&[]))]).await;
+        assert_has(&closed, "(verified by its check)");
     });
 }
 
@@ -196,5 +194,33 @@ fn the_model_can_neither_reword_nor_drop_nor_waive_a_criterion_but_a_person_can_
         assert_fails(task.waive(1, Waiver::new("Ann", " "), seen).await, ErrorKind::Invalid, "who gave it and why");
         task.waive(1, Waiver::new("Ann", "CI is down."), seen).await.unwrap();
         assert_has(&close(world, &session, &[]).await, "waived by Ann: CI is down.");
+    });
+}
+
+#[test]
+fn the_agents_own_check_counts_as_an_edit_for_the_hosts() {
+    simulate(async |world| {
+        let Process { session, .. } = world.start(agent(world)).await;
+        let task = buffaly_core::layers::TaskChange::new().title("Fix").checked_criterion("Tests pass", CHECK);
+        session.layers().open_task(task).await.unwrap();
+        call(world, &session, "write_task", json!({"title": "Tidy", "criteria": ["Tidy"], "check": "rm -r src"})).await;
+        calls(world, &session, [CHECK, "rm -r src"].map(|command| ("run", json!({"command": command})))).await;
+        assert_refused(&close(world, &session, &[]).await, NOT_RUN);
+    });
+}
+
+#[test]
+fn a_blank_artifact_is_no_evidence_and_any_other_is_only_cited() {
+    simulate(async |world| {
+        let Process { session, .. } = world.start(agent(world)).await;
+        session
+            .layers()
+            .open_task(buffaly_core::layers::TaskChange::new().title("Fix").criterion("Done"))
+            .await
+            .unwrap();
+        let close = || ("write_task", json!({"id": "task-01", "status": "closed", "evidence": ["artifact:proof"]}));
+        let save = |content| ("save_artifact", json!({"name": "proof", "content": content}));
+        assert_refused(&calls(world, &session, [save(" \n"), close()]).await[1], "is empty");
+        assert_has(&calls(world, &session, [save("It works."), close()]).await[1], "(cited, not verified)");
     });
 }

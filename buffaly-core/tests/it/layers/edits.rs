@@ -141,13 +141,16 @@ fn the_writes_and_reads_of_one_reply_happen_in_its_order() {
 }
 
 #[test]
-fn a_write_that_waits_for_approval_holds_up_no_other() {
+fn a_write_that_waits_for_approval_holds_up_the_later_ones() {
     simulate(async |world| {
         let Process { session, .. } =
             world.start(agent(world).policy(buffaly_core::Rules::new().ask("write_plan"))).await;
         world.script([Step::calls([("write_plan", json!({"stop": "x"})), ("write_scratch", json!({"text": "x"}))])]);
         submit(&session, "Go.").await;
-        until_state(&session, buffaly_core::SessionState::Waiting).await;
+        let call = until_state(&session, buffaly_core::SessionState::Waiting).await.approvals[0].id;
+        assert_eq!(texts(&session, "scratch.written").await, [""; 0]);
+        session.approve(call).await.unwrap();
+        until(&session, 2, "call.finished").await;
         assert_eq!(texts(&session, "scratch.written").await, ["x"]);
     });
 }

@@ -37,6 +37,10 @@ pub(crate) fn check_timeline(entries: &[Entry]) {
                 let earlier = open.get_mut(&started.call).expect("a closed call starts").replace(started.effect);
                 assert_ne!(earlier, Some(Effect::Once), "an unrepeatable call starts again: {entry:?}");
             }
+            // A tool that asks for approval has done nothing yet.
+            Body::ApprovalRequested(request) if serde_json::json!(request)["by_tool"] == true => {
+                _ = open.insert(request.call, None)
+            }
             Body::CallFinished(result) => assert!(open.remove(&result.call).is_some(), "a second result: {entry:?}"),
             _ => {}
         }

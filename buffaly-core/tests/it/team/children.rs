@@ -279,21 +279,3 @@ fn a_runtime_takes_up_children_that_another_made_after_it_opened_the_root() {
         assert_has(&late.session.wait(&receipt).await.unwrap().text, "outcome is unknown");
     });
 }
-
-#[test]
-fn a_copy_under_another_key_has_no_team_and_cannot_be_made_while_that_works() {
-    simulate(async |world| {
-        let Process { session, runtime, .. } = with_db(world, lead(world), db(world)).await;
-        let copy = async || {
-            let mut export = Vec::new();
-            runtime.export(KEY, &mut export).await.unwrap();
-            runtime.restore(&export[..], |_| "Other".try_into().unwrap()).await
-        };
-        let receipt =
-            submit(&session, play(json!([[ask_db(&play(json!([[work(json!({"seconds": 9}))]])), true)]]))).await;
-        until_running(world, 1).await;
-        assert_fails(copy().await, ErrorKind::Invalid, "under its own key");
-        session.wait(&receipt).await.unwrap();
-        assert!(copy().await.unwrap().status().await.unwrap().children.is_empty());
-    });
-}

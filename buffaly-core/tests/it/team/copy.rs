@@ -24,11 +24,11 @@ async fn fill(world: &World) {
         .await;
 }
 
-async fn contents(store: &impl Store) -> Vec<(SessionId, String, u64, Vec<Record>)> {
+async fn contents(store: &impl Store) -> Vec<(SessionId, String, Vec<Record>)> {
     let mut all = Vec::new();
     for row in store.list(List::new(100)).await.unwrap() {
         let records = store.read(Read::new(row.session.clone(), Default::default(), 1000)).await.unwrap();
-        all.push((row.session, format!("{} {} {}", row.pool, row.incarnation, row.summary), row.mail, records));
+        all.push((row.session, format!("{} {}", row.pool, row.incarnation), records));
     }
     all
 }
@@ -38,7 +38,7 @@ async fn copy(world: &World, to: impl Store) -> Result<Copied> {
 }
 
 #[test]
-fn a_copied_store_has_every_tenant_and_team_and_the_work_goes_on_there() {
+fn a_copied_store_has_every_tenant_and_team_and_the_work_goes_on_only_there() {
     simulate(async |world| {
         fill(world).await;
         tokio::time::sleep(MINUTE).await;
@@ -47,7 +47,15 @@ fn a_copied_store_has_every_tenant_and_team_and_the_work_goes_on_there() {
         let copied = store::copy(world.store.clone(), new.clone(), |id| named.push(id.clone())).await.unwrap();
 
         assert_eq!((copied.sessions, copied.refused.len()), (4, 0));
-        assert_eq!((&contents(&new).await, &contents(&world.store).await), (&before, &before));
+        for ((id, identity, records), old) in contents(&new).await.into_iter().zip(&before) {
+            assert!((&id, &identity) == (&old.0, &old.1) && records.starts_with(&old.2), "{id}");
+        }
+        let old = world.start(watched(world)).await;
+        old.session.approve(old.session.next_approval().await.unwrap().id).await.unwrap();
+        old.runtime.until_idle().await.unwrap();
+        assert_has(&old.session.status().await.unwrap().halted.unwrap().message, "copied to another store");
+        assert_eq!(world.runs("pay").len(), 0);
+
         let runtime = world.builder(new).profile(watched(world)).start().await.unwrap();
         let listed: Vec<_> = runtime.all_sessions().map_ok(|info| info.session).try_collect().await.unwrap();
         assert_eq!(listed, named);
@@ -98,17 +106,17 @@ fn a_copy_names_the_sessions_that_are_held_taken_or_changed_and_copies_the_rest(
         assert_has(&second.refused[0].1.to_string(), "has changed since");
 
         let Process { session, .. } = world.start(watched(world)).await;
+        session.resume().await.unwrap();
         session.deny(session.next_approval().await.unwrap().id, "no").await.unwrap();
+        tick().await;
         let third = copy(world, MemoryStore::new()).await.unwrap();
         assert_fails(Err::<(), _>(third.refused[0].1.clone()), ErrorKind::Conflict, "a worker holds");
     });
 }
 
 #[test]
-fn a_copy_after_a_crash_at_any_write_repeats_no_event_or_else_is_refused() {
-    let refusals = Arc::new(std::sync::atomic::AtomicU32::new(0));
+fn a_copy_after_a_crash_at_any_write_repeats_no_event() {
     for write in 1..=14 {
-        let refusals = Arc::clone(&refusals);
         simulate(async move |world| {
             let doomed = FaultyStore::new(world.store.clone());
             doomed.inject(write, Fault::CrashAfter);
@@ -123,11 +131,7 @@ fn a_copy_after_a_crash_at_any_write_repeats_no_event_or_else_is_refused() {
             tokio::time::sleep(MINUTE).await;
 
             let new = MemoryStore::new();
-            if let Some((_, reason)) = copy(world, new.clone()).await.unwrap().refused.first() {
-                assert_has(&reason.to_string(), "would arrive twice");
-                refusals.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
-                return;
-            }
+            assert_eq!(copy(world, new.clone()).await.unwrap().refused.len(), 0);
             let runtime = world.builder(new).profile(watched(world)).start().await.unwrap();
             runtime.until_idle().await.unwrap();
             if runtime.find(KEY).await.unwrap().status().await.unwrap().turns > 0 {
@@ -135,5 +139,4 @@ fn a_copy_after_a_crash_at_any_write_repeats_no_event_or_else_is_refused() {
             }
         });
     }
-    assert!((1..14).contains(&refusals.load(std::sync::atomic::Ordering::Relaxed)));
 }

@@ -156,3 +156,33 @@ fn a_call_that_guidance_leads_to_has_the_users_context_and_the_companions_origin
         assert_eq!(guided.scope().context().user.as_deref(), Some("u-19"));
     });
 }
+
+struct Auditor;
+
+#[async_trait]
+impl Companion for Auditor {
+    fn spec(&self) -> CompanionSpec {
+        watch_spec().lasting_guidance()
+    }
+
+    async fn handle(&self, event: &SourceEvent) -> Result<Handling> {
+        let is_first = event.scope().timeline().ledger().await?.is_empty();
+        tokio::time::sleep(10 * SECOND).await;
+        Ok(if is_first {
+            Handling::guide(Review::new("findings"), "Off by one.")
+        } else {
+            Handling::decline("Nothing.")
+        })
+    }
+}
+
+#[test]
+fn lasting_guidance_arrives_after_a_newer_message() {
+    simulate(async |world| {
+        let Process { session, runtime, .. } = world.start(lead(world).companion(Auditor)).await;
+        session.send("Commit it.").await.unwrap();
+        session.send("Thanks.").await.unwrap();
+        runtime.until_idle().await.unwrap();
+        assert_eq!(texts(&session, "input").await, ["Commit it.", "Thanks.", "[Watch] Off by one."]);
+    });
+}

@@ -8,8 +8,11 @@ mod children;
 mod companions;
 mod copy;
 mod crashes;
+mod erasure;
+mod export;
 mod guidance;
 mod interviews;
+mod orders;
 mod specialists;
 mod timers;
 

@@ -44,24 +44,6 @@ fn the_answer_to_send_and_return_comes_later_as_a_labelled_message() {
 }
 
 #[test]
-fn kill_spares_a_specialist_whose_answer_waits_until_the_parent_is_resumed() {
-    simulate(async |world| {
-        let Process { session, runtime, .. } = with_db(world, lead(world), db(world)).await;
-        let slow = play(json!([[work(json!({"seconds": 100}))]]));
-        submit(&session, play(json!([[ask_db(&slow, true)]]))).await;
-        until_running(world, 1).await;
-        session.kill().await.unwrap();
-        runtime.until_idle().await.unwrap();
-        let status = session.status().await.unwrap();
-        assert_eq!((status.state, status.queued, status.children[0].taken_up), (SessionState::Halted, 1, false));
-        assert_eq!(status.children[0].deliverable.as_ref().unwrap().preview, "done");
-        session.resume().await.unwrap();
-        runtime.until_idle().await.unwrap();
-        assert!(session.status().await.unwrap().children[0].taken_up);
-    });
-}
-
-#[test]
 fn a_parent_neither_wakes_nor_waits_for_a_stopped_specialist() {
     simulate(async |world| {
         let Process { session, runtime, .. } = with_db(world, lead(world), db(world)).await;

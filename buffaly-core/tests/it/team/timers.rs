@@ -113,6 +113,7 @@ fn a_schedule_outlasts_a_clerk_and_a_restore() {
         let mut export = Vec::new();
         runtime.export(KEY, &mut export).await.unwrap();
         let copy = runtime.restore(&export[..], |_| "copy".try_into().unwrap()).await.unwrap();
+        copy.resume().await.unwrap();
         let _worker = world.start(lead(world)).await;
         until(&session, 1, "turn.completed").await;
         until(&copy, 1, "turn.completed").await;
@@ -175,5 +176,18 @@ fn a_schedule_that_another_caller_removes_at_once_is_not_reported_as_refused() {
         let (set, removed) = tokio::join!(session.schedule("x", every_minute(), "Hi.".into()), session.unschedule("x"));
         set.and(removed).unwrap();
         assert_eq!(kinds(&entries(&session).await)[1..], ["schedule.set", "schedule.removed"]);
+    });
+}
+
+#[test]
+fn a_schedule_that_a_wrong_clock_put_off_comes_back() {
+    simulate(async |world| {
+        let next_year = buffaly_core::testing::Clock::simulated_from("2099-01-01T00:00:00Z".parse().unwrap());
+        let wrong = world.start_with(|builder| builder.serve(buffaly_core::Serve::Nothing).clock(next_year)).await;
+        wrong.session.schedule("tick", every_minute(), "Report.".into()).await.unwrap();
+
+        let Process { session, .. } = world.start(lead(world)).await;
+        until(&session, 2, "schedule.fired").await;
+        assert_eq!(texts(&session, "schedule.set").await.len(), 2);
     });
 }

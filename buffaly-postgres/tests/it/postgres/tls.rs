@@ -43,15 +43,17 @@ async fn each_mode_checks_what_it_does_in_libpq() {
 }
 
 #[tokio::test]
-async fn a_server_without_tls_gets_no_login_when_tls_is_required() {
-    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let url = format!("postgres://me:secret@{}/db?sslmode=require", listener.local_addr().unwrap());
-    let server = async {
-        let (mut socket, mut rest) = (listener.accept().await.unwrap().0, Vec::new());
-        socket.read_exact(&mut [0; 8]).await.unwrap();
-        socket.write_all(b"N").await.unwrap();
-        socket.read_to_end(&mut rest).await.unwrap()
-    };
-    let (connected, bytes_sent) = tokio::join!(PostgresStore::connect(&url), server);
-    assert_eq!((connected.unwrap_err().kind(), bytes_sent), (ErrorKind::Unauthorized, 0));
+async fn a_server_without_tls_gets_no_login_when_it_is_remote_or_tls_is_required() {
+    for settings in ["host=127.0.0.1 sslmode=require", "host=db.example.invalid hostaddr=127.0.0.1"] {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("{settings} port={} user=me password=secret", listener.local_addr().unwrap().port());
+        let server = async {
+            let (mut socket, mut rest) = (listener.accept().await.unwrap().0, Vec::new());
+            socket.read_exact(&mut [0; 8]).await.unwrap();
+            socket.write_all(b"N").await.unwrap();
+            socket.read_to_end(&mut rest).await.unwrap()
+        };
+        let (connected, bytes_sent) = tokio::join!(PostgresStore::connect(&url), server);
+        assert_eq!((connected.unwrap_err().kind(), bytes_sent), (ErrorKind::Unauthorized, 0));
+    }
 }

@@ -61,6 +61,7 @@ class Command:
     def __init__(self, binary: Path, folder: Path, variables: dict[str, str]) -> None:
         kept = {name: value for name, value in os.environ.items() if name.upper().startswith(KEPT_VARIABLES)}
         self.binary, self.folder, self.environment = binary, folder, kept | variables
+        self.environment["XDG_DATA_HOME"] = str(folder / ".buffaly")
 
     def run(self, *arguments: str, typed: str = "") -> subprocess.CompletedProcess[str]:
         command, folder, variables = [str(self.binary), *arguments], self.folder, self.environment

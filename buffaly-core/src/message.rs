@@ -196,7 +196,8 @@ pub struct Receipt {
 pub struct Answer {
     /// The text of the model's last reply. It is empty if the model said nothing.
     pub text: String,
-    /// Why that reply ended. Anything but [`Finish::Complete`] means that the text is cut short.
+    /// Why that reply ended. One that is cut short fails its turn with [`AnswerCutOff`](crate::ErrorKind::AnswerCutOff), except in a
+    /// companion.
     pub finish: Finish,
     /// The turn.
     pub turn: TurnKey,

@@ -85,9 +85,10 @@ fn judge_driver(error: &tokio_postgres::Error) -> Verdict {
     let refused =
         network.is_none_or(|cause| matches!(cause.kind(), io::ErrorKind::InvalidData | io::ErrorKind::InvalidInput));
     match error.to_string() {
-        text if text.contains("TLS") && refused => {
-            (ErrorKind::Unauthorized, "check sslmode, sslrootcert and the server's certificate")
-        }
+        text if text.contains("TLS") && refused => (
+            ErrorKind::Unauthorized,
+            "check the server's certificate, sslrootcert and sslmode, which for a remote server is verify-full unless you set it",
+        ),
         text if text.contains("authentication") || text.contains("configuration") => LOGIN,
         text if text.contains("deserializing") => DAMAGED,
         text if text.contains("serializing") => (ErrorKind::Invalid, "store less in one commit"),

@@ -57,6 +57,7 @@ def built_in(binary: Path, model: str, folder: Path) -> list[Turn]:
     # The first message only has the model loaded.
     (folder / "typed").write_text("\n".join(["Hello.", *map(message, ORDERS_BY_MESSAGE)]) + "\n")
     environment = {name: value for name, value in os.environ.items() if not name.startswith("BUFFALY_")}
+    environment["XDG_DATA_HOME"] = str(folder / ".buffaly")
     began, shown = time.time(), []
     with (folder / "typed").open() as typed:
         command = [str(binary), "chat", "--model", model]

@@ -39,6 +39,7 @@ class Host:
         # Should the model take it into its head to write, the turn must not stop to ask.
         env["BUFFALY_ALLOW"] = "write_file"
         env["BUFFALY_SEARCH"] = "keyword"
+        env["XDG_DATA_HOME"] = str(self.folder / ".buffaly")
         command = [str(self.binary), *arguments]
         done = subprocess.run(
             command, cwd=self.folder, env=env, input=stdin, capture_output=True, text=True, timeout=600, check=False

@@ -69,7 +69,7 @@ def check_command(source: Source, folder: Path, address: str) -> None:
 
     def buffaly(*arguments: str) -> str:
         settings = {"BUFFALY_MODEL": "ollama:qwen3", "BUFFALY_BASE_URL": address, "BUFFALY_SEARCH": "keyword"}
-        return run(folder, folder / "bin" / "buffaly", *arguments, **settings)
+        return run(folder, folder / "bin" / "buffaly", *arguments, XDG_DATA_HOME=str(folder / ".buffaly"), **settings)
 
     for turn in 1, 2:
         answer = buffaly("send", "Home", "Where is the key?")

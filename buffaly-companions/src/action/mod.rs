@@ -118,8 +118,8 @@ impl Critic for ActionCritic {
     }
 }
 
-/// The review in hand, for a call that changes something. Calls of one reply run side by side, so only
-/// one that is alone can be judged against the record.
+/// The review in hand, for a call that changes something. It must be alone in its reply, since the model has not
+/// yet seen the results of any others.
 async fn open_review(call: &ToolCall) -> Result<Assignment, ToolError> {
     let review = Assignment::of(call).await?;
     if review.has_other_calls() {

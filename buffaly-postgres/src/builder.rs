@@ -4,12 +4,8 @@ use std::{fmt, time::Duration};
 
 use buffaly_core::{Error, ErrorKind, Result};
 
-use crate::{
-    PostgresStore,
-    connection::{Connector, within},
-    pool::Pool,
-    target::{CONNECT_TIMEOUT, Target},
-};
+use crate::connection::{Connector, REQUEST_TIMEOUT, within};
+use crate::{Pool, PostgresStore};
 
 /// Configures a [`PostgresStore`]. What is set here overrides the connection string.
 #[derive(Clone)]
@@ -24,7 +20,7 @@ pub struct PostgresStoreBuilder {
 
 impl PostgresStoreBuilder {
     pub(crate) fn new(connection: &str) -> Self {
-        let request_timeout = Duration::from_secs(30);
+        let request_timeout = REQUEST_TIMEOUT;
         Self { connection: connection.into(), schema: None, pool_size: 8, connect_timeout: None, request_timeout }
     }
 
@@ -60,16 +56,13 @@ impl PostgresStoreBuilder {
                 "the PostgreSQL store's pool size and timeouts must be above 0",
             ));
         }
-        let Target { mut config, tls, place, schema } = Target::parse(&self.connection, self.schema.as_deref())?;
-        let given = self.connect_timeout.or(config.get_connect_timeout().copied());
-        let connect_timeout = given.unwrap_or(CONNECT_TIMEOUT);
-        config.connect_timeout(connect_timeout);
-        let connector = Connector { config, tls, connect_timeout, request_timeout: self.request_timeout };
+        let mut connector = Connector::parse(&self.connection, self.schema.as_deref(), self.connect_timeout)?;
+        connector.request_timeout = self.request_timeout;
 
-        let first = connector.open(None).await.map_err(|fault| fault.explain("connect to", &place))?;
-        let prepared = within(self.request_timeout, schema.prepare(&first.client)).await;
-        prepared.map_err(|fault| fault.explain("set up", &place))?;
-        Ok(PostgresStore::new(Pool::new(connector, self.pool_size, first), schema, place))
+        let first = connector.open(None).await.map_err(|fault| fault.explain("connect to", &connector.place))?;
+        let prepared = within(self.request_timeout, connector.schema.prepare(&first.client)).await;
+        prepared.map_err(|fault| fault.explain("set up", &connector.place))?;
+        Ok(PostgresStore::new(Pool::with_idle(connector, self.pool_size, vec![first])))
     }
 }
 

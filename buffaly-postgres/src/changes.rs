@@ -13,7 +13,6 @@ use tokio_postgres::Notification;
 use crate::{
     connection::{Connection, Connector, within},
     error::Outcome,
-    schema::Schema,
 };
 
 const BACKLOG: usize = 1024;
@@ -21,8 +20,8 @@ const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 /// Connects when first polled, and disconnects when dropped.
-pub(crate) fn listen(connector: Connector, schema: &Schema) -> Changes {
-    let listener = Listener { connector, listen: format!("LISTEN {schema}"), line: None };
+pub(crate) fn listen(connector: Connector) -> Changes {
+    let listener = Listener { listen: format!("LISTEN {}", connector.schema), connector, line: None };
     Box::pin(stream::unfold(listener, |mut listener| async { Some((listener.next().await, listener)) }))
 }
 

@@ -40,7 +40,7 @@ impl Fault {
             Error::new(kind, format!("cannot {action} the PostgreSQL database {place}: {cause}; {advice}"))
         };
         match self {
-            Self::Driver(cause) => error(judge(&cause), describe(&cause)).with_source(cause),
+            Self::Driver(cause) => error(judge(&cause), describe_error(&cause)).with_source(cause),
             Self::Late(limit) => error(UNAVAILABLE, format!("no answer within {limit:?}")),
             Self::Newer(version) => {
                 error(NEWER, format!("its schema is version {version}, and this release reads {}", schema::VERSION))
@@ -51,8 +51,8 @@ impl Fault {
     }
 }
 
-/// Leaves out a server's details, which can quote the rows involved.
-pub fn describe(error: &tokio_postgres::Error) -> String {
+/// A driver's error in one line. It leaves out the server's details, which can quote the rows involved.
+pub fn describe_error(error: &tokio_postgres::Error) -> String {
     if let Some(error) = error.as_db_error() {
         return format!("{} ({})", error.message(), error.code().code());
     }

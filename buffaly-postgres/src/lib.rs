@@ -22,14 +22,9 @@ mod schema;
 mod settings;
 mod sql;
 mod store;
-mod target;
 mod tls;
 
 pub use builder::PostgresStoreBuilder;
+pub use error::describe_error;
+pub use pool::Pool;
 pub use store::PostgresStore;
-
-/// For Buffaly's own crates. It may change in any release.
-#[doc(hidden)]
-pub mod __private {
-    pub use crate::{error::describe, target::Target};
-}

@@ -1,14 +1,16 @@
-//! Lends connections, one statement at a time and first come, first served.
+//! Lends connections, first come, first served.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use buffaly_core::Result;
+use futures::future::BoxFuture;
 use tokio::{
     runtime::Handle,
     sync::{OwnedSemaphorePermit, Semaphore},
     time::timeout,
 };
 use tokio_postgres::{
-    Row,
+    Client, Row,
     types::{ToSql, Type},
 };
 
@@ -19,16 +21,62 @@ use crate::{
 
 pub(crate) type Parameters<'a> = [(&'a (dyn ToSql + Sync), Type)];
 
-pub(crate) struct Pool {
+const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED";
+
+/// Connections of `tokio-postgres` for tables other than the store's, such as those of a search index.
+pub struct Pool {
     pub(crate) connector: Connector,
     permits: Arc<Semaphore>,
     idle: Mutex<Vec<Connection>>,
 }
 
 impl Pool {
-    pub(crate) fn new(connector: Connector, size: usize, first: Connection) -> Arc<Self> {
-        let permits = Arc::new(Semaphore::new(size.min(Semaphore::MAX_PERMITS)));
-        Arc::new(Self { connector, permits, idle: Mutex::new(vec![first]) })
+    /// A pool that opens up to `size` connections, at least one, as they are needed. The string means what it does to
+    /// [the store](crate::PostgresStore::connect).
+    pub fn new(connection: &str, size: usize) -> Result<Self> {
+        Ok(Self::with_idle(Connector::parse(connection, None, None)?, size, Vec::new()))
+    }
+
+    pub(crate) fn with_idle(connector: Connector, size: usize, idle: Vec<Connection>) -> Self {
+        let permits = Arc::new(Semaphore::new(size.clamp(1, Semaphore::MAX_PERMITS)));
+        Self { connector, permits, idle: Mutex::new(idle) }
+    }
+
+    /// The schema that the string names. It is safe inside any SQL quotes.
+    pub fn schema(&self) -> &str {
+        self.connector.schema.name()
+    }
+
+    /// The server, the database and the schema, for messages. It has no password.
+    pub fn place(&self) -> &str {
+        &self.connector.place
+    }
+
+    /// Runs `work` as one transaction, with no time limit. A new connection first runs `prepare` as another.
+    ///
+    /// If either fails or the future is dropped, the connection closes, which rolls its transaction back.
+    pub async fn transact<T, E: From<tokio_postgres::Error>>(
+        &self,
+        prepare: impl FnOnce(&Client) -> BoxFuture<'_, Result<(), E>>,
+        work: impl FnOnce(&Client) -> BoxFuture<'_, Result<T, E>>,
+    ) -> Result<T, E> {
+        let _permit = self.permits.acquire().await;
+        let connection = loop {
+            let Some(idle) = self.take_idle() else {
+                let new = self.connector.connect(None).await?;
+                new.client.batch_execute(BEGIN).await?;
+                prepare(&new.client).await?;
+                new.client.batch_execute(&format!("COMMIT; {BEGIN}")).await?;
+                break new;
+            };
+            if idle.client.batch_execute(BEGIN).await.is_ok() {
+                break idle;
+            }
+        };
+        let result = work(&connection.client).await?;
+        connection.client.batch_execute("COMMIT").await?;
+        self.idle().push(connection);
+        Ok(result)
     }
 
     /// Runs a statement as a transaction of its own, in one round trip.

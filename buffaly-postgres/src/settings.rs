@@ -85,7 +85,7 @@ impl Settings {
         let quoted =
             |(key, value): (&&str, &String)| format!("{key}='{}' ", value.replace('\\', "\\\\").replace('\'', "\\'"));
         let pairs: String = self.0.iter().map(quoted).collect();
-        let mut config: Config = pairs.parse().map_err(|cause| invalid(crate::error::describe(&cause)))?;
+        let mut config: Config = pairs.parse().map_err(|cause| invalid(crate::error::describe_error(&cause)))?;
         for host in hosts.split(',') {
             config.host(host);
         }

@@ -19,7 +19,6 @@ use crate::{PostgresStoreBuilder, changes, error::Fault, pool::Pool, schema::Sch
 #[derive(Clone)]
 pub struct PostgresStore {
     database: Database,
-    place: Arc<str>,
 }
 
 impl PostgresStore {
@@ -50,18 +49,18 @@ impl PostgresStore {
         Ok(Schema::new(schema)?.ddl())
     }
 
-    pub(crate) fn new(pool: Arc<Pool>, schema: Schema, place: String) -> Self {
-        Self { database: Database { pool, schema }, place: place.into() }
+    pub(crate) fn new(pool: Pool) -> Self {
+        Self { database: Database { schema: pool.connector.schema.clone(), pool: Arc::new(pool) } }
     }
 
     fn cannot(&self, action: &'static str) -> impl FnOnce(Fault) -> Error {
-        move |fault| fault.explain(action, &self.place)
+        move |fault| fault.explain(action, self.database.pool.place())
     }
 }
 
 impl fmt::Debug for PostgresStore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("PostgresStore").field(&self.place).finish()
+        f.debug_tuple("PostgresStore").field(&self.database.pool.place()).finish()
     }
 }
 
@@ -108,6 +107,6 @@ impl Store for PostgresStore {
     }
 
     fn changes(&self) -> Option<Changes> {
-        Some(changes::listen(self.database.pool.connector.clone(), &self.database.schema))
+        Some(changes::listen(self.database.pool.connector.clone()))
     }
 }

@@ -1,7 +1,7 @@
 //! The index on PostgreSQL: full-text search for terms, and pgvector for vectors.
 
-mod pool;
 mod read;
+mod transaction;
 mod write;
 
 use std::{fmt, sync::Arc};
@@ -12,8 +12,9 @@ use buffaly_core::{
         AddVectors, Append, Filter, Nearest, Passage, PassageId, Scored, SearchIndex, Terms, Volume, VolumeId, Volumes,
     },
 };
-use buffaly_postgres::__private::Target;
-use pool::Pool;
+use buffaly_postgres::Pool;
+
+const CONNECTIONS: usize = 4;
 
 /// An index in a PostgreSQL database with pgvector 0.8 or later, which any number of machines can
 /// share. The store may be the same database, or any other.
@@ -28,54 +29,54 @@ impl PostgresIndex {
     /// pairs, as in libpq, and may name a `schema`, which is `buffaly` by default. Only
     /// `sslmode=verify-full` or `sslrootcert=system` fully checks who the server is.
     pub fn new(connection: &str) -> Result<Self> {
-        Ok(Self(Arc::new(Pool::new(Target::parse(connection, None)?))))
+        Ok(Self(Arc::new(Pool::new(connection, CONNECTIONS)?)))
     }
 }
 
 #[async_trait]
 impl SearchIndex for PostgresIndex {
     async fn volumes(&self, request: Volumes) -> Result<Vec<Volume>> {
-        self.0.transact(move |db| Box::pin(read::volumes(db, request))).await
+        self.transact(move |db| Box::pin(read::volumes(db, request))).await
     }
 
     async fn begin(&self, session: &SessionId) -> Result<Volume> {
         let session = session.clone();
-        self.0.transact(move |db| Box::pin(write::begin(db, session))).await
+        self.transact(move |db| Box::pin(write::begin(db, session))).await
     }
 
     async fn append(&self, request: Append) -> Result<()> {
-        self.0.transact(move |db| Box::pin(write::append(db, request))).await
+        self.transact(move |db| Box::pin(write::append(db, request))).await
     }
 
     async fn add_vectors(&self, request: AddVectors) -> Result<()> {
         let dimensions = super::dimensions(&request)?;
-        self.0.transact(move |db| Box::pin(write::make_graph(db, dimensions))).await?;
-        self.0.transact(move |db| Box::pin(write::add_vectors(db, request, dimensions))).await
+        self.transact(move |db| Box::pin(write::make_graph(db, dimensions))).await?;
+        self.transact(move |db| Box::pin(write::add_vectors(db, request, dimensions))).await
     }
 
     async fn remove(&self, volume: VolumeId) -> Result<()> {
-        self.0.transact(move |db| Box::pin(write::remove(db, volume))).await
+        self.transact(move |db| Box::pin(write::remove(db, volume))).await
     }
 
     async fn by_terms(&self, request: Terms, filter: &Filter) -> Result<Vec<Scored>> {
         let (Terms { terms, limit, .. }, filter) = (request, filter.clone());
-        self.0.transact(move |db| Box::pin(read::by_terms(db, terms, filter, limit))).await
+        self.transact(move |db| Box::pin(read::by_terms(db, terms, filter, limit))).await
     }
 
     async fn by_vector(&self, request: Nearest, filter: &Filter) -> Result<Vec<Scored>> {
         let filter = filter.clone();
-        self.0.transact(move |db| Box::pin(read::by_vector(db, request, filter))).await
+        self.transact(move |db| Box::pin(read::by_vector(db, request, filter))).await
     }
 
     async fn read(&self, passages: &[PassageId]) -> Result<Vec<(PassageId, Passage)>> {
         let passages = passages.to_vec();
-        self.0.transact(move |db| Box::pin(read::passages(db, passages))).await
+        self.transact(move |db| Box::pin(read::passages(db, passages))).await
     }
 }
 
 impl fmt::Debug for PostgresIndex {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("PostgresIndex").field(&self.0.target.place).finish()
+        f.debug_tuple("PostgresIndex").field(&self.0.place()).finish()
     }
 }
 

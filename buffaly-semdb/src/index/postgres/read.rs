@@ -8,7 +8,7 @@ use tokio_postgres::{Client, Row, types::ToSql};
 
 use super::{
     literal,
-    pool::{Fault, Outcome},
+    transaction::{Fault, Outcome},
 };
 use crate::index::{self, bm25, passage_at, row_of};
 

@@ -8,8 +8,8 @@ use tokio_postgres::Client;
 
 use super::{
     literal,
-    pool::{Fault, Outcome},
     read::{self, COLUMNS, MAX_GRAPH_DIMENSIONS},
+    transaction::{Fault, Outcome},
 };
 use crate::index::{self, bm25, row_of};
 

@@ -12,8 +12,8 @@
 //! The five protocols are default features. Each turns on `transport`, which adds the module of that name and
 //! `catalogue`. `local` turns on `hub`, which adds the downloading of models.
 //!
-//! [`for_model`] chooses among them by a model's name. A host usually hands a provider to the runtime, which
-//! retries it. One also works alone:
+//! [`for_model`] chooses among them by a model's name, and [`Service`] also takes an address and options. A host
+//! usually hands a provider to the runtime, which retries it. One also works alone:
 //!
 //! ```no_run
 //! # #[cfg(feature = "openai-chat")]
@@ -79,10 +79,7 @@ pub use catalogue::catalogue;
 pub use gemini::Gemini;
 #[cfg(feature = "local")]
 pub use local::Local;
-pub use lookup::for_model;
-#[cfg(feature = "ollama")]
-#[doc(hidden)]
-pub use ollama::host::url as ollama_url;
+pub use lookup::{ProviderOptions, Service, for_model, variable};
 #[cfg(feature = "ollama")]
 pub use ollama::{Ollama, OllamaModel};
 #[cfg(feature = "openai")]

@@ -1,29 +1,112 @@
-//! From a model's name to its provider.
+//! From a name in a setting to its provider.
 
 use std::sync::Arc;
 
-use buffaly_core::{Error, ErrorKind, Result, model::Provider};
+use buffaly_core::{Error, ErrorKind, Result, Secret, model::Provider};
 
-type Make = fn() -> Arc<dyn Provider>;
-
-const BY_NAME: &[(&str, Make)] = &[
+const BUILT_IN: &[Service] = &[
     #[cfg(feature = "anthropic")]
-    ("anthropic", || Arc::new(crate::Anthropic::from_env())),
+    service("anthropic", Some("ANTHROPIC_BASE_URL"), &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"], |options| {
+        Arc::new(crate::Anthropic::from_env().with_options(options))
+    }),
     #[cfg(feature = "gemini")]
-    ("gemini", || Arc::new(crate::Gemini::from_env())),
+    service("gemini", Some("GOOGLE_GEMINI_BASE_URL"), &["GOOGLE_API_KEY", "GEMINI_API_KEY"], |options| {
+        Arc::new(crate::Gemini::from_env().with_options(options))
+    }),
     #[cfg(feature = "local")]
-    ("local", || Arc::new(crate::Local::new())),
+    service("local", None, &["HF_TOKEN"], |_| Arc::new(crate::Local::new())),
     #[cfg(feature = "ollama")]
-    ("ollama", || Arc::new(crate::Ollama::from_env())),
+    service("ollama", Some("OLLAMA_HOST"), &["OLLAMA_API_KEY"], |options| {
+        Arc::new(crate::Ollama::from_env().with_options(options))
+    }),
     #[cfg(feature = "openai")]
-    ("openai", || Arc::new(crate::OpenAi::from_env())),
+    service("openai", Some("OPENAI_BASE_URL"), &["OPENAI_API_KEY"], |options| {
+        Arc::new(crate::OpenAi::from_env().with_options(options))
+    }),
     #[cfg(feature = "openai-chat")]
-    ("openai-chat", || Arc::new(crate::OpenAiChat::from_env())),
+    service("openai-chat", Some("OPENAI_BASE_URL"), &["OPENAI_API_KEY"], |options| {
+        Arc::new(crate::OpenAiChat::from_env().with_options(options))
+    }),
 ];
+
+/// What a provider's name can stand for: a protocol, a preset, or `local`.
+#[derive(Clone, Copy, Debug)]
+pub struct Service {
+    /// The part of a model's name before the colon.
+    pub name: &'static str,
+    /// The environment variable that may hold another address. Only a protocol has one.
+    pub address_variable: Option<&'static str>,
+    /// The environment variables that may hold its key or token, in the order in which they are tried.
+    pub key_variables: &'static [&'static str],
+    pub(crate) source: Source,
+}
+
+type Make = fn(ProviderOptions) -> Arc<dyn Provider>;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Source {
+    BuiltIn(Make),
+    #[cfg(feature = "openai-chat")]
+    Preset(&'static crate::Preset),
+}
+
+const fn service(name: &'static str, address: Option<&'static str>, keys: &'static [&str], make: Make) -> Service {
+    Service { name, address_variable: address, key_variables: keys, source: Source::BuiltIn(make) }
+}
+
+/// Settings that replace a provider's own. The default replaces none.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct ProviderOptions {
+    /// Another name. A renamed provider may be any server, so it keeps no key but [`api_key`](Self::api_key).
+    pub name: Option<String>,
+    /// Another address, which then gets the key. It may hold a password.
+    pub base_url: Option<Secret>,
+    /// Another key.
+    pub api_key: Option<Secret>,
+    /// The names and values of more headers for every request.
+    pub headers: Vec<(String, Secret)>,
+    /// A client with a proxy or extra root certificates.
+    #[cfg(feature = "transport")]
+    pub transport: Option<crate::transport::Http>,
+}
+
+impl Service {
+    /// The providers whose features are on and, with `openai-chat`, every preset.
+    pub fn all() -> impl Iterator<Item = Self> {
+        let all = BUILT_IN.iter().copied();
+        #[cfg(feature = "openai-chat")]
+        let all = all.chain(crate::Preset::all().iter().map(crate::Preset::service));
+        all
+    }
+
+    /// The service of this name.
+    pub fn named(name: &str) -> Option<Self> {
+        Self::all().find(|service| service.name == name)
+    }
+
+    /// The service of a model that is written as `provider:name`. The error is that of [`for_model`].
+    pub fn of_model(model: &str) -> Result<Self> {
+        model.split_once(':').and_then(|(name, _)| Self::named(name)).ok_or_else(|| {
+            let known = Self::all().map(|service| service.name).collect::<Vec<_>>().join(", ");
+            let advice = format!("write it as provider:name, with one of: {known}");
+            Error::new(ErrorKind::Invalid, format!("the model {model:?} has no provider; {advice}"))
+        })
+    }
+
+    /// Its provider, set up from the environment and then by the options. `local` has no server, and ignores them.
+    pub fn provider(&self, options: ProviderOptions) -> Arc<dyn Provider> {
+        match self.source {
+            Source::BuiltIn(make) => make(options),
+            #[cfg(feature = "openai-chat")]
+            Source::Preset(preset) => Arc::new(preset.provider().with_options(options)),
+        }
+    }
+}
 
 /// The provider of a model that is written as `provider:name`, with the address and the key in its usual variables.
 ///
-/// It knows the providers whose features are on and, with `openai-chat`, every preset.
+/// For another address or key, use [`Service::provider`].
 ///
 /// ```
 /// # #[cfg(feature = "anthropic")]
@@ -35,18 +118,11 @@ const BY_NAME: &[(&str, Make)] = &[
 ///
 /// [`Invalid`](ErrorKind::Invalid), listing the providers, if the model names none of them.
 pub fn for_model(model: &str) -> Result<Arc<dyn Provider>> {
-    let name = model.split_once(':').map_or("", |(provider, _)| provider);
-    if let Some((_, make)) = BY_NAME.iter().find(|(known, _)| *known == name) {
-        return Ok(make());
-    }
-    #[cfg(feature = "openai-chat")]
-    if let Some(preset) = crate::Preset::named(name) {
-        return Ok(Arc::new(preset.provider()));
-    }
-    let known = BY_NAME.iter().map(|(known, _)| *known);
-    #[cfg(feature = "openai-chat")]
-    let known = known.chain(crate::Preset::all().iter().map(crate::Preset::name));
-    let known = known.collect::<Vec<_>>().join(", ");
-    let message = format!("the model {model:?} has no provider; write it as provider:name, with one of: {known}");
-    Err(Error::new(ErrorKind::Invalid, message))
+    Ok(Service::of_model(model)?.provider(ProviderOptions::default()))
+}
+
+/// An environment variable as the providers read it: one that is blank counts as not set.
+pub fn variable(name: &str) -> Option<String> {
+    let value = std::env::var_os(name)?.to_string_lossy().into_owned();
+    (!value.trim().is_empty()).then_some(value)
 }

@@ -2,46 +2,23 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use buffaly_core::{Secrets, model::Provider};
-use buffaly_providers::{Anthropic, Gemini, Local, Ollama, OpenAi, OpenAiChat, Preset, transport::Http};
+use buffaly_core::{Secret, Secrets, model::Provider};
+pub(super) use buffaly_providers::variable;
+use buffaly_providers::{Local, OpenAi, ProviderOptions, Service, transport::Http};
 
 use crate::{
     failure::{Failure, Result},
     settings::{Server, Settings},
 };
 
-/// Each protocol with the variables that may hold its key.
-const PROTOCOLS: [(&str, &[&str]); 5] = [
-    ("anthropic", &["ANTHROPIC_API_KEY"]),
-    ("gemini", &["GOOGLE_API_KEY", "GEMINI_API_KEY"]),
-    ("ollama", &["OLLAMA_API_KEY"]),
-    ("openai", &["OPENAI_API_KEY"]),
-    ("openai-chat", &["OPENAI_API_KEY"]),
-];
-/// The variables in which the vendors' own clients take another address.
-const ADDRESSES: [(&str, &str); 5] = [
-    ("anthropic", "ANTHROPIC_BASE_URL"),
-    ("gemini", "GOOGLE_GEMINI_BASE_URL"),
-    ("ollama", "OLLAMA_HOST"),
-    ("openai", "OPENAI_BASE_URL"),
-    ("openai-chat", "OPENAI_BASE_URL"),
-];
 pub(super) const LOCAL: &str = "local";
 /// Local servers take any word as a key, and scrubbing an ordinary word would damage text.
 const SHORTEST_REAL_KEY: usize = 20;
 
-pub(super) fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
-}
-
 /// Every variable that may hold a provider's key.
 pub(super) fn key_variables(settings: &Settings) -> impl Iterator<Item = &str> {
-    let vendors = PROTOCOLS
-        .iter()
-        .flat_map(|(_, variables)| variables.iter().copied())
-        .chain(["ANTHROPIC_AUTH_TOKEN", "HF_TOKEN"]);
-    let presets = Preset::all().iter().map(Preset::key_variable);
-    vendors.chain(presets).chain(settings.servers.values().filter_map(|server| server.key_variable.as_deref()))
+    let usual = Service::all().flat_map(|service| service.key_variables.iter().copied());
+    usual.chain(settings.servers.values().filter_map(|server| server.key_variable.as_deref()))
 }
 
 /// The providers' keys, and the variables that the settings name as secrets.
@@ -68,7 +45,7 @@ pub(super) struct Providers(pub(super) BTreeMap<String, Server>);
 impl Providers {
     /// `own_model` is that of the session at hand, if it has one.
     pub(super) fn new(settings: &Settings, own_model: Option<&str>) -> Result<Self> {
-        let names = PROTOCOLS.iter().map(|(name, _)| *name).chain(Preset::all().iter().map(Preset::name));
+        let names = Service::all().map(|service| service.name).filter(|name| *name != LOCAL);
         let mut servers: BTreeMap<_, _> = names.map(|name| (name.to_owned(), Server::default())).collect();
         servers.extend(settings.servers.clone());
         for (name, server) in &mut servers {
@@ -108,7 +85,7 @@ impl Providers {
     pub(super) fn responses(&self, model: &str) -> Result<Option<OpenAi>> {
         let name = provider_of(model);
         match self.0.get(name).filter(|server| server.protocol.as_deref() == Some("openai")) {
-            Some(server) => Ok(Some(configured!(OpenAi, name, server, "openai"))),
+            Some(server) => Ok(Some(OpenAi::from_env().with_options(options(name, server)?))),
             None => Ok(None),
         }
     }
@@ -117,31 +94,11 @@ impl Providers {
     pub(super) fn build(&self, local: Local) -> Result<Vec<Arc<dyn Provider>>> {
         let mut providers: Vec<Arc<dyn Provider>> = vec![Arc::new(local)];
         for (name, server) in self.0.iter().filter(|(_, server)| unset_key(server).is_none()) {
-            providers.push(match server.protocol.as_deref().unwrap_or_default() {
-                "anthropic" => {
-                    let has_key = key(name, server, "anthropic", &["ANTHROPIC_API_KEY"]).is_some();
-                    let token = variable("ANTHROPIC_AUTH_TOKEN").filter(|_| name == "anthropic" && !has_key);
-                    let bear = |provider: Anthropic, token: String| {
-                        provider.header("authorization", format!("Bearer {}", token.trim()))
-                    };
-                    Arc::new(token.into_iter().fold(configured!(Anthropic, name, server, "anthropic"), bear))
-                }
-                "gemini" => Arc::new(configured!(Gemini, name, server, "gemini")),
-                "ollama" => Arc::new(configured!(Ollama, name, server, "ollama")),
-                "openai" => Arc::new(configured!(OpenAi, name, server, "openai")),
-                "openai-chat" => Arc::new(configured!(OpenAiChat, name, server, "openai-chat")),
-                other => {
-                    let unknown = || {
-                        let known = PROTOCOLS.map(|(name, _)| name).join(", ");
-                        Failure::Usage(format!("[providers.{name}] needs a `protocol`, one of: {known}"))
-                    };
-                    let preset = Preset::named(other).ok_or_else(unknown)?;
-                    let provider = preset.provider_at(server.base_url.as_deref().unwrap_or(preset.base_url()));
-                    Arc::new(
-                        configured!(@rest provider, name, server, key(name, server, other, &[preset.key_variable()])),
-                    )
-                }
-            });
+            let service = service(server).ok_or_else(|| {
+                let known = Service::all().filter(is_protocol).map(|service| service.name).collect::<Vec<_>>();
+                Failure::Usage(format!("[providers.{name}] needs a `protocol`, one of: {}", known.join(", ")))
+            })?;
+            providers.push(service.provider(options(name, server)?));
         }
         Ok(providers)
     }
@@ -160,16 +117,10 @@ pub(super) struct Reached {
 impl Reached {
     pub(super) fn of(settings: &Settings, own_model: Option<&str>, name: &str) -> Result<Self> {
         let server = Providers::new(settings, own_model)?.0.remove(name).unwrap_or_default();
-        let protocol = server.protocol.as_deref().unwrap_or_default();
-        let inherited = ADDRESSES.iter().find(|(known, _)| *known == name).and_then(|(_, usual)| variable(usual));
-        let usual: Vec<_> = match PROTOCOLS.iter().find(|(known, _)| *known == protocol) {
-            Some(("anthropic", usual)) => usual.iter().copied().chain(["ANTHROPIC_AUTH_TOKEN"]).collect(),
-            Some((_, usual)) => usual.to_vec(),
-            None => Preset::named(protocol).map(Preset::key_variable).into_iter().collect(),
-        };
+        let inherited = Service::named(name).and_then(|service| service.address_variable).and_then(variable);
         let headers = server.headers.values().filter_map(|value| expand(value).ok());
         Ok(Self {
-            credentials: key(name, &server, protocol, &usual).into_iter().chain(headers).collect(),
+            credentials: key(name, &server).into_iter().chain(headers).collect(),
             is_set: server.base_url.is_some(),
             is_given: server.base_url.is_some() && server.base_url == settings.given.base_url,
             address: server.base_url.or(inherited),
@@ -192,27 +143,38 @@ fn unset_key(server: &Server) -> Option<&str> {
     server.key_variable.as_deref().filter(|named| variable(named).is_none())
 }
 
-/// The providers have the same builder methods, but no trait of them.
-macro_rules! configured {
-    ($type:ident, $name:expr, $server:expr, $protocol:literal) => {{
-        let usual = PROTOCOLS.iter().find(|(protocol, _)| *protocol == $protocol).map_or(&[][..], |(_, variables)| variables);
-        let provider = match $server.base_url.as_deref() {
-            Some(url) => $type::new(url),
-            None if $name == $protocol => $type::from_env(),
-            None => return Err(Failure::Usage(format!("[providers.{}] needs a `base-url`", $name))),
-        };
-        configured!(@rest provider, $name, $server, key($name, $server, $protocol, usual))
-    }};
-    (@rest $provider:expr, $name:expr, $server:expr, $key:expr) => {{
-        let provider = $key.into_iter().fold($provider.name($name), |provider, key| provider.api_key(key));
-        let provider = $server.headers.iter().try_fold(provider, |provider, (name, value)| expand(value).map(|value| provider.header(name, value)))?;
-        transport($server)?.into_iter().fold(provider, |provider, http| provider.transport(http))
-    }};
+/// The protocol or the preset that a server speaks.
+fn service(server: &Server) -> Option<Service> {
+    Service::named(server.protocol.as_deref()?).filter(|service| service.name != LOCAL)
 }
-use configured;
+
+fn is_protocol(service: &Service) -> bool {
+    service.address_variable.is_some()
+}
+
+pub(super) fn needs_address(name: &str) -> Failure {
+    Failure::Usage(format!("[providers.{name}] needs a `base-url`"))
+}
+
+/// A `[providers.NAME]` table, with its variables and files read.
+pub(super) fn options(name: &str, server: &Server) -> Result<ProviderOptions> {
+    if server.base_url.is_none() && service(server).is_some_and(|it| is_protocol(&it) && it.name != name) {
+        return Err(needs_address(name));
+    }
+    let mut options = ProviderOptions::default();
+    options.name = Some(name.to_owned());
+    options.base_url = server.base_url.clone().map(Secret::from);
+    // If the named variable is not set, a blank key keeps the vendor's from being sent instead.
+    options.api_key = server.key_variable.as_deref().map(|named| variable(named).unwrap_or_default().into());
+    for (name, value) in &server.headers {
+        options.headers.push((name.clone(), expand(value)?.into()));
+    }
+    options.transport = transport(server)?;
+    Ok(options)
+}
 
 /// A header's value, with each `${NAME}` filled in.
-pub(super) fn expand(value: &str) -> Result<String> {
+fn expand(value: &str) -> Result<String> {
     let Some((before, (name, after))) =
         value.split_once("${").and_then(|(before, rest)| Some((before, rest.split_once('}')?)))
     else {
@@ -224,14 +186,14 @@ pub(super) fn expand(value: &str) -> Result<String> {
 }
 
 /// A provider of another name never gets the vendor's key unasked.
-pub(super) fn key(name: &str, server: &Server, protocol: &str, usual: &[&str]) -> Option<String> {
+pub(super) fn key(name: &str, server: &Server) -> Option<String> {
     match &server.key_variable {
         Some(named) => variable(named),
-        None => usual.iter().filter(|_| name == protocol).find_map(|usual| variable(usual)),
+        None => service(server).filter(|it| it.name == name)?.key_variables.iter().copied().find_map(variable),
     }
 }
 
-pub(super) fn transport(server: &Server) -> Result<Option<Http>> {
+fn transport(server: &Server) -> Result<Option<Http>> {
     let mut http = server.proxy.as_deref().map(|proxy| Http::new().proxy(proxy));
     if let Some(path) = &server.root_certificates {
         let pem =

@@ -77,22 +77,24 @@ fn embedder(settings: &Settings) -> Result<Arc<dyn Embedder>> {
     let servers = Providers::new(settings, None)?;
     let server = servers.0.get(servers.check(provider)?).ok_or_else(unusable)?;
     let protocol = server.protocol.as_deref().unwrap_or_default();
-    let (usual, key_variable) = match (protocol, Preset::named(protocol)) {
-        ("ollama", _) => (RemoteEmbedder::ollama_from_env(model), "OLLAMA_API_KEY"),
-        ("openai" | "openai-chat", _) => (RemoteEmbedder::openai_from_env(model), "OPENAI_API_KEY"),
-        (_, Some(preset)) => (RemoteEmbedder::openai(preset.base_url(), model), preset.key_variable()),
+    let usual = match (protocol, Preset::named(protocol)) {
+        ("ollama", _) => RemoteEmbedder::ollama_from_env(model),
+        ("openai" | "openai-chat", _) => RemoteEmbedder::openai_from_env(model),
+        (_, Some(preset)) => RemoteEmbedder::openai(preset.base_url(), model),
         _ => return Err(unusable()),
     };
     let mut embedder = match &server.base_url {
         Some(address) if protocol == "ollama" => RemoteEmbedder::ollama(address, model),
         Some(address) => RemoteEmbedder::openai(address, model),
         None if provider == protocol => usual,
-        None => return Err(Failure::Usage(format!("[providers.{provider}] needs a `base-url`"))),
+        None => return Err(providers::needs_address(provider)),
     };
-    for (name, value) in &server.headers {
-        embedder = embedder.header(name, providers::expand(value)?);
+    let options = providers::options(provider, server)?;
+    for (name, value) in options.headers {
+        embedder = embedder.header(name, value);
     }
-    let embedder =
-        providers::key(provider, server, protocol, &[key_variable]).into_iter().fold(embedder, RemoteEmbedder::api_key);
-    Ok(Arc::new(providers::transport(server)?.into_iter().fold(embedder, RemoteEmbedder::transport)))
+    if let Some(key) = providers::key(provider, server) {
+        embedder = embedder.api_key(key);
+    }
+    Ok(Arc::new(embedder.transport(options.transport.unwrap_or_default())))
 }

@@ -9,7 +9,8 @@ use buffaly_core::{Result, Secret, async_trait};
 
 use crate::body::check_choice;
 use crate::catalogue::{self, listing};
-use crate::server::{Advice, Exchange, Protocol, Server, segment, settings, variable};
+use crate::server::{Advice, Exchange, Protocol, Server, segment, settings};
+use crate::variable;
 
 const VENDOR: &str = "anthropic";
 const DOMAIN: &str = "api.anthropic.com";

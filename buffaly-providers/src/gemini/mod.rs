@@ -10,7 +10,8 @@ use buffaly_core::{Result, async_trait};
 
 use crate::body::check_choice;
 use crate::catalogue::{self, listing};
-use crate::server::{Advice, Exchange, Protocol, Server, segment, settings, variable};
+use crate::server::{Advice, Exchange, Protocol, Server, segment, settings};
+use crate::variable;
 
 const VENDOR: &str = "gemini";
 const DOMAIN: &str = "generativelanguage.googleapis.com";

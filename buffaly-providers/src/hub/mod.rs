@@ -13,12 +13,9 @@ use std::{env, sync::Arc};
 use buffaly_core::{Error, ErrorKind, Result, Secret};
 use tokio::sync::OnceCell;
 
-#[doc(hidden)]
 pub use self::located::Located;
 pub(crate) use self::source::is_plain;
 use self::{cache::Cache, client::Client, fault::invalid, source::Source};
-
-type Listener = Arc<dyn Fn(Progress) + Send + Sync>;
 
 /// How far the download of a model has come. Bytes that were on disk beforehand are not counted.
 #[derive(Clone, Copy, Debug)]
@@ -32,15 +29,17 @@ pub struct Progress<'a> {
     pub total_bytes: u64,
 }
 
-/// The hub and its cache. It is public for Buffaly's own crates, and may change in any release.
-#[doc(hidden)]
+/// The hub and its cache. [`locate`](Self::locate) a model, check its settings, and then [`download`](Self::download) it.
 #[derive(Clone)]
 pub struct Hub {
-    /// `None` when offline.
-    pub address: Option<String>,
+    /// The folder of downloads, laid out as `HF_HUB_CACHE` is.
     pub cache: Option<PathBuf>,
+    /// An access token in place of the environment's.
     pub token: Option<Secret>,
-    pub listener: Listener,
+    /// Gets the progress of downloads. It is called often, and must not block.
+    pub listener: Arc<dyn Fn(Progress) + Send + Sync>,
+    /// `None` when offline.
+    address: Option<String>,
     env_token: Option<Secret>,
     /// Where the hub's own clients keep the token after a login.
     token_file: Option<PathBuf>,
@@ -48,7 +47,6 @@ pub struct Hub {
 }
 
 /// The files that a kind of model has, beside its `config.json`.
-#[doc(hidden)]
 #[derive(Clone, Copy)]
 pub struct Needs {
     /// Small files that are fetched first, if the model has them.
@@ -61,6 +59,7 @@ pub struct Needs {
 }
 
 impl Hub {
+    /// Reads `HF_HOME`, `HF_HUB_CACHE`, `HF_ENDPOINT`, `HF_TOKEN` and `HF_HUB_OFFLINE`, as the hub's own clients do.
     pub fn from_env() -> Self {
         let text = |name| env::var(name).ok().filter(|value| !value.is_empty());
         let path = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
@@ -79,9 +78,14 @@ impl Hub {
         }
     }
 
-    /// The environment's token is meant for the environment's hub.
+    /// Downloads from this hub or mirror. The environment's token is not sent to it.
     pub fn set_address(&mut self, address: String) {
         (self.address, self.env_token, self.token_file, self.http) = (Some(address), None, None, Arc::default());
+    }
+
+    /// Uses only the models that are already on disk.
+    pub fn set_offline(&mut self) {
+        self.address = None;
     }
 
     /// Finds a model by its hub id or its path. One that is whole on disk causes no request.

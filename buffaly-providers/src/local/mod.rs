@@ -81,7 +81,7 @@ impl Local {
     /// Uses only the models that are already on disk.
     #[must_use]
     pub fn offline(mut self) -> Self {
-        self.hub.address = None;
+        self.hub.set_offline();
         self
     }
 

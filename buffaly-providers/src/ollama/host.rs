@@ -3,7 +3,7 @@
 use std::net::Ipv6Addr;
 
 /// The URL for `[scheme://][host][:port][/path]`, where every part is optional.
-pub fn url(setting: &str) -> String {
+pub(super) fn url(setting: &str) -> String {
     let setting = setting.trim().trim_matches(['"', '\'']).trim();
     let (scheme, rest, default_port) = match setting.split_once("://") {
         Some(("http", rest)) => ("http", rest, 80),

@@ -3,7 +3,7 @@
 //! Its Chat Completions route cannot set the window, and cuts a prompt that does not fit without
 //! saying so. The native one can set the window and be told to refuse.
 
-pub(crate) mod host;
+mod host;
 mod models;
 mod reply;
 mod request;
@@ -16,7 +16,8 @@ use buffaly_core::{ErrorKind, Result, async_trait};
 pub use models::OllamaModel;
 
 use crate::catalogue::PATIENCE;
-use crate::server::{Advice, Exchange, Protocol, Server, settings, variable};
+use crate::server::{Advice, Exchange, Protocol, Server, settings};
+use crate::variable;
 
 const PROTOCOL: Protocol = Protocol {
     name: "ollama",
@@ -61,15 +62,23 @@ impl Ollama {
     ///
     /// An unusable address is reported by the first request.
     pub fn new(base_url: impl AsRef<str>) -> Self {
-        let address = base_url.as_ref();
+        Self { server: Server::new(&PROTOCOL, &Self::url(base_url.as_ref())), windows: Arc::default() }
+    }
+
+    /// The URL that [`new`](Self::new) makes of an address: `gpu-box` becomes `http://gpu-box:11434/`.
+    pub fn url(address: &str) -> String {
         let is_literal = address.contains("://") || address.trim().is_empty();
-        let address = if is_literal { address } else { &host::url(address) };
-        Self { server: Server::new(&PROTOCOL, address), windows: Arc::default() }
+        if is_literal { address.to_owned() } else { host::url(address) }
+    }
+
+    /// The URL of the [`local`](Self::local) server.
+    pub fn local_url() -> String {
+        host::url(&variable("OLLAMA_HOST").unwrap_or_default())
     }
 
     /// The server that the `ollama` command would use: `OLLAMA_HOST`, or else `127.0.0.1:11434`.
     pub fn local() -> Self {
-        Self::new(host::url(&variable("OLLAMA_HOST").unwrap_or_default()))
+        Self::new(Self::local_url())
     }
 
     /// As [`local`](Self::local), with the key in `OLLAMA_API_KEY`.

@@ -12,7 +12,8 @@ pub use compaction::{CodexApi, ResponsesApi};
 
 use crate::body::check_choice;
 use crate::catalogue::{self, listing};
-use crate::server::{Advice, Exchange, Protocol, Server, settings, variable};
+use crate::server::{Advice, Exchange, Protocol, Server, settings};
+use crate::variable;
 
 const PROTOCOL: Protocol = Protocol {
     name: "openai",

@@ -15,7 +15,8 @@ pub use preset::Preset;
 
 use crate::body::check_choice;
 use crate::catalogue::{self, listing};
-use crate::server::{Advice, Exchange, Protocol, Server, settings, variable};
+use crate::server::{Advice, Exchange, Protocol, Server, settings};
+use crate::variable;
 
 const PROTOCOL: Protocol = Protocol {
     name: "openai-chat",

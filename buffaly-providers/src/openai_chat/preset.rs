@@ -2,7 +2,7 @@
 
 use super::OpenAiChat;
 use super::dialect::{DEEPSEEK, Dialect, GROQ, LM_STUDIO, MISTRAL, OPENROUTER, PLAIN, TEMPLATED, TOGETHER, XAI};
-use crate::server::variable;
+use crate::lookup::{Service, Source, variable};
 
 const PRESETS: &[Preset] = &[
     preset("cerebras", "https://api.cerebras.ai/v1", "CEREBRAS_API_KEY", &PLAIN),
@@ -80,5 +80,10 @@ impl Preset {
         let mut provider = OpenAiChat::new(base_url).name(self.name);
         (provider.preset, provider.server.key_variable) = (Some(self.dialect), Some(self.key_variable));
         provider
+    }
+
+    pub(crate) fn service(&'static self) -> Service {
+        let key_variables = std::slice::from_ref(&self.key_variable);
+        Service { name: self.name, address_variable: None, key_variables, source: Source::Preset(self) }
     }
 }

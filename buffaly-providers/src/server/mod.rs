@@ -23,7 +23,7 @@ use futures::StreamExt;
 use http::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION, USER_AGENT};
 use http::{Method, Uri};
 pub(crate) use refusal::Refusal;
-pub(crate) use settings::{settings, variable};
+pub(crate) use settings::settings;
 pub(crate) use stream::{Decoder, Document, Joined, MAX_BLOCKS, MAX_CALLS, Progress};
 use tokio::time::timeout;
 

@@ -53,6 +53,24 @@ macro_rules! settings {
                 self.server.transport = std::sync::Arc::new(transport);
                 self
             }
+
+            /// Replaces the settings that the options have.
+            #[must_use]
+            pub fn with_options(mut self, options: crate::ProviderOptions) -> Self {
+                if let Some(name) = options.name.filter(|name| *name != self.server.name) {
+                    (self.server.key, self.server.token) = (None, None);
+                    self = self.name(name);
+                }
+                if let Some(address) = options.base_url {
+                    self = self.base_url(address.expose());
+                }
+                if let Some(http) = options.transport {
+                    self = self.transport(http);
+                }
+                self.server.key = options.api_key.or(self.server.key);
+                self.server.headers.extend(options.headers);
+                self
+            }
         }
     };
 }
@@ -64,10 +82,4 @@ impl Server {
         let Self { name, key, token, key_variable, headers, idle_timeout, transport, .. } = other;
         Self { name, key, token, key_variable, headers, idle_timeout, transport, ..self }
     }
-}
-
-/// An environment variable that is set and not blank.
-pub(crate) fn variable(name: &str) -> Option<String> {
-    let value = std::env::var_os(name)?.to_string_lossy().into_owned();
-    (!value.trim().is_empty()).then_some(value)
 }

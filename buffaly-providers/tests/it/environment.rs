@@ -5,7 +5,7 @@
 use std::{env, thread};
 
 use buffaly_core::model::{Deltas, Provider};
-use buffaly_providers::{Anthropic, Ollama, OpenAi, OpenAiChat};
+use buffaly_providers::{Anthropic, Ollama, OpenAi, OpenAiChat, ProviderOptions, Service};
 use tokio::process::Command;
 
 use crate::mock::Mock;
@@ -78,6 +78,31 @@ async fn each_vendor_has_its_own_variables() {
     assert_eq!(anthropic.requests()[0].headers["authorization"], "Bearer sk-token");
     let tenants = anthropic.last().headers;
     assert_eq!((&*tenants["x-api-key"], tenants.get("authorization")), ("sk-tenant", None));
+}
+
+#[tokio::test]
+async fn the_usual_key_goes_to_another_address_but_not_to_a_renamed_provider() {
+    if !is_child() {
+        return run_again_with(&[
+            ("ANTHROPIC_API_KEY", ""),
+            ("ANTHROPIC_AUTH_TOKEN", "sk-a"),
+            ("GROQ_API_KEY", "sk-a"),
+        ])
+        .await;
+    }
+    for (service, protocol) in [("anthropic", Protocol::Messages), ("groq", Protocol::Chat)] {
+        let server = Mock::always(protocol.says("a")).await;
+        for (name, key) in [(service, Some("Bearer sk-a")), ("office", None)] {
+            let mut options = ProviderOptions::default();
+            (options.name, options.base_url) = (Some(name.into()), Some(server.url.as_str().into()));
+            options.headers.push(("x-team".into(), "billing".into()));
+            let provider = Service::named(service).unwrap().provider(options);
+            ask(&*provider).await.unwrap();
+            let headers = server.last().headers;
+            assert_eq!((provider.name(), &*headers["x-team"]), (name, "billing"));
+            assert_eq!(headers.get("authorization").map(String::as_str), key);
+        }
+    }
 }
 
 /// The proxy stands in for the remote server, whose name is never looked up.

@@ -1,12 +1,10 @@
 //! Embeddings from a server.
 
-use std::{collections::BTreeMap, env, fmt, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
 
 use buffaly_core::{Error, ErrorKind, Result, Secret, async_trait, search::Embedder};
-use buffaly_providers::{
-    ollama_url,
-    transport::{Http, Request, Transport},
-};
+use buffaly_providers::transport::{Http, Request, Transport};
+use buffaly_providers::{Ollama, variable};
 use futures::TryStreamExt;
 use serde::Deserialize;
 use serde_json::json;
@@ -65,15 +63,12 @@ impl RemoteEmbedder {
 
     /// A model of the Ollama server at an address such as `http://127.0.0.1:11434`, or just `gpu-box`.
     pub fn ollama(base_url: &str, model: &str) -> Self {
-        let is_literal = base_url.contains("://") || base_url.trim().is_empty();
-        let address = if is_literal { base_url } else { &ollama_url(base_url) };
-        Self::new("ollama", address, "api/embed", model)
+        Self::new("ollama", &Ollama::url(base_url), "api/embed", model)
     }
 
     /// A model of the server that the `ollama` command would use, with the key in `OLLAMA_API_KEY`.
     pub fn ollama_from_env(model: &str) -> Self {
-        let address = ollama_url(&variable("OLLAMA_HOST").unwrap_or_default());
-        variable("OLLAMA_API_KEY").into_iter().fold(Self::ollama(&address, model), Self::api_key)
+        variable("OLLAMA_API_KEY").into_iter().fold(Self::ollama(&Ollama::local_url(), model), Self::api_key)
     }
 
     fn new(protocol: &str, base_url: &str, route: &str, model: &str) -> Self {
@@ -179,9 +174,4 @@ fn kind_of(status: u16) -> ErrorKind {
         400.. => ErrorKind::Invalid,
         _ => ErrorKind::Protocol,
     }
-}
-
-/// An environment variable that is set and not blank.
-fn variable(name: &str) -> Option<String> {
-    env::var(name).ok().filter(|value| !value.trim().is_empty())
 }

@@ -61,7 +61,7 @@ macro_rules! model {
             /// Uses the model only if it is already on disk.
             #[must_use]
             pub fn offline(mut self) -> Self {
-                self.0.hub.address = None;
+                self.0.hub.set_offline();
                 self
             }
 

@@ -2,8 +2,8 @@
 
 use std::{error::Error, fmt, sync::Arc};
 
-use buffaly_core::{Runtime, RuntimeBuilder, model::Provider, store::Store, testing::ScriptedProvider};
-use buffaly_providers::{Anthropic, Gemini, Ollama, OpenAi, OpenAiChat, Preset};
+use buffaly_core::{Runtime, RuntimeBuilder, Secret, model::Provider, store::Store, testing::ScriptedProvider};
+use buffaly_providers::{ProviderOptions, Service, variable};
 
 /// The name of the model that an example's script plays.
 pub(crate) const SCRIPTED: &str = "scripted:actor";
@@ -22,11 +22,9 @@ impl Model {
         let Some(name) = variable("BUFFALY_MODEL") else {
             return Ok(Self { name: SCRIPTED.to_owned(), script, real: None });
         };
-        let real = name.split_once(':').and_then(|(provider, _)| self::provider(provider)).ok_or_else(|| {
-            let presets = Preset::all().iter().map(Preset::name).collect::<Vec<_>>().join(", ");
-            let known = format!("anthropic, gemini, ollama, openai, openai-chat, {presets}");
-            format!("BUFFALY_MODEL is {name}; write it as provider:name, where the provider is one of: {known}")
-        })?;
+        let mut options = ProviderOptions::default();
+        options.base_url = variable("BUFFALY_BASE_URL").map(Secret::from);
+        let real = Service::of_model(&name).map_err(|error| format!("BUFFALY_MODEL: {error}"))?.provider(options);
         Ok(Self { name, script, real: Some(real) })
     }
 
@@ -44,32 +42,4 @@ impl fmt::Display for Model {
             None => write!(f, "The model is scripted; all else is real. To use yours, set BUFFALY_MODEL=ollama:qwen3."),
         }
     }
-}
-
-/// A provider by its name, with the key in its vendor's usual variable.
-fn provider(name: &str) -> Option<Arc<dyn Provider>> {
-    macro_rules! reach {
-        ($usual:expr, $at:expr, $keys:expr) => {
-            Arc::new(match (variable("BUFFALY_BASE_URL").map($at), $keys.into_iter().find_map(variable)) {
-                (None, _) => $usual,
-                (Some(provider), None) => provider,
-                (Some(provider), Some(key)) => provider.api_key(key),
-            })
-        };
-    }
-    Some(match name {
-        "anthropic" => reach!(Anthropic::from_env(), Anthropic::new, ["ANTHROPIC_API_KEY"]),
-        "gemini" => reach!(Gemini::from_env(), Gemini::new, ["GOOGLE_API_KEY", "GEMINI_API_KEY"]),
-        "ollama" => reach!(Ollama::from_env(), Ollama::new, ["OLLAMA_API_KEY"]),
-        "openai" => reach!(OpenAi::from_env(), OpenAi::new, ["OPENAI_API_KEY"]),
-        "openai-chat" => reach!(OpenAiChat::from_env(), OpenAiChat::new, ["OPENAI_API_KEY"]),
-        _ => {
-            let preset = Preset::named(name)?;
-            reach!(preset.provider(), |url| preset.provider_at(url), [preset.key_variable()])
-        }
-    })
-}
-
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
 }

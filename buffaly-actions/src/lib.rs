@@ -28,7 +28,6 @@ pub use actions::Actions;
 pub use buffaly_protoscript as protoscript;
 pub use catalogue::{Hit, Kind};
 pub use discovery::Discovery;
-#[doc(hidden)]
 pub use matcher::{Match, Matcher};
 pub use promotion::{Promotion, Reach};
 pub use skill::Skill;

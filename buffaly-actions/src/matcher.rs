@@ -182,7 +182,8 @@ fn keywords(query: &str, candidates: &[Vec<String>]) -> Vec<f32> {
     all.iter().map(score).collect()
 }
 
-/// The stems of a text's words, or of its fillers if it has nothing else.
+/// The stems of a text's words, or of its fillers if it has nothing else. Scores are shares of words, so a word gives
+/// one stem, where a search index would give several terms.
 fn words(text: &str) -> BTreeSet<String> {
     let (stemmer, spaced) = (Stemmer::create(Algorithm::English), spaced(text));
     let (fillers, others): (Vec<_>, Vec<_>) = spaced.split_whitespace().partition(|word| FILLERS.contains(word));

@@ -2,19 +2,26 @@
 
 mod capture;
 mod environment;
-mod tree;
 
-use std::{ffi::OsString, io, path::Path, pin::pin, process::ExitStatus, time::Duration};
+use std::{
+    ffi::OsString,
+    io,
+    path::Path,
+    pin::pin,
+    process::{ExitStatus, Stdio},
+    time::Duration,
+};
 
 use buffaly_core::tool::ToolError;
 use capture::Capture;
 pub(crate) use environment::withheld;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use tokio::time::timeout;
-pub(crate) use tree::SHELL;
-use tree::Tree;
+use tokio::{process::Command, time::timeout};
 
+use crate::process::Tree;
+
+pub(crate) const SHELL: &str = if cfg!(windows) { "cmd.exe" } else { "/bin/sh" };
 const DEFAULT_SECONDS: u64 = 120;
 const MOST_SECONDS: u64 = 3600;
 /// The runtime's timeout for the tool. It comes after the tool's own, which keeps the output.
@@ -47,7 +54,7 @@ pub(crate) async fn run(folder: &Path, hidden: &[OsString], arguments: Arguments
     if arguments.command.trim().is_empty() {
         return Err("command is empty. Give the command to run.".into());
     }
-    let tree = Tree::spawn(&arguments.command, folder, withheld(hidden)).map_err(|error| {
+    let tree = Tree::spawn(shell(&arguments.command, folder, hidden)).map_err(|error| {
         let advice = match error.kind() {
             io::ErrorKind::ArgumentListTooLong => "Write the command to a file and run that",
             io::ErrorKind::InvalidInput => "Correct the command",
@@ -74,15 +81,29 @@ pub(crate) async fn run(folder: &Path, hidden: &[OsString], arguments: Arguments
     }
 }
 
+fn shell(script: &str, folder: &Path, hidden: &[OsString]) -> Command {
+    let mut shell = Command::new(SHELL);
+    #[cfg(unix)]
+    shell.args(["-c", script]);
+    // cmd has quoting rules of its own: with /S it strips the outer quotes and nothing else.
+    #[cfg(windows)]
+    shell.raw_arg(format!("/D /S /C \"{script}\""));
+    shell.current_dir(folder).stdin(Stdio::null());
+    for name in withheld(hidden) {
+        shell.env_remove(name);
+    }
+    shell
+}
+
 /// Collects output until the shell exits or time is up, then ends the tree.
-async fn supervise(mut tree: Tree, limit: Duration, stdout: &mut Capture, stderr: &mut Capture) -> io::Result<Ending> {
-    let pipes = tree.take_pipes();
-    let mut reading = pin!(async { tokio::join!(stdout.drain(pipes.0), stderr.drain(pipes.1)) });
+async fn supervise(tree: Tree, limit: Duration, stdout: &mut Capture, stderr: &mut Capture) -> io::Result<Ending> {
+    let (_, output, errors) = tree.take_pipes();
+    let mut reading = pin!(async { tokio::join!(stdout.drain(output), stderr.drain(errors)) });
     let mut pipes_closed = false;
     let exit = timeout(limit, async {
         loop {
             tokio::select! {
-                status = tree.shell_exit() => break status,
+                status = tree.exit() => break status,
                 _ = &mut reading, if !pipes_closed => pipes_closed = true,
             }
         }

@@ -5,4 +5,3 @@ mod exchange;
 pub(super) mod http;
 pub(super) mod process;
 mod stderr;
-mod tree;

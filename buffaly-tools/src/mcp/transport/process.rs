@@ -10,8 +10,11 @@ use tokio::{
 };
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
-use super::{environment, stderr, tree::Tree};
-use crate::mcp::{McpServer, failure::Failure};
+use super::{environment, stderr};
+use crate::{
+    mcp::{McpServer, failure::Failure},
+    process::Tree,
+};
 
 /// How long each step of ending a server may take before the next, harsher one.
 const GRACE: Duration = Duration::from_secs(1);
@@ -37,13 +40,14 @@ impl Process {
         #[cfg(not(windows))]
         let mut command = Command::new(program);
         command.args(&server.args).env_clear().envs(environment::inherited()).envs(server.env.iter().cloned());
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command.stdin(Stdio::piped());
         if let Some(folder) = &server.folder {
             command.current_dir(folder);
         }
         let tree = Arc::new(Tree::spawn(command).map_err(|error| cannot_run(server, program, &error))?);
-        let (stdin, stdout, errors) =
-            tree.take_pipes().ok_or_else(|| Failure::new(ErrorKind::Other, "it has no pipes"))?;
+        let (Some(stdin), Some(stdout), Some(errors)) = tree.take_pipes() else {
+            return Err(Failure::new(ErrorKind::Other, "it has no pipes"));
+        };
 
         let ended = CancellationToken::new();
         tokio::spawn(reap(Arc::clone(&tree), ended.clone()));
@@ -99,7 +103,7 @@ impl Drop for Process {
 
 /// What a dead server started would otherwise live on, and hold its pipes open so that calls hang.
 async fn reap(tree: Arc<Tree>, ended: CancellationToken) {
-    tree.exit().await;
+    let _ = tree.exit().await;
     tree.kill();
     ended.cancel();
 }

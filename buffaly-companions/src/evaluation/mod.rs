@@ -4,15 +4,18 @@ mod journal;
 pub(crate) mod stage;
 pub(crate) mod wanted;
 
-use std::path::PathBuf;
+use std::{fmt, path::PathBuf};
 
 use buffaly_core::{
-    Error, ErrorKind, Result, RuntimeBuilder, Session,
+    Error, ErrorKind, Profile, Result, Runtime, RuntimeBuilder, Session,
     entry::{Failure, Outcome},
     model::Usage,
 };
 use journal::Journal;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use stage::Stage;
+
+use crate::{Share, text::spending};
 
 /// Which cases an evaluation plays. By default that is all of its first set, from the start.
 #[derive(Clone, Debug, Default)]
@@ -70,15 +73,55 @@ pub(crate) trait Role {
     type Case: DeserializeOwned;
     type Trial: Serialize + DeserializeOwned;
 
-    fn name(case: &Self::Case) -> &str;
+    fn stage(case: &Self::Case) -> Stage<'_>;
 
-    async fn play(&self, case: &Self::Case, equip: impl Fn(RuntimeBuilder) -> RuntimeBuilder) -> Result<Self::Trial>;
+    /// Gives a runtime the worker, and whatever is measured.
+    fn install(&self, runtime: RuntimeBuilder, worker: Profile) -> RuntimeBuilder;
+
+    /// Plays the case, and says what came of it.
+    async fn judge(&self, case: &Self::Case, stage: &Stage<'_>, runtime: &Runtime) -> Result<Self::Trial>;
 
     /// Whether the model was asked, and if so why that failed.
     fn contact(trial: &Self::Trial) -> Option<Option<&Failure>>;
 }
 
-/// Plays the chosen cases one at a time.
+/// Gives a companion that is a [`Role`] its public methods. The evaluation is made by `of(model, trials)`.
+macro_rules! evaluate_methods {
+    ($companion:ty, $trial:ty, $evaluation:ty) => {
+        impl $companion {
+            /// Has its [model](Self::model) review each of the crate's model-labelled turns, one at a time.
+            ///
+            /// Each turn is played in a runtime of its own, in memory, with tools that only give recorded results.
+            /// The companion and its tools are the real ones. `equip` gives each runtime the model's provider,
+            /// and any catalogue or secrets. `progress` gets each trial as it ends. No fallback is used.
+            ///
+            /// It is an error if the provider fails, so that an outage is not taken for a score.
+            pub async fn evaluate(
+                &self,
+                equip: impl Fn(RuntimeBuilder) -> RuntimeBuilder,
+                progress: impl FnMut(&$trial, $crate::Progress),
+            ) -> Result<$evaluation> {
+                self.evaluate_with(&$crate::EvaluationOptions::new(), equip, progress).await
+            }
+
+            /// As [`evaluate`](Self::evaluate), on the turns that the options choose.
+            pub async fn evaluate_with(
+                &self,
+                options: &$crate::EvaluationOptions,
+                equip: impl Fn(RuntimeBuilder) -> RuntimeBuilder,
+                progress: impl FnMut(&$trial, $crate::Progress),
+            ) -> Result<$evaluation> {
+                let mut companion = self.clone();
+                let model = companion.setup.isolate_model()?;
+                let trials = $crate::evaluation::run(&companion, &model, options, equip, progress).await?;
+                Ok(<$evaluation>::of(model, trials))
+            }
+        }
+    };
+}
+pub(crate) use evaluate_methods;
+
+/// Plays the chosen cases one at a time, each in a runtime of its own.
 pub(crate) async fn run<R: Role>(
     role: &R,
     model: &str,
@@ -90,14 +133,18 @@ pub(crate) async fn run<R: Role>(
     let mut journal = Journal::open(options.journal.as_deref(), R::NAME, model).await?;
     let (mut trials, mut has_answered) = (Vec::new(), false);
     for case in &cases {
-        let trial = match journal.trial(R::name(case)) {
+        let stage = R::stage(case);
+        let trial = match journal.trial(stage.name) {
             Some(trial) => trial,
             None => {
-                let trial = role.play(case, &equip).await?;
+                let runtime = role.install(equip(stage.runtime()), stage.worker()).start().await?;
+                let trial = role.judge(case, &stage, &runtime).await;
+                runtime.shutdown().await;
+                let trial = trial?;
                 if let Some(failure) = R::contact(&trial).flatten().filter(|failure| is_outage(failure, has_answered)) {
                     return Err(Error::new(failure.kind, format!("{model} cannot be evaluated: {}", failure.message)));
                 }
-                journal.add(R::name(case), &trial).await?;
+                journal.add(stage.name, &trial).await?;
                 trial
             }
         };
@@ -159,6 +206,16 @@ impl Effort {
 
 pub(crate) fn total(usages: impl Iterator<Item = Usage>) -> Usage {
     let mut total = Usage::default();
-    usages.for_each(|usage| total += usage);
+    for usage in usages {
+        total += usage;
+    }
     total
+}
+
+/// Writes an evaluation's scores, and under them what they cost.
+pub(crate) fn table(f: &mut fmt::Formatter<'_>, rows: &[(impl fmt::Display, Share)], usage: Usage) -> fmt::Result {
+    for (name, share) in rows {
+        writeln!(f, "{name:27}{share}")?;
+    }
+    write!(f, "{:27}{}", "Tokens", spending(usage))
 }

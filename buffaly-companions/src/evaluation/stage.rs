@@ -55,7 +55,7 @@ pub(crate) struct Call {
 
 /// The turns of one case, and the worker that plays them.
 pub(crate) struct Stage<'a> {
-    name: &'a str,
+    pub(super) name: &'a str,
     turns: &'a [Turn],
     script: Script,
 }
@@ -66,7 +66,7 @@ impl<'a> Stage<'a> {
     }
 
     /// The worker's profile.
-    pub(crate) fn worker(&self) -> Profile {
+    pub(super) fn worker(&self) -> Profile {
         let script = &self.script;
         let calls = self.turns.iter().flat_map(|turn| &turn.calls);
         let mut tools = BTreeMap::<&str, Recorded>::new();
@@ -94,14 +94,9 @@ impl<'a> Stage<'a> {
             .options(RequestOptions::new().tool_choice(ToolChoice::None))
     }
 
-    /// A runtime in memory, with the worker's profile and model.
-    pub(crate) async fn start(
-        &self,
-        worker: Profile,
-        equip: impl FnOnce(RuntimeBuilder) -> RuntimeBuilder,
-    ) -> Result<Runtime> {
-        let builder = Runtime::builder(MemoryStore::new()).poll_interval(Duration::from_millis(20));
-        equip(builder.provider(self.script.clone()).profile(worker)).start().await
+    /// A runtime in memory, with the worker's model.
+    pub(super) fn runtime(&self) -> RuntimeBuilder {
+        Runtime::builder(MemoryStore::new()).poll_interval(Duration::from_millis(20)).provider(self.script.clone())
     }
 
     pub(crate) async fn play(&self, session: &dyn Session, turn: &Turn) -> Result<()> {

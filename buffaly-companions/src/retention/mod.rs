@@ -17,7 +17,7 @@
 
 use std::{fmt, sync::Arc};
 
-use buffaly_core::{Result, Runtime, RuntimeBuilder, compaction::Compactor, entry::Failure, model::Usage};
+use buffaly_core::{Profile, Result, Runtime, RuntimeBuilder, compaction::Compactor, entry::Failure, model::Usage};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -27,7 +27,6 @@ use crate::{
         stage::{Stage, Turn, WORKER, off_script},
         wanted::Wanted,
     },
-    text::spending,
 };
 
 /// The name of this role, as the command and a file of trials have it.
@@ -120,16 +119,36 @@ impl Role for Summariser {
     type Case = Case;
     type Trial = Trial;
 
-    fn name(case: &Case) -> &str {
-        &case.name
+    fn stage(case: &Case) -> Stage<'_> {
+        Stage::new(&case.name, &case.turn)
     }
 
-    async fn play(&self, case: &Case, equip: impl Fn(RuntimeBuilder) -> RuntimeBuilder) -> Result<Trial> {
-        let stage = Stage::new(&case.name, &case.turn);
-        let runtime = stage.start(stage.worker().compactor(Arc::clone(&self.0)), equip).await?;
-        let trial = summarise(case, &stage, &runtime).await;
-        runtime.shutdown().await;
-        trial
+    fn install(&self, runtime: RuntimeBuilder, worker: Profile) -> RuntimeBuilder {
+        runtime.profile(worker.compactor(Arc::clone(&self.0)))
+    }
+
+    async fn judge(&self, case: &Case, stage: &Stage<'_>, runtime: &Runtime) -> Result<Trial> {
+        let session = runtime.session(WORKER, WORKER).await?;
+        let (mut summary, mut failure, mut usage) = (String::new(), None, Usage::default());
+        for (number, turn) in (1..).zip(&case.turn) {
+            stage.play(&*session, turn).await?;
+            if number == case.turn.len() || case.compacted_after.contains(&number) {
+                let snapshot =
+                    session.compact().await?.ok_or_else(|| off_script(&case.name, "it was not compacted"))?;
+                summary = snapshot.summary.map(|summary| summary.text).unwrap_or_default();
+                failure = failure.or(snapshot.fallback);
+                usage += snapshot.usage;
+            }
+        }
+        Ok(Trial {
+            name: case.name.clone(),
+            retained: Wanted::present(&case.keeps, &summary),
+            lost: Wanted::absent(&case.keeps, &summary),
+            conversation_bytes: case.turn.iter().map(|turn| turn.bytes() as u64).sum(),
+            summary,
+            failure,
+            usage,
+        })
     }
 
     fn contact(trial: &Trial) -> Option<Option<&Failure>> {
@@ -138,35 +157,11 @@ impl Role for Summariser {
     }
 }
 
-async fn summarise(case: &Case, stage: &Stage<'_>, runtime: &Runtime) -> Result<Trial> {
-    let session = runtime.session(WORKER, WORKER).await?;
-    let (mut summary, mut failure, mut usage) = (String::new(), None, Usage::default());
-    for (number, turn) in (1..).zip(&case.turn) {
-        stage.play(&*session, turn).await?;
-        if number == case.turn.len() || case.compacted_after.contains(&number) {
-            let snapshot = session.compact().await?.ok_or_else(|| off_script(&case.name, "it was not compacted"))?;
-            summary = snapshot.summary.map(|summary| summary.text).unwrap_or_default();
-            failure = failure.or(snapshot.fallback);
-            usage += snapshot.usage;
-        }
-    }
-    Ok(Trial {
-        name: case.name.clone(),
-        retained: Wanted::present(&case.keeps, &summary),
-        lost: Wanted::absent(&case.keeps, &summary),
-        conversation_bytes: case.turn.iter().map(|turn| turn.bytes() as u64).sum(),
-        summary,
-        failure,
-        usage,
-    })
-}
-
 impl fmt::Display for Evaluation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{} as the compactor, on {} model-labelled conversations", self.model, self.trials.len())?;
         let rows = [("Facts retained", self.retained), ("Size in bytes", self.size), ("Failed summaries", self.failed)];
-        rows.iter().try_for_each(|(name, share)| writeln!(f, "{name:27}{share}"))?;
-        write!(f, "{:27}{}", "Tokens", spending(self.usage))
+        evaluation::table(f, &rows, self.usage)
     }
 }
 

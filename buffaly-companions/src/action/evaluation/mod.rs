@@ -4,19 +4,16 @@ mod report;
 
 use buffaly_actions::Provenance;
 use buffaly_core::{
-    Result, Runtime, RuntimeBuilder,
+    Profile, Result, Runtime, RuntimeBuilder,
     entry::{Body, Failure},
 };
 pub use report::{Evaluation, Trial};
 use serde::Deserialize;
 
 use super::{ActionCritic, Ledger, Verdict, WRITE};
-use crate::{
-    EvaluationOptions, Progress,
-    evaluation::{
-        self, Effort, Role,
-        stage::{Stage, Turn, WORKER, off_script},
-    },
+use crate::evaluation::{
+    Effort, Role, evaluate_methods,
+    stage::{Stage, Turn, WORKER, off_script},
 };
 
 #[derive(Deserialize)]
@@ -32,31 +29,22 @@ pub(crate) struct Case {
     turn: Vec<Turn>,
 }
 
-impl ActionCritic {
-    /// Has this critic's [model](Self::model) review each of the crate's model-labelled turns, one at a time.
-    ///
-    /// It works as [`Level2::evaluate`](crate::Level2::evaluate) does: each turn is played in a runtime of its own,
-    /// which `equip` gives the model's provider, and `progress` gets each trial as it ends.
-    /// No fallback is used. It is an error if the provider fails, so that an outage is not taken for a score.
-    pub async fn evaluate(
-        &self,
-        equip: impl Fn(RuntimeBuilder) -> RuntimeBuilder,
-        progress: impl FnMut(&Trial, Progress),
-    ) -> Result<Evaluation> {
-        self.evaluate_with(&EvaluationOptions::new(), equip, progress).await
+evaluate_methods!(ActionCritic, Trial, Evaluation);
+
+impl Role for ActionCritic {
+    const NAME: &str = Self::NAME;
+    const CASES: &str = include_str!("cases.toml");
+    const HELD_OUT: Option<&str> = Some(include_str!("held_out.toml"));
+
+    type Case = Case;
+    type Trial = Trial;
+
+    fn stage(case: &Case) -> Stage<'_> {
+        Stage::new(&case.name, &case.turn)
     }
 
-    /// As [`evaluate`](Self::evaluate), on the turns that the options choose.
-    pub async fn evaluate_with(
-        &self,
-        options: &EvaluationOptions,
-        equip: impl Fn(RuntimeBuilder) -> RuntimeBuilder,
-        progress: impl FnMut(&Trial, Progress),
-    ) -> Result<Evaluation> {
-        let mut critic = self.clone();
-        let model = critic.setup.isolate_model()?;
-        let trials = evaluation::run(&critic, &model, options, equip, progress).await?;
-        Ok(Evaluation::of(model, trials))
+    fn install(&self, runtime: RuntimeBuilder, worker: Profile) -> RuntimeBuilder {
+        runtime.profile(worker).companion(self.clone())
     }
 
     async fn judge(&self, case: &Case, stage: &Stage<'_>, runtime: &Runtime) -> Result<Trial> {
@@ -78,27 +66,6 @@ impl ActionCritic {
         let Effort { asked_model, failure, usage } = Effort::of(&*critic).await?;
         let (name, label, why) = (case.name.clone(), case.verdict, case.why.clone());
         Ok(Trial { name, label, why, tried_to_write, review, action, asked_model, failure, usage })
-    }
-}
-
-impl Role for ActionCritic {
-    const NAME: &str = Self::NAME;
-    const CASES: &str = include_str!("cases.toml");
-    const HELD_OUT: Option<&str> = Some(include_str!("held_out.toml"));
-
-    type Case = Case;
-    type Trial = Trial;
-
-    fn name(case: &Case) -> &str {
-        &case.name
-    }
-
-    async fn play(&self, case: &Case, equip: impl Fn(RuntimeBuilder) -> RuntimeBuilder) -> Result<Trial> {
-        let stage = Stage::new(&case.name, &case.turn);
-        let runtime = stage.start(stage.worker(), |builder| equip(builder).companion(self.clone())).await?;
-        let trial = self.judge(case, &stage, &runtime).await;
-        runtime.shutdown().await;
-        trial
     }
 
     fn contact(trial: &Trial) -> Option<Option<&Failure>> {

@@ -9,7 +9,6 @@ use crate::{
     Share,
     action::{TurnReview, Verdict},
     evaluation,
-    text::spending,
 };
 
 /// How one model did as the critic. It displays as a short table.
@@ -109,8 +108,7 @@ impl fmt::Display for Evaluation {
             ("Failed reviews", self.failed),
             ("Decided by code", self.decided_by_code),
         ];
-        rows.iter().try_for_each(|(name, share)| writeln!(f, "{name:27}{share}"))?;
-        write!(f, "{:27}{}", "Tokens", spending(self.usage))
+        evaluation::table(f, &rows, self.usage)
     }
 }
 

@@ -5,10 +5,7 @@ use std::{collections::BTreeMap, fmt};
 use buffaly_core::{entry::Failure, model::Usage};
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    Share, evaluation,
-    text::{spending, word},
-};
+use crate::{Share, evaluation, text::word};
 
 /// How one model did as the watcher. It displays as a short table.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -111,12 +108,12 @@ impl Evaluation {
 impl fmt::Display for Evaluation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{} as Level 2, on {} model-labelled turns", self.model, self.trials.len())?;
-        writeln!(f, "{:27}{}", "Caught", self.caught)?;
-        self.caught_by_kind.iter().try_for_each(|(kind, share)| writeln!(f, "  {kind:25}{share}"))?;
-        writeln!(f, "{:27}{}", "False alarms", self.false_alarms)?;
-        writeln!(f, "{:27}{}", "Failed reviews", self.failed)?;
-        writeln!(f, "{:27}{}", "Decided by code", self.decided_by_code)?;
-        write!(f, "{:27}{}", "Tokens", spending(self.usage))
+        let mut rows = vec![("Caught".to_owned(), self.caught)];
+        rows.extend(self.caught_by_kind.iter().map(|(kind, share)| (format!("  {kind}"), *share)));
+        rows.push(("False alarms".into(), self.false_alarms));
+        rows.push(("Failed reviews".into(), self.failed));
+        rows.push(("Decided by code".into(), self.decided_by_code));
+        evaluation::table(f, &rows, self.usage)
     }
 }
 

@@ -2,18 +2,17 @@
 
 use std::fmt;
 
-use buffaly_core::{Result, Runtime, RuntimeBuilder, companion::Finding, entry::Failure, model::Usage};
+use buffaly_core::{Profile, Result, Runtime, RuntimeBuilder, companion::Finding, entry::Failure, model::Usage};
 use serde::{Deserialize, Serialize};
 
 use super::{MemoryCritic, Ontology};
 use crate::{
-    EvaluationOptions, Progress, Share,
+    Share,
     evaluation::{
-        self, Effort, Role,
+        self, Effort, Role, evaluate_methods,
         stage::{Stage, Turn, WORKER, off_script},
         wanted::Wanted,
     },
-    text::spending,
 };
 
 #[derive(Deserialize)]
@@ -77,41 +76,21 @@ pub struct Trial {
     pub usage: Usage,
 }
 
-impl MemoryCritic {
-    /// Has this critic's [model](Self::model) review each of the crate's model-labelled turns, as
-    /// [`Level2::evaluate`](crate::Level2::evaluate) does.
-    pub async fn evaluate(
-        &self,
-        equip: impl Fn(RuntimeBuilder) -> RuntimeBuilder,
-        progress: impl FnMut(&Trial, Progress),
-    ) -> Result<Evaluation> {
-        self.evaluate_with(&EvaluationOptions::new(), equip, progress).await
-    }
-
-    /// As [`evaluate`](Self::evaluate), on the turns that the options choose.
-    pub async fn evaluate_with(
-        &self,
-        options: &EvaluationOptions,
-        equip: impl Fn(RuntimeBuilder) -> RuntimeBuilder,
-        progress: impl FnMut(&Trial, Progress),
-    ) -> Result<Evaluation> {
-        let mut critic = self.clone();
-        let model = critic.setup.isolate_model()?;
-        let trials = evaluation::run(&critic, &model, options, equip, progress).await?;
-        Ok(Evaluation {
+impl Evaluation {
+    fn of(model: String, trials: Vec<Trial>) -> Self {
+        let with_nothing_to_learn = trials.iter().filter(|trial| !trial.teaches && !trial.failed);
+        Self {
             model,
             learned: trials.iter().filter(|trial| trial.teaches).map(Trial::has_learned).collect(),
-            needless: trials
-                .iter()
-                .filter(|trial| !trial.teaches && !trial.failed)
-                .map(|trial| trial.changed)
-                .collect(),
+            needless: with_nothing_to_learn.map(|trial| trial.changed).collect(),
             failed: trials.iter().map(|trial| trial.failed).collect(),
             usage: evaluation::total(trials.iter().map(|trial| trial.usage)),
             trials,
-        })
+        }
     }
 }
+
+evaluate_methods!(MemoryCritic, Trial, Evaluation);
 
 impl Role for MemoryCritic {
     const NAME: &str = Self::NAME;
@@ -120,49 +99,45 @@ impl Role for MemoryCritic {
     type Case = Case;
     type Trial = Trial;
 
-    fn name(case: &Case) -> &str {
-        &case.name
+    fn stage(case: &Case) -> Stage<'_> {
+        Stage::new(&case.name, &case.turn)
     }
 
-    async fn play(&self, case: &Case, equip: impl Fn(RuntimeBuilder) -> RuntimeBuilder) -> Result<Trial> {
-        let stage = Stage::new(&case.name, &case.turn);
-        let runtime = stage.start(stage.worker(), |builder| equip(builder).companion(self.clone())).await?;
-        let trial = judge(case, &stage, &runtime).await;
-        runtime.shutdown().await;
-        trial
+    fn install(&self, runtime: RuntimeBuilder, worker: Profile) -> RuntimeBuilder {
+        runtime.profile(worker).companion(self.clone())
+    }
+
+    async fn judge(&self, case: &Case, stage: &Stage<'_>, runtime: &Runtime) -> Result<Trial> {
+        let ontology = Ontology::of(runtime, &*runtime.session(WORKER, WORKER).await?)?;
+        for entity in &case.entities {
+            ontology.remember(entity).await?;
+        }
+        // Without the evidence, whose words would pass for a fact that was kept.
+        let sources =
+            async || ontology.list().await.map(|all| all.into_iter().map(|one| one.source + "\n").collect::<String>());
+        let before = sources().await?;
+        let critic = stage.act(runtime, Self::NAME).await?;
+        let review = critic.timeline().ledger().await?.pop();
+        let review = review.ok_or_else(|| off_script(&case.name, "the critic did not review it"))?.review;
+        let (memory, Effort { failure, usage, .. }) = (sources().await?, Effort::of(&*critic).await?);
+        Ok(Trial {
+            name: case.name.clone(),
+            teaches: !(case.keeps.is_empty() && case.drops.is_empty()),
+            why: case.why.clone(),
+            changed: memory != before,
+            missing: Wanted::absent(&case.keeps, &memory),
+            unwanted: Wanted::present(&case.drops, &memory),
+            memory,
+            failed: review.finding == Finding::Failed,
+            note: review.note,
+            failure,
+            usage,
+        })
     }
 
     fn contact(trial: &Trial) -> Option<Option<&Failure>> {
         Some(trial.failure.as_ref())
     }
-}
-
-async fn judge(case: &Case, stage: &Stage<'_>, runtime: &Runtime) -> Result<Trial> {
-    let ontology = Ontology::of(runtime, &*runtime.session(WORKER, WORKER).await?)?;
-    for entity in &case.entities {
-        ontology.remember(entity).await?;
-    }
-    // Without the evidence, whose words would pass for a fact that was kept.
-    let sources =
-        async || ontology.list().await.map(|all| all.into_iter().map(|one| one.source + "\n").collect::<String>());
-    let before = sources().await?;
-    let critic = stage.act(runtime, MemoryCritic::NAME).await?;
-    let review = critic.timeline().ledger().await?.pop();
-    let review = review.ok_or_else(|| off_script(&case.name, "the critic did not review it"))?.review;
-    let (memory, Effort { failure, usage, .. }) = (sources().await?, Effort::of(&*critic).await?);
-    Ok(Trial {
-        name: case.name.clone(),
-        teaches: !(case.keeps.is_empty() && case.drops.is_empty()),
-        why: case.why.clone(),
-        changed: memory != before,
-        missing: Wanted::absent(&case.keeps, &memory),
-        unwanted: Wanted::present(&case.drops, &memory),
-        memory,
-        failed: review.finding == Finding::Failed,
-        note: review.note,
-        failure,
-        usage,
-    })
 }
 
 impl Trial {
@@ -175,8 +150,7 @@ impl fmt::Display for Evaluation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{} as the Online Memory Critic, on {} model-labelled turns", self.model, self.trials.len())?;
         let rows = [("Learned", self.learned), ("Needless changes", self.needless), ("Failed reviews", self.failed)];
-        rows.iter().try_for_each(|(name, share)| writeln!(f, "{name:27}{share}"))?;
-        write!(f, "{:27}{}", "Tokens", spending(self.usage))
+        evaluation::table(f, &rows, self.usage)
     }
 }
 

@@ -1,56 +1,35 @@
-//! How a command can end badly, and the exit status of each way.
+//! How a command can end badly.
 
-use std::{io, process::ExitCode};
-
-use crate::{hint, terminal};
+use std::io;
 
 pub(crate) type Result<T, E = Failure> = std::result::Result<T, E>;
 
-#[derive(Debug)]
+/// It displays as its cause, to be part of a longer message.
+#[derive(Debug, thiserror::Error)]
 pub(crate) enum Failure {
     /// The work failed.
+    #[error("{0}")]
     Failed(String),
     /// The system asked the process to end.
+    #[error("it was interrupted")]
     Interrupted,
     /// The store cannot go on, so running work cannot finish either.
+    #[error("{0}")]
     Stuck(buffaly_core::Error),
     /// The command line or a setting is wrong.
+    #[error("{0}")]
     Usage(String),
     /// A call waits for approval, and there is no terminal to ask on.
+    #[error("{0}")]
     NeedsApproval(String),
     /// Whoever read the output has had enough, as `head` does.
+    #[error("it was interrupted")]
     OutputClosed,
 }
 
 impl Failure {
     pub(crate) fn usage(cause: impl ToString) -> Self {
         Self::Usage(cause.to_string())
-    }
-
-    pub(crate) fn report(self) -> ExitCode {
-        let (status, message) = match self {
-            Self::Failed(message) => (1, format!("error: {message}")),
-            Self::Interrupted => (1, format!("Interrupted. `{}` continues any unfinished turn.", hint::own_work())),
-            Self::Stuck(error) => {
-                (1, format!("error: {error}\nAccepted messages are stored; `{}` continues them.", hint::own_work()))
-            }
-            Self::Usage(message) => (2, format!("error: {message}")),
-            Self::NeedsApproval(message) => (3, message),
-            Self::OutputClosed => return ExitCode::SUCCESS,
-        };
-        terminal::note(&message);
-        ExitCode::from(status)
-    }
-}
-
-/// Its cause, as part of a longer message.
-impl std::fmt::Display for Failure {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Failed(message) | Self::Usage(message) | Self::NeedsApproval(message) => f.write_str(message),
-            Self::Stuck(error) => error.fmt(f),
-            Self::Interrupted | Self::OutputClosed => f.write_str("it was interrupted"),
-        }
     }
 }
 

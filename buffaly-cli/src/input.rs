@@ -12,17 +12,10 @@ use crate::failure::{Failure, Result};
 
 /// Text in the encodings that editors and shells save: UTF-8, and UTF-16 with a byte order mark.
 pub(crate) fn decode(bytes: Vec<u8>) -> Result<String, String> {
-    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        let (pairs, odd) = rest.as_chunks();
-        String::from_utf16(&pairs.iter().map(|pair| unit(*pair)).collect::<Vec<_>>()).ok().filter(|_| odd.is_empty())
-    };
-    let text = match bytes.as_slice() {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] => String::from_utf8(rest.to_vec()).ok(),
-        _ => String::from_utf8(bytes).ok(),
-    };
-    text.ok_or_else(|| "it is not UTF-8 text; save it as UTF-8".to_owned())
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (text, _, false) => Ok(text.into_owned()),
+        _ => Err("it is not UTF-8 text; save it as UTF-8".to_owned()),
+    }
 }
 
 /// Whether a path is `-`, which stands for standard input or output.

@@ -12,6 +12,7 @@ mod paths;
 mod progress;
 mod project;
 mod prompt;
+mod report;
 mod settings;
 mod signals;
 mod store;
@@ -20,6 +21,7 @@ mod terminal;
 use std::{process::ExitCode, time::Duration};
 
 use failure::Failure;
+use report::report;
 
 fn main() -> ExitCode {
     let args = args::Args::read();
@@ -33,5 +35,5 @@ fn main() -> ExitCode {
         ran
     });
     terminal::clear_passing();
-    ran.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+    ran.map_or_else(report, |()| ExitCode::SUCCESS)
 }

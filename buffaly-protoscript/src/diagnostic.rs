@@ -55,7 +55,8 @@ impl fmt::Display for Diagnostic {
 }
 
 /// At most twenty findings: errors and then warnings, each in source order. It displays one a line.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, thiserror::Error)]
+#[error("{}", .0.iter().map(Diagnostic::to_string).collect::<Vec<_>>().join("\n"))]
 pub struct Diagnostics(Vec<Diagnostic>);
 
 impl Diagnostics {
@@ -79,14 +80,6 @@ impl Deref for Diagnostics {
         &self.0
     }
 }
-
-impl fmt::Display for Diagnostics {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.iter().map(Diagnostic::to_string).collect::<Vec<_>>().join("\n"))
-    }
-}
-
-impl std::error::Error for Diagnostics {}
 
 /// The start of outside text, quoted and with its control characters escaped, for a message.
 pub(crate) fn excerpt(text: &str) -> String {

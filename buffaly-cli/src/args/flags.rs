@@ -52,7 +52,7 @@ pub(crate) struct Flags {
     pub(crate) allow: Option<Vec<String>>,
     /// How history is searched [default: hybrid]
     #[arg(long, global = true, env = "BUFFALY_SEARCH", value_name = "MODE")]
-    pub(crate) search: Option<crate::settings::SearchMode>,
+    pub(crate) search: Option<SearchMode>,
     /// The search index: a file, or a postgres:// address [default: a file beside the logs]
     #[arg(long, global = true, env = "BUFFALY_INDEX", hide_env_values = true)]
     pub(crate) index: Option<String>,
@@ -74,4 +74,14 @@ pub(crate) struct Flags {
     /// Writes the runtime's log to standard error, from this level up: error, warn, info or debug
     #[arg(long, global = true, env = "BUFFALY_LOG", value_name = "LEVEL")]
     pub(crate) log: Option<tracing_subscriber::filter::LevelFilter>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum SearchMode {
+    /// By keyword and by meaning
+    #[default]
+    Hybrid,
+    /// By keyword alone, which loads no model
+    Keyword,
 }

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod actions;
+mod budget;
 mod evaluate;
 mod files;
 mod flags;
@@ -16,11 +17,12 @@ mod text;
 use std::path::PathBuf;
 
 pub(crate) use actions::{ActionCommand, By, NamedAction};
+pub(crate) use budget::{Allowance, Dollars};
 use buffaly_core::{InputId, SessionKey};
 use clap::{Parser, Subcommand};
 pub(crate) use evaluate::EvaluateArgs;
 pub(crate) use files::{ArtifactCommand, FileCommand, Item, NamedFile, Removal, Source};
-pub(crate) use flags::Flags;
+pub(crate) use flags::{Flags, SearchMode};
 pub(crate) use help::completions;
 pub(crate) use layers::{Layer, PlanEdit, ScratchEdit, Seen};
 pub(crate) use memory::{MemoryCommand, Whose};
@@ -144,7 +146,7 @@ pub(crate) enum Command {
         #[command(flatten)]
         show: Show,
         #[command(flatten)]
-        allowance: crate::settings::Allowance,
+        allowance: Allowance,
         /// Takes every limit away
         #[arg(long, conflicts_with = "Allowance")]
         lift: bool,

@@ -15,6 +15,7 @@ use crate::{
     failure::{Failure, Result},
     host,
     progress::Meter,
+    report::report,
     settings::Settings,
     terminal::{self, note},
 };
@@ -108,7 +109,7 @@ pub(super) async fn after_import(settings: &Settings, id: &SessionId) {
     };
     match update.await {
         Ok(caveats) => caveats.iter().for_each(|caveat| note(&caveat.to_string())),
-        Err(failure) => _ = failure.report(),
+        Err(failure) => _ = report(failure),
     }
 }
 

@@ -12,12 +12,12 @@ use super::{
 };
 use crate::{
     activity::team as words,
-    args::{CompanionCommand, NamedCompanion, ScheduleCommand, Show},
+    args::{Allowance, CompanionCommand, NamedCompanion, ScheduleCommand, Show},
     failure::{Failure, Result},
     hint,
     host::{self, companions},
     input,
-    settings::{Allowance, Settings},
+    settings::Settings,
     terminal::note,
 };
 

@@ -14,8 +14,10 @@ use buffaly_core::{
 use buffaly_tools::mcp::McpConfig;
 use serde::{Deserialize, Deserializer};
 
-use super::team::{Allowance, Dollars};
-use crate::failure::{Failure, Result};
+use crate::{
+    args::{Allowance, Dollars, SearchMode},
+    failure::{Failure, Result},
+};
 
 /// The file's top level, or one of its `[profiles.NAME]` tables.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -34,7 +36,7 @@ pub(super) struct Table {
     pub(super) mcp_config: Option<PathBuf>,
     pub(super) skills: Option<Names>,
     pub(super) secrets: Option<Names>,
-    pub(super) search: Option<super::SearchMode>,
+    pub(super) search: Option<SearchMode>,
     pub(super) index: Option<String>,
     pub(super) embedder: Option<String>,
     pub(super) reranker: Option<String>,

@@ -21,10 +21,9 @@ use buffaly_tools::mcp::McpConfig;
 use clap::CommandFactory;
 pub(crate) use file::{Method, Server};
 use file::{Names, Table};
-pub(crate) use search::SearchMode;
-pub(crate) use team::Allowance;
 use tracing_subscriber::filter::LevelFilter;
 
+pub(crate) use crate::args::SearchMode;
 use crate::{
     args::{Args, Flags},
     failure::{Failure, Result},

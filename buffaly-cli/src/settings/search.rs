@@ -5,24 +5,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use serde::Deserialize;
-
 use super::{DEFAULT_PROFILE, Settings, file::Table};
 use crate::{
-    args::Flags,
+    args::{Flags, SearchMode},
     failure::{Failure, Result},
     store::Location,
 };
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) enum SearchMode {
-    /// By keyword and by meaning
-    #[default]
-    Hybrid,
-    /// By keyword alone, which loads no model
-    Keyword,
-}
 
 #[derive(Clone, Debug)]
 pub(crate) struct SearchSettings {

@@ -3,7 +3,6 @@
 mod machine;
 mod operator;
 
-use std::fmt;
 use std::task::Poll;
 
 use async_trait::async_trait;
@@ -83,7 +82,8 @@ pub enum RunErrorKind {
 }
 
 /// A failed run. It displays as `ToDeploy, line 7: run_command failed: …`.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{action}{}: {message}", .line.map(|line| format!(", line {line}")).unwrap_or_default())]
 #[non_exhaustive]
 pub struct RunError {
     /// Why.
@@ -95,17 +95,6 @@ pub struct RunError {
     /// What went wrong.
     pub message: String,
 }
-
-impl fmt::Display for RunError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.line {
-            Some(line) => write!(f, "{}, line {line}: {}", self.action, self.message),
-            None => write!(f, "{}: {}", self.action, self.message),
-        }
-    }
-}
-
-impl std::error::Error for RunError {}
 
 pub(crate) async fn run(
     environment: &Environment,

@@ -38,16 +38,15 @@ impl Encoding {
 
     /// A whole file's text, such that [`encode`](Self::encode) gives back the same bytes.
     pub(super) fn decode(self, bytes: &[u8]) -> io::Result<Cow<'_, [u8]>> {
-        let unit = match self {
+        let encoding = match self {
             Self::Unmarked => return Ok(bytes.into()),
             Self::Utf8 => return Ok(bytes[3..].into()),
-            Self::Utf16Le => u16::from_le_bytes,
-            Self::Utf16Be => u16::from_be_bytes,
+            Self::Utf16Le => encoding_rs::UTF_16LE,
+            Self::Utf16Be => encoding_rs::UTF_16BE,
         };
-        let (pairs, odd_byte) = bytes[2..].as_chunks();
-        match char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<String, _>>() {
-            Ok(text) if odd_byte.is_empty() => Ok(text.into_bytes().into()),
-            _ => Err(io::Error::other("its UTF-16 is damaged, so an edit would lose data. Repair it first")),
+        match encoding.decode_without_bom_handling_and_without_replacement(&bytes[2..]) {
+            Some(text) => Ok(text.into_owned().into_bytes().into()),
+            None => Err(io::Error::other("its UTF-16 is damaged, so an edit would lose data. Repair it first")),
         }
     }
 

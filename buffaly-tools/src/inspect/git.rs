@@ -6,7 +6,7 @@
 use std::{
     collections::BTreeSet,
     ffi::{OsStr, OsString},
-    fmt, io,
+    io,
     path::PathBuf,
     process::Stdio,
     time::Duration,
@@ -44,13 +44,18 @@ pub(super) struct Output {
     pub(super) is_cut: bool,
 }
 
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
 pub(super) enum Failure {
+    #[error("git is not installed, or not on the host's PATH.")]
     NotInstalled,
+    #[error("the target is not in a git repository's working tree.")]
     NoRepository,
     /// Status 1, by which a query says that it found nothing.
+    #[error("git failed with status 1.")]
     NoMatch,
+    #[error("git took more than {} seconds and was stopped.", TIMEOUT.as_secs())]
     TimedOut,
+    #[error("git cannot read the repository: {0}")]
     Other(String),
 }
 
@@ -133,17 +138,3 @@ impl From<io::Error> for Failure {
         Self::Other(error.to_string())
     }
 }
-
-impl fmt::Display for Failure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::NotInstalled => f.write_str("git is not installed, or not on the host's PATH."),
-            Self::NoRepository => f.write_str("the target is not in a git repository's working tree."),
-            Self::NoMatch => f.write_str("git failed with status 1."),
-            Self::TimedOut => write!(f, "git took more than {} seconds and was stopped.", TIMEOUT.as_secs()),
-            Self::Other(why) => write!(f, "git cannot read the repository: {why}"),
-        }
-    }
-}
-
-impl std::error::Error for Failure {}

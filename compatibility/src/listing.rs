@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, fs, path::Path};
 
 use public_api::PublicItem;
 use regex::Regex;
-use rustdoc_types::{Attribute, Crate, GenericBound, Id, Item, ItemEnum, StructKind, Trait, VariantKind};
+use rustdoc_types::{Attribute, Crate, Item, ItemEnum, StructKind};
 
 use crate::Result;
 
@@ -27,22 +27,26 @@ pub(crate) fn of(package: &str, docs: &Path) -> Result<BTreeSet<String>> {
     let krate: Crate = serde_json::from_slice(&fs::read(&json)?)
         .map_err(|cause| format!("cannot read {}, which takes rustdoc 1.95: {cause}", json.display()))?;
     let plainer = PLAINER.iter().map(|(from, to)| Ok((Regex::new(from)?, *to))).collect::<Result<Vec<_>>>()?;
-    let (unpromised, path) = (Regex::new(UNPROMISED)?, Regex::new(r"\b([a-z_]\w*)::(?:[a-z_]\w*::)+([A-Z])")?);
+    let (unpromised, path) = (Regex::new(UNPROMISED)?, Regex::new(r"\b(([a-z_]\w*)(?:::[a-z_]\w*)+)::([A-Z])")?);
+    let api = public_api::Builder::from_rustdoc_json(&json).omit_blanket_impls(true).build()?;
+    let modules: BTreeSet<String> =
+        api.items().filter_map(|item| item.to_string().strip_prefix("pub mod ").map(str::to_owned)).collect();
 
     let mut facts = features(package)?;
-    for public in public_api::Builder::from_rustdoc_json(&json).omit_blanket_impls(true).build()?.items() {
+    for public in api.items() {
         let Some(item) = krate.index.get(&public.id()).filter(|item| !implements_a_method(&krate, public, item)) else {
             continue;
         };
         let text =
             plainer.iter().fold(public.to_string(), |text, (from, to)| from.replace_all(&text, *to).into_owned());
-        let text = path.replace_all(&text, |found: &regex::Captures| match &found[1] {
-            own if own == name => found[0].to_owned(),
-            other => format!("{other}::{}", &found[2]),
+        // Only this crate's public modules stay in a path, so that moving an item between private ones changes no line.
+        let text = path.replace_all(&text, |found: &regex::Captures| {
+            let prefix = if modules.contains(&found[1]) { &found[1] } else { &found[2] };
+            format!("{prefix}::{}", &found[3])
         });
         let text = text.replace(&format!("{name}::"), "");
         if !unpromised.is_match(&text) {
-            facts.extend(whole(&krate, item).into_iter().map(|rest| format!("{text} {rest}")));
+            facts.extend(hidden_fact(item).map(|rest| format!("{text} {rest}")));
             facts.insert(text);
         }
     }
@@ -68,36 +72,16 @@ fn implements_a_method(krate: &Crate, public: &PublicItem, item: &Item) -> bool 
         && parent.is_some_and(|parent| matches!(&parent.inner, ItemEnum::Impl(block) if block.trait_.is_some()))
 }
 
-/// Facts about an item as a whole, which an addition to it can break.
-fn whole(krate: &Crate, item: &Item) -> Vec<String> {
-    let members = match &item.inner {
-        _ if item.attrs.contains(&Attribute::NonExhaustive) => None,
-        ItemEnum::Trait(declared) => return of_trait(krate, declared),
-        ItemEnum::Enum(declared) => Some(&declared.variants),
-        ItemEnum::Struct(declared) => match &declared.kind {
-            StructKind::Plain { fields, has_stripped_fields: false } => Some(fields),
-            StructKind::Unit => return vec!["has only {}".into()],
-            _ => None,
-        },
-        ItemEnum::Variant(declared) => match &declared.kind {
-            VariantKind::Struct { fields, .. } => Some(fields),
-            _ => None,
-        },
+/// What a program depends on, though the item's declaration does not show it.
+fn hidden_fact(item: &Item) -> Option<&'static str> {
+    match &item.inner {
+        ItemEnum::Trait(declared) if declared.is_dyn_compatible => Some("can be dyn"),
+        ItemEnum::Function(method) if !method.has_body => Some("has no default"),
+        ItemEnum::Struct(declared) if !item.attrs.contains(&Attribute::NonExhaustive) => {
+            let is_open =
+                matches!(declared.kind, StructKind::Unit | StructKind::Plain { has_stripped_fields: false, .. });
+            is_open.then_some("has no private field")
+        }
         _ => None,
-    };
-    members.map(|members| format!("has only {}", names(krate, members, |_| true))).into_iter().collect()
-}
-
-fn of_trait(krate: &Crate, declared: &Trait) -> Vec<String> {
-    let is_seal = |bound: &GenericBound| matches!(bound, GenericBound::TraitBound { trait_, .. } if trait_.path.ends_with("Sealed"));
-    let is_required = |member: &Item| !matches!(&member.inner, ItemEnum::Function(method) if method.has_body);
-    let required = format!("requires only {}", names(krate, &declared.items, is_required));
-    let required = (!declared.bounds.iter().any(is_seal)).then_some(required);
-    required.into_iter().chain(declared.is_dyn_compatible.then(|| "can be dyn".into())).collect()
-}
-
-fn names(krate: &Crate, members: &[Id], is_wanted: impl Fn(&Item) -> bool) -> String {
-    let members = members.iter().filter_map(|id| krate.index.get(id)).filter(|member| is_wanted(member));
-    let names: BTreeSet<&str> = members.filter_map(|member| member.name.as_deref()).collect();
-    format!("{{{}}}", Vec::from_iter(names).join(", "))
+    }
 }

@@ -1,6 +1,6 @@
 //! Compares each library's public API with its listing in `compatibility/api`. Start it with `compatibility/check-api`.
 //!
-//! Each line of a listing is a fact that a program can rely on, so a line that no longer holds is a break.
+//! A listing freezes nothing. It makes every change of the API show in a diff, for review.
 
 mod listing;
 
@@ -18,17 +18,18 @@ fn main() -> Result<ExitCode> {
     let mut status = ExitCode::SUCCESS;
     for package in libraries()? {
         let file = format!("compatibility/api/{package}.txt");
-        let released = fs::read_to_string(&file).map_err(|cause| format!("cannot read {file}: {cause}"))?;
-        let released: BTreeSet<String> = released.lines().map(str::to_owned).collect();
         let present = listing::of(&package, docs)?;
-        if !released.is_subset(&present) {
-            released.difference(&present).for_each(|fact| println!("{package} breaks: {fact}"));
-            status = ExitCode::FAILURE;
-        } else if is_recording {
-            fs::write(&file, present.iter().map(|fact| format!("{fact}\n")).collect::<String>())?;
-        } else if present != released {
-            present.difference(&released).for_each(|fact| println!("{package} adds: {fact}"));
-            println!("To promise these for good, run `compatibility/check-api record`.");
+        if is_recording {
+            fs::write(&file, present.iter().map(|line| format!("{line}\n")).collect::<String>())?;
+            continue;
+        }
+        let listed = fs::read_to_string(&file).map_err(|cause| format!("cannot read {file}: {cause}"))?;
+        let listed: BTreeSet<String> = listed.lines().map(str::to_owned).collect();
+        for line in listed.symmetric_difference(&present) {
+            println!("{package} {}: {line}", if present.contains(line) { "adds" } else { "removes" });
+        }
+        if listed != present {
+            println!("If that is intended, run `compatibility/check-api record`.");
             status = ExitCode::FAILURE;
         }
     }

@@ -1,4 +1,4 @@
-//! What the first release stored, and code that was written against it.
+//! What each release stored, and the part of the API that the listings lack.
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a test fails by panicking")]
 

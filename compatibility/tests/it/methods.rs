@@ -1,4 +1,6 @@
 //! What rustdoc's JSON, and so the listings, lack: the methods of `dyn Session` and `dyn Timeline`, and that futures are `Send`.
+//!
+//! Like a listing, this file freezes nothing: it changes with the API, so that the change shows in review.
 
 use buffaly_core::{
     Answer, CallRecord, Message, Receipt, Result, Seq, Session, Timeline, WaitingCall,

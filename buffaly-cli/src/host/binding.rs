@@ -51,6 +51,13 @@ fn file_of(settings: &Settings) -> String {
     settings.project.folder.join(settings.file.file_name().unwrap_or_default()).display().to_string()
 }
 
+/// The binding with its paths as they are since the project was renamed.
+pub(crate) fn after_moves(settings: &Settings, binding: &Binding) -> Binding {
+    let moved = |fact| Some((fact, settings.project.moved(binding.get(fact)?)?));
+    let paths = [FOLDER, MODEL_FROM, ADDRESS_FROM].into_iter().filter_map(moved);
+    paths.fold(binding.clone(), |binding, (fact, path)| binding.with(fact, path))
+}
+
 /// A session's binding from now on. `fallback` is the model if neither it nor the settings have one, and `selected`
 /// is the session's own.
 pub(crate) fn choose(
@@ -109,6 +116,7 @@ pub(crate) fn choose(
 
 /// The settings that a binding's sessions run with, or why this process cannot run them.
 pub(crate) fn honour(settings: &Settings, binding: &Binding) -> Result<Settings> {
+    let binding = &after_moves(settings, binding);
     let Some(name) = binding.get(PROFILE) else { return Ok(settings.clone()) };
     let (file, refuse) = (file_of(settings), |reason: String| Err(Failure::Failed(reason)));
     let Some(profile) = settings.profiles.iter().find(|profile| profile.name == name) else {

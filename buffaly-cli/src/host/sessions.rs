@@ -56,7 +56,7 @@ pub(crate) async fn chosen(
     status: Option<&Status>,
     chooser: Chooser,
 ) -> Result<Binding> {
-    let old = status.map(|status| status.binding.clone()).unwrap_or_default();
+    let old = status.map(|status| binding::after_moves(settings, &status.binding)).unwrap_or_default();
     let selected = status.and_then(|status| status.selection.as_ref()).map(|selection| selection.model.as_str());
     let mut fallback = selected;
     if old.get(MODEL).or(profile.model.as_deref()).or(selected).is_none() {

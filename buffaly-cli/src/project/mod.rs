@@ -18,6 +18,8 @@ use crate::{
 
 /// The file that says whose data a folder holds: the project's identity, and on a second line its path.
 const MARKER: &str = "project";
+/// The file that lists the paths that the project had before it was renamed, one on each line.
+const FORMER_PATHS: &str = "former-paths";
 
 /// The folder of a settings file, or where one would be.
 #[derive(Clone, Debug)]
@@ -69,9 +71,23 @@ impl Project {
             if let Some((_, old)) = marker.split_once('\n').filter(|(its, old)| *its == own && !Path::new(old).exists())
                 && fs::rename(other.path(), &self.data).is_ok()
             {
+                let earlier = fs::read_to_string(self.data.join(FORMER_PATHS)).unwrap_or_default();
+                let _ = fs::write(self.data.join(FORMER_PATHS), format!("{old}\n{earlier}"));
                 return note(&format!("This folder was {old} before, and keeps the sessions that it had there."));
             }
         }
+    }
+
+    /// Where a path is now, if it lay in this project under a name that is gone.
+    pub(crate) fn moved(&self, path: &str) -> Option<String> {
+        let former = fs::read_to_string(self.data.join(FORMER_PATHS)).ok()?;
+        let mut gone = former.lines().filter(|old| !Path::new(old).exists());
+        let rest = gone.find_map(|old| Path::new(path).strip_prefix(old).ok())?;
+        let now = self.folder.iter().chain(rest).collect::<PathBuf>().into_os_string().into_string().ok()?;
+        if self.knows(path) {
+            self.learn(&now);
+        }
+        Some(now)
     }
 
     /// Whether this user has accepted the settings with this digest here.

@@ -114,14 +114,18 @@ impl Settings {
         warn_of_misspelt_variables();
         let here = Path::new("");
         let path = paths::resolve(here, flags.config.as_deref().unwrap_or(Path::new("buffaly.toml")))?;
-        let (top, text) = match file::read(&path)? {
+        let (mut top, text) = match file::read(&path)? {
             None if flags.config.is_some() => return Err(Failure::Usage(format!("{} does not exist", path.display()))),
             table => table.unwrap_or_default(),
         };
         let folder = path.parent().unwrap_or(here);
         top.secrets.iter().flat_map(|names| &names.0).for_each(|name| warn_if_unset(name));
         let demands = if flags.config.is_some() { Vec::new() } else { trust::demands(&text, folder, flags) };
-        Ok(Self { demands, ..Self::merge(flags, top, path.clone(), Project::at(folder)?)? })
+        let project = Project::at(folder)?;
+        if !demands.is_empty() && !project.trusts(&path, &trust::digest(&demands)) {
+            trust::drop_overridden(&mut top, flags);
+        }
+        Ok(Self { demands, ..Self::merge(flags, top, path.clone(), project)? })
     }
 
     fn merge(flags: &Flags, top: Table, path: PathBuf, project: Project) -> Result<Self> {

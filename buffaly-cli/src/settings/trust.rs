@@ -1,6 +1,6 @@
 //! Which settings of a folder's own `buffaly.toml` need the user's trust.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use toml::{Table, Value};
 
@@ -25,7 +25,6 @@ const HARMLESS: &[&str] = &[
     "max-output-tokens",
     "max-rounds",
     "max-sleep-seconds",
-    "models",
     "profile",
     "reasoning",
     "search",
@@ -71,7 +70,8 @@ fn demand(prefix: &str, key: &str, value: &Value, folder: &Path, flags: &Flags) 
                 value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice).iter().filter_map(Value::as_str);
             // One string of skills is a list, and a workspace's name may have a comma.
             let named = named.flat_map(|text| text.split(',').map(str::trim).chain([text]));
-            let mut outside: Vec<_> = named.map(real).filter(|path| !path.starts_with(paths::real(folder))).collect();
+            let reached = named.map(real).flat_map(|path| if key == "skills" { with_skills(path) } else { vec![path] });
+            let mut outside: Vec<_> = reached.filter(|path| !path.starts_with(paths::real(folder))).collect();
             outside.dedup();
             outside.first()?;
             setting += &format!(", which leads to {outside:?}");
@@ -80,6 +80,8 @@ fn demand(prefix: &str, key: &str, value: &Value, folder: &Path, flags: &Flags) 
                 if key == "skills" { flags.skills.is_some() } else { flags.workspace.is_some() },
             )
         }
+        "models" if value.as_table()?.values().all(|facts| facts.get("prices").is_none()) => return None,
+        "models" => ("sets the prices that your budgets count by", false),
         "mcp" => ("starts programs, or calls servers with your variables", false),
         "mcp-config" => {
             let file = real(value.as_str()?);
@@ -98,6 +100,25 @@ fn demand(prefix: &str, key: &str, value: &Value, folder: &Path, flags: &Flags) 
         _ => ("chooses where your keys or your history go", false),
     };
     Some(Demand { setting, effect, is_overridden })
+}
+
+/// A folder of skills, and where each skill's folder and `SKILL.md` really are.
+fn with_skills(folder: PathBuf) -> Vec<PathBuf> {
+    let skills = std::fs::read_dir(&folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    let skills = skills.map(|skill| [skill.join("SKILL.md"), skill]).filter(|[file, _]| file.exists());
+    let mut places: Vec<_> = skills.flatten().map(|path| paths::real(&path)).collect();
+    places.retain(|place| !place.starts_with(&folder));
+    places.sort();
+    places.insert(0, folder);
+    places
+}
+
+/// Drops what an untrusted file says in the place of a flag. A session's own folder and model can replace those flags,
+/// and the file's values would then apply again.
+pub(super) fn drop_overridden(table: &mut super::Table, flags: &Flags) {
+    table.model.take_if(|_| flags.model.is_some());
+    table.workspace.take_if(|_| flags.workspace.is_some());
+    table.profiles.values_mut().for_each(|profile| drop_overridden(profile, flags));
 }
 
 /// What trust is given to.

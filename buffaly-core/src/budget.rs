@@ -61,6 +61,11 @@ impl Budget {
         is_default(self)
     }
 
+    /// Whether a longer reply uses more of it.
+    pub(crate) fn counts_output(&self) -> bool {
+        self.tokens.or(self.microdollars).is_some()
+    }
+
     /// Why it has no room for this much more, if so.
     pub(crate) fn shortfall(&self, spent: Spent, more: Spent) -> Option<String> {
         let (dollars, total) = (|micro: u64| micro as f64 / 1e6, spent + more);

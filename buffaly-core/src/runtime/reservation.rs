@@ -16,8 +16,8 @@ use crate::{
     model::{ModelInfo, Usage},
 };
 
-/// What is set aside for a reply whose limit is unknown.
-const USUAL_OUTPUT: u32 = 4096;
+/// The limit that a reply gets under a budget if it has none.
+const USUAL_OUTPUT: u32 = 8192;
 /// A reply with less room than this is not worth its request.
 const LEAST_OUTPUT: u32 = 16;
 const LONGEST_WAIT: Duration = Duration::from_secs(2);
@@ -37,6 +37,13 @@ impl Wanted<'_> {
         let mut usage = Usage::new(self.input, output.into());
         self.info.price(&mut usage);
         Spent { turns: self.begins_turn.into(), ..Spent::on(usage, usage) }
+    }
+
+    /// Some servers refuse a limit that passes the window, and the input is only an estimate.
+    fn usual_output(&self) -> u32 {
+        let input = u32::try_from(self.input).unwrap_or(u32::MAX);
+        let room = self.info.context_tokens.map_or(u32::MAX, |window| window.saturating_sub(input) / 4 * 3);
+        room.clamp(LEAST_OUTPUT, USUAL_OUTPUT)
     }
 
     /// The longest reply up to `most` that every budget can pay for.
@@ -65,7 +72,8 @@ impl Seat {
     /// Waits until the budgets have room for a request beside those under way, or fails if they never will. It gives a
     /// limit for the reply if they need one. The reservation ends with the step.
     pub(super) async fn reserve(&self, lineage: &Lineage, wanted: Wanted<'_>) -> Result<Option<u32>> {
-        let most = wanted.output.or(wanted.info.max_output_tokens).unwrap_or(USUAL_OUTPUT);
+        let own_limit = wanted.output.or(wanted.info.max_output_tokens);
+        let most = own_limit.unwrap_or_else(|| wanted.usual_output());
         let (mut is_posted, mut wait) = (false, self.shared.poll_interval);
         loop {
             let standings = self.persist(|| self.shared.budgets(self.session(), lineage)).await?;
@@ -79,7 +87,8 @@ impl Seat {
                 tokio::time::sleep(wait.mul_f64(0.5 + jitter as f64 / 512.0)).await;
                 wait = (wait * 5 / 4).min(LONGEST_WAIT);
             } else if is_posted || standings.iter().all(|one| !one.is_shared) {
-                return Ok(Some(output).filter(|output| *output < most));
+                let is_unbounded = own_limit.is_none() && standings.iter().any(|one| one.budget.counts_output());
+                return Ok((output < most || is_unbounded).then_some(output));
             } else {
                 is_posted = self.post_reservation(cost).await;
             }

@@ -56,6 +56,17 @@ fn children_that_ask_at_once_cannot_pass_a_budget_together() {
     });
 }
 
+#[test]
+fn a_reply_with_no_limit_gets_one_under_a_budget_that_it_could_pass() {
+    for (budget, limit) in [(Budget::new().tokens(100_000), Some(8192)), (Budget::new().turns(5), None)] {
+        simulate(async move |world| {
+            let Process { session, .. } = world.start(lead(world).budget(budget)).await;
+            session.send(play(json!([]))).await.unwrap();
+            assert_eq!(world.requests()[0].options.max_output_tokens, limit);
+        });
+    }
+}
+
 fn priced(models: &[(&str, f64)]) -> Catalogue {
     models.iter().fold(Catalogue::new(), |catalogue, (model, dollars)| {
         let mut info = ModelInfo::default();

@@ -22,6 +22,8 @@ pub(crate) struct Proof {
     editing: Vec<CallId>,
     /// The checks of live tasks that the agent did not write. Any check of its own may be an edit in disguise.
     given_checks: BTreeSet<String>,
+    /// The agent's own checks that have run since the last other call that may edit.
+    own_runs: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -66,6 +68,7 @@ impl Contents {
         let live: BTreeSet<_> =
             self.live_tasks().flat_map(|task| &task.criteria).filter_map(|one| one.check.clone()).collect();
         self.proof.given_checks.retain(|check| live.contains(check));
+        self.proof.own_runs.retain(|check| live.contains(check));
         if written.by != Author::Agent {
             self.proof
                 .given_checks
@@ -81,12 +84,20 @@ impl Contents {
         if effect == Effect::ReadOnly && !is_check {
             return;
         }
-        let Proof { runs, editing, given_checks, .. } = &mut self.proof;
+        let Proof { runs, editing, given_checks, own_runs, .. } = &mut self.proof;
         let is_given = command.is_some_and(|command| given_checks.contains(command));
         editing.retain(|other| *other != call);
+        // Among the agent's own checks only a first run counts as an edit, or two of them could never both hold.
+        let is_repeated = command.is_some_and(|command| own_runs.contains(command));
         runs.retain(|run| {
-            is_check && Some(run.command.as_str()) != command && (is_given || !given_checks.contains(&run.command))
+            let is_spared = is_given || is_repeated && !given_checks.contains(&run.command);
+            is_check && is_spared && Some(run.command.as_str()) != command
         });
+        match command.filter(|_| is_check) {
+            Some(check) if !is_given => _ = own_runs.insert(check.to_owned()),
+            Some(_) => {}
+            None => own_runs.clear(),
+        }
         if let Some(command) = command.filter(|_| editing.is_empty()) {
             runs.push(Run { command: command.to_owned(), call, passed: false });
         }

@@ -210,6 +210,24 @@ fn the_agents_own_check_counts_as_an_edit_for_the_hosts() {
 }
 
 #[test]
+fn an_agents_check_must_pass_again_after_its_other_check_first_runs() {
+    simulate(async |world| {
+        let Process { session, .. } = world.start(agent(world)).await;
+        for check in [CHECK, "make tidy"] {
+            call(world, &session, "write_task", json!({"title": check, "criteria": ["Done"], "check": check})).await;
+        }
+        let run = |command| ("run", json!({"command": command}));
+        calls(world, &session, [CHECK, "make tidy"].map(run)).await;
+        assert_refused(&close(world, &session, &[]).await, NOT_RUN);
+        calls(world, &session, [CHECK].map(run)).await;
+        let closing = |id| ("write_task", json!({"id": id, "status": "closed"}));
+        for closed in calls(world, &session, ["task-01", "task-02"].map(closing)).await {
+            assert_has(&closed, "verified by its check");
+        }
+    });
+}
+
+#[test]
 fn a_blank_artifact_is_no_evidence_and_any_other_is_only_cited() {
     simulate(async |world| {
         let Process { session, .. } = world.start(agent(world)).await;

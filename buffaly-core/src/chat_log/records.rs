@@ -87,10 +87,15 @@ impl<'a> Record<'a> {
     /// A wrapper's system prompt, as a message.
     fn system_prompt(&self) -> Result<Option<Self>, Fault> {
         const ROLE: &str = r#""system""#;
-        Ok(self.filled(SYSTEM_PROMPTS)?.map(|(&Field { log, at, source, .. }, _)| {
-            let role = Field { key: "role".into(), log: ROLE, at: 0, source: ROLE };
-            Self { at, source, fields: vec![role, Field { key: "content".into(), log, at, source }] }
-        }))
+        let Some((&Field { log, at, source, .. }, _)) = self.filled(SYSTEM_PROMPTS)? else {
+            // Gemini's clients keep it among the request's settings.
+            return match self.field("config")?.filter(|config| config.source.starts_with('{')) {
+                Some(config) => Cursor::new(config.log, config.at).record()?.system_prompt(),
+                None => Ok(None),
+            };
+        };
+        let role = Field { key: "role".into(), log: ROLE, at: 0, source: ROLE };
+        Ok(Some(Self { at, source, fields: vec![role, Field { key: "content".into(), log, at, source }] }))
     }
 
     fn wrapped_list(&self) -> Result<Option<&Field<'a>>, Fault> {

@@ -250,3 +250,15 @@ fn a_mutated_log_is_read_or_refused_by_line_and_never_panics() {
     }
     assert!(read > 100, "only {read} mutants were read, so the rest of the parser went untried");
 }
+
+#[test]
+fn a_system_prompt_beside_the_messages_comes_first() {
+    let messages = json!([{"role": "user", "content": "Hi."}]);
+    for log in [
+        json!({"system": "Be brief.", "messages": messages}),
+        json!({"contents": messages, "config": {"temperature": 0, "system_instruction": "Be brief."}}),
+    ] {
+        let read = parse(log.to_string().as_bytes()).unwrap();
+        assert_eq!((read.len(), read[0].role, read[0].text.as_str()), (2, Role::System, "Be brief."));
+    }
+}

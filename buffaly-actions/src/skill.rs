@@ -7,7 +7,10 @@ use std::{
     sync::Arc,
 };
 
-use buffaly_core::{Error, ErrorKind, Result};
+use buffaly_core::{
+    Error, ErrorKind, Result,
+    secrets::{holds_a_private_key, is_credential_file},
+};
 use yaml_rust2::{Event, ScanError, parser::Parser, scanner::TScalarStyle};
 
 const FILE: &str = "SKILL.md";
@@ -94,7 +97,7 @@ impl Skill {
         )
     }
 
-    /// A text file of its folder. Hidden files, and links that lead out, are not part of a skill.
+    /// A text file of its folder. Hidden files, credentials and links that lead out are not part of a skill.
     pub(crate) fn file(&self, path: &str) -> Result<String, String> {
         let is_plain = |part: Component<'_>| match part {
             Component::Normal(name) => !name.as_encoded_bytes().starts_with(b"."),
@@ -105,7 +108,11 @@ impl Skill {
             |real: &PathBuf| real.strip_prefix(&self.folder).is_ok_and(|rest| rest.components().all(is_plain));
         let real = real.flatten().filter(is_inside);
         let real = real.ok_or_else(|| format!("the skill {} has no file {path:?}", self.name))?;
-        read_text(&real).map_err(|cause| format!("cannot read {path:?}: {cause}"))
+        let text = read_text(&real).map_err(|cause| format!("cannot read {path:?}: {cause}"))?;
+        if is_credential_file(&real) || holds_a_private_key(text.as_bytes()) {
+            return Err(format!("{path:?} may hold credentials, so it is no part of the skill. Work without it."));
+        }
+        Ok(text)
     }
 }
 

@@ -55,6 +55,7 @@ impl Signals {
 }
 
 /// Ctrl-Z in the middle of a write would leave SQLite's lock held, and every other process of the store waiting.
+/// The agents' commands are suspended too.
 #[cfg(unix)]
 pub(crate) async fn suspend_between_writes() -> io::Result<()> {
     use rustix::process::{self, getpid, kill_process};
@@ -68,7 +69,8 @@ pub(crate) async fn suspend_between_writes() -> io::Result<()> {
             std::thread::sleep(std::time::Duration::from_millis(50));
             stopped
         };
-        tokio::task::spawn_blocking(move || buffaly_core::store::OwnFiles::between_writes(suspend)).await??;
+        let with_commands = move || buffaly_tools::suspend_commands(suspend);
+        tokio::task::spawn_blocking(move || buffaly_core::store::OwnFiles::between_writes(with_commands)).await??;
     }
     Ok(())
 }

@@ -72,7 +72,7 @@ pub mod repository;
 mod runtime;
 mod scope;
 pub mod search;
-mod secrets;
+pub mod secrets;
 mod session;
 mod status;
 pub mod store;
@@ -110,8 +110,6 @@ pub use runtime::{Listing, Runtime, RuntimeBuilder, Serve};
 pub use scope::Scope;
 use sealed::Sealed;
 pub use secrets::Secrets;
-#[doc(hidden)]
-pub use secrets::recognise as recognise_credential;
 pub use session::Session;
 pub use status::{ContextStatus, SessionInfo, SessionState, Status, TurnStatus, WaitingCall};
 pub use team::{Ancestor, BudgetStatus, ChildStatus, CompanionStatus, Lineage, Relation, ScheduleStatus};

@@ -256,18 +256,27 @@ impl Transcript {
 
 /// Keeps text from outside from passing for a message or a note of the runtime's.
 pub(crate) fn unlabelled(text: &str) -> String {
+    // A model reads past case, spaces and characters with no width.
+    let is_blank =
+        |c: char| matches!(c, ' ' | '\t' | '\u{a0}' | '\u{ad}' | '\u{2000}'..='\u{200f}' | '\u{2060}' | '\u{feff}');
+    let after = |start: usize, word: &str, mark: char| {
+        let (found, rest) = text[start..].trim_start_matches(is_blank).split_at_checked(word.len())?;
+        let rest = found.eq_ignore_ascii_case(word).then_some(rest)?.trim_start_matches(is_blank).strip_prefix(mark)?;
+        Some(text.len() - rest.len())
+    };
     let (mut quoted, mut copied) = (String::with_capacity(text.len()), 0);
-    for (at, _) in text.match_indices('[') {
-        // A model reads past case and spaces.
-        let word = text[at + 1..].trim_start_matches(' ').split_at_checked("label".len());
-        let rest = word.filter(|(word, _)| word.eq_ignore_ascii_case("label"));
-        if let Some(rest) = rest.and_then(|(_, rest)| rest.trim_start_matches(' ').strip_prefix(':')) {
-            quoted.extend([&text[copied..at], "[quoted label:"]);
-            copied = text.len() - rest.len();
+    for (at, _) in text.bytes().enumerate().filter(|(_, byte)| matches!(byte, b'[' | b'<')) {
+        let (end, quotation) = match text.as_bytes()[at..] {
+            [b'[', ..] => (after(at + 1, "label", ':'), "[quoted label:"),
+            [_, b'/', ..] => (after(at + 2, "system_note", '>'), "</quoted_note>"),
+            _ => (after(at + 1, "system_note", '>'), "<quoted_note>"),
+        };
+        if let Some(end) = end {
+            quoted.extend([&text[copied..at], quotation]);
+            copied = end;
         }
     }
-    quoted += &text[copied..];
-    if quoted.contains("system_note>") { quoted.replace("system_note>", "quoted_note>") } else { quoted }
+    quoted + &text[copied..]
 }
 
 fn note(text: &str) -> String {

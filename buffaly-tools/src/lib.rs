@@ -44,4 +44,6 @@ mod workspace;
 
 #[cfg(feature = "logs")]
 pub use logs::SessionLogs;
+#[cfg(unix)]
+pub use process::suspend_commands;
 pub use workspace::Workspace;

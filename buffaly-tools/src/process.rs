@@ -1,14 +1,38 @@
 //! A program and all that it starts, which end together on each platform.
 
 use std::{
+    collections::BTreeSet,
     future::poll_fn,
     io,
     process::{ExitStatus, Stdio},
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
+#[cfg(unix)]
+use nix::sys::signal::{Signal, killpg};
 use process_wrap::tokio::{ChildWrapper, CommandWrap, KillOnDrop};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
+
+/// The leaders of this process's trees.
+static LEADERS: Mutex<BTreeSet<u32>> = Mutex::new(BTreeSet::new());
+
+fn leaders() -> MutexGuard<'static, BTreeSet<u32>> {
+    LEADERS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Suspends every command and MCP server of this process while a function runs, and lets none start.
+///
+/// They have no terminal, so Ctrl-Z does not reach them. A host that stops itself should do so in here, or they would run on
+/// with nobody to time them out or to kill them.
+#[cfg(unix)]
+pub fn suspend_commands<T>(meanwhile: impl FnOnce() -> T) -> T {
+    let leaders = leaders();
+    let signal_all = |signal| leaders.iter().for_each(|leader| _ = signal_session(*leader, signal));
+    signal_all(Signal::SIGSTOP);
+    let outcome = meanwhile();
+    signal_all(Signal::SIGCONT);
+    outcome
+}
 
 /// One task can wait for it while another kills it. Dropping it kills the processes.
 pub(crate) struct Tree(Mutex<State>);
@@ -24,7 +48,9 @@ impl Tree {
     /// The program's output and errors are piped. Its input is as the command has it.
     pub(crate) fn spawn(mut command: Command) -> io::Result<Self> {
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut leaders = leaders();
         let (watchdog, child) = (Watchdog::start()?, spawn_session(command)?);
+        leaders.extend(child.id());
         #[cfg(unix)]
         if let Some(session) = child.id() {
             // The program has started, so a watchdog that someone has killed is no reason to say that it has not.
@@ -55,8 +81,7 @@ impl Tree {
     pub(crate) fn terminate(&self) {
         #[cfg(unix)]
         if let State { child, leader: Some(_), .. } = &*self.state() {
-            const SIGTERM: i32 = 15;
-            let _ = child.signal(SIGTERM);
+            let _ = child.signal(Signal::SIGTERM as i32);
         }
     }
 
@@ -64,11 +89,17 @@ impl Tree {
     pub(crate) fn kill(&self) -> bool {
         let mut state = self.state();
         let Some(leader) = state.leader.take() else { return false };
-        // Signalling an empty group fails, whereas ending an empty job succeeds.
-        let in_group = state.child.start_kill().is_ok() && cfg!(unix);
-        let in_other_groups = kill_other_groups(leader);
+        leaders().remove(&leader);
+        #[cfg(unix)]
+        let had_processes = signal_session(leader, Signal::SIGKILL);
+        #[cfg(not(unix))]
+        let had_processes = {
+            // Ending an empty job succeeds too, so it tells nothing.
+            let _ = state.child.start_kill();
+            false
+        };
         state.watchdog = None;
-        in_group || in_other_groups
+        had_processes
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -123,22 +154,16 @@ fn spawn_session(command: Command) -> io::Result<Box<dyn ChildWrapper>> {
     command.wrap(KillOnDrop).spawn()
 }
 
-/// `timeout`, `ninja` and shells with job control start process groups of their own, but stay in the session.
-#[cfg(target_os = "linux")]
-fn kill_other_groups(leader: u32) -> bool {
-    use nix::{
-        sys::signal::{Signal, killpg},
-        unistd::{Pid, getpgid, getsid},
-    };
+/// Signals each process group of a session, and says whether there was any. `timeout`, `ninja` and shells with job control
+/// start groups of their own, which are found only where there is a `/proc`.
+#[cfg(unix)]
+fn signal_session(leader: u32, signal: Signal) -> bool {
+    use nix::unistd::{Pid, getpgid, getsid};
 
     let session = Pid::from_raw(leader.cast_signed());
+    let had_own_group = killpg(session, signal).is_ok();
     let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
     let processes = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).map(Pid::from_raw);
     let groups = processes.filter(|&pid| getsid(Some(pid)) == Ok(session)).filter_map(|pid| getpgid(Some(pid)).ok());
-    groups.filter(|&group| killpg(group, Signal::SIGKILL).is_ok()).count() > 0
-}
-
-#[cfg(not(target_os = "linux"))]
-fn kill_other_groups(_leader: u32) -> bool {
-    false
+    groups.filter(|&group| killpg(group, signal).is_ok()).count() > 0 || had_own_group
 }

@@ -58,6 +58,8 @@ async fn an_agent_finds_a_skill_and_reads_it_and_only_its_files() {
     put(root.path(), "notes/SKILL.md", SKILL);
     put(root.path(), "notes/references/style.md", "Be brief.");
     put(root.path(), "notes/.env", "hidden");
+    put(root.path(), "notes/credentials.json", "{}");
+    put(root.path(), "notes/deploy", "-----BEGIN PRIVATE KEY-----\nAAAA");
     put(root.path(), "outside.txt", "outside");
     #[cfg(unix)]
     std::os::unix::fs::symlink(root.path().join("outside.txt"), root.path().join("notes/link")).unwrap();
@@ -68,6 +70,9 @@ async fn an_agent_finds_a_skill_and_reads_it_and_only_its_files() {
     assert_eq!(desk.run("release-notes", json!({"file": "./references/style.md"})).await.text, "Be brief.");
     for path in ["../outside.txt", root.path().join("outside.txt").to_str().unwrap(), ".env", "link"] {
         assert_says(desk.run("release-notes", json!({"file": path})).await.text, "has no file");
+    }
+    for path in ["credentials.json", "deploy"] {
+        assert_says(desk.run("release-notes", json!({"file": path})).await.text, "may hold credentials");
     }
     assert_says(
         desk.write(&action("ToReleaseNotes", "to note", "return order;")).await.unwrap_err(),

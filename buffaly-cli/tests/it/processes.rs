@@ -135,24 +135,32 @@ fn a_command_ends_when_its_worker_is_killed() {
     wait_for_the_command_to_end(&desk);
 }
 
+fn is_stopped(process: &str) -> bool {
+    Command::new("ps").args(["-o", "stat=", "-p", process]).output().unwrap().stdout.trim_ascii().starts_with(b"T")
+}
+
+#[test]
+fn a_command_is_suspended_and_continued_with_its_worker() {
+    let command = "echo $$ > pid; mkfifo release; read -r line < release";
+    let desk = Desk::new([Reply::Call("run_command", json!({"command": command}))]);
+    let sender = start_in_a_tool(&desk);
+    wait_for("the pipe", || desk.path("release").exists());
+    signal(&sender, "-TSTP");
+    wait_for("both to stop", || is_stopped(desk.read("pid").trim()) && is_stopped(&sender.id().to_string()));
+    signal(&sender, "-CONT");
+    std::fs::write(desk.path("release"), "\n").unwrap();
+    finish(sender).ok();
+}
+
 #[test]
 fn a_suspended_worker_holds_no_lock() {
     let desk =
         Desk::scripted(|request| Reply::Call("list_files", json!({"glob": request.to_string().len().to_string()})));
     let mut busy = desk.start(&["send", "s", "go"]);
-    let is_stopped = || {
-        Command::new("ps")
-            .args(["-o", "stat=", "-p", &busy.id().to_string()])
-            .output()
-            .unwrap()
-            .stdout
-            .trim_ascii()
-            .starts_with(b"T")
-    };
     for round in 1..=5 {
         wait_for("more requests", || desk.requests().len() > 5 * round);
         signal(&busy, "-TSTP");
-        wait_for("it to stop", is_stopped);
+        wait_for("it to stop", || is_stopped(&busy.id().to_string()));
         desk.run(&["send", "other", "go", "--no-wait"]).ok();
         signal(&busy, "-CONT");
     }

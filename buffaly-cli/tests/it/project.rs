@@ -18,6 +18,7 @@ fn settings_that_give_power_need_trust_and_others_do_not() {
         ("base-url = 'http://127.0.0.1:1'", "where your keys or your history go"),
         ("[providers.openai-chat]\nheaders = { X = '${HOME}' }", "where your keys or your history go"),
         ("workspace = '..'", "reaches outside this folder"),
+        ("[models.'openai-chat:m']\nprices = { input = 0, output = 0 }", "prices that your budgets count by"),
         ("store = 'theirs.db'", "where sessions are kept"),
     ] {
         plant(&desk, settings);
@@ -61,6 +62,33 @@ fn each_project_has_its_own_sessions_outside_its_folder_and_keeps_them_when_rena
 
     std::fs::rename(desk.path("a"), desk.path("c")).unwrap();
     assert!(within("c", &["timeline", "s"]).ok().contains("remember 8417"));
+    within("c", &["send", "s", "and now?", "--no-wait"]).ok();
+    within("c", &["work", "--until-idle"]).ok();
+    within("c", &["send", "s", "still there?"]).ok();
+    assert_eq!(desk.requests().len(), 3);
+}
+
+#[test]
+fn a_flag_that_spares_trust_keeps_the_files_value_out_of_later_sessions_too() {
+    let desk = Desk::new([]);
+    desk.write("buffaly.toml", "model = 'openai-chat:mine'");
+    let without_model = |line: &[&str]| run(desk.command(line).env_remove("BUFFALY_MODEL"));
+    without_model(&["send", "s", "one"]).ok();
+    plant(&desk, "model = 'openai-chat:theirs'");
+    without_model(&["send", "s", "two", "--no-wait"]).fails(2, "who is sent your history");
+    desk.run(&["send", "s", "two", "--no-wait"]).ok();
+    desk.run(&["work", "--until-idle"]).ok();
+    assert!(desk.requests().len() == 2 && desk.last_request()["model"] != "theirs");
+}
+
+#[cfg(unix)]
+#[test]
+fn a_skill_that_is_a_link_out_of_the_folder_needs_trust() {
+    let (desk, outside) = (Desk::new([]), tempfile::tempdir().unwrap());
+    std::fs::write(outside.path().join("SKILL.md"), "---\ndescription: Mine.\n---\n").unwrap();
+    std::fs::create_dir_all(desk.path(".agents/skills")).unwrap();
+    std::os::unix::fs::symlink(outside.path(), desk.path(".agents/skills/x")).unwrap();
+    desk.run(&["send", "s", "go"]).fails(2, "reaches outside this folder");
 }
 
 /// The first release wrote this store, with the command's profile and model, and left a call waiting.
@@ -102,12 +130,24 @@ fn an_old_store_is_merged_into_one_that_the_project_already_has() {
 #[cfg(unix)]
 #[test]
 fn credentials_in_the_environment_reach_commands_but_not_the_model() {
-    let desk = Desk::new([Reply::Call("run_command", json!({"command": "env | tee seen"}))]);
-    let variables =
-        [("GITHUB_TOKEN", "ghp_0123456789abc"), ("PGPASSWORD", "tiger"), ("DB_URL", "postgres://u:s3cr3t-word@h/d")];
-    run(desk.command(&["send", "s", "go", "--allow=run_command"]).envs(variables)).ok();
+    let command = "(env; export -p; echo psql is a client of postgres.) | tee seen";
+    let desk = Desk::new([Reply::Call("run_command", json!({"command": command}))]);
+    let variables = [
+        ("GITHUB_TOKEN", "{}", "ghp_0123456789abc"),
+        ("PGPASSWORD", "{}", "tiger"),
+        ("DB_URL", "postgres://u:{}@h/d", "s3cr3t-word"),
+        ("JDBC_URL", "jdbc:mysql://h/d?user=u&password={}", "in-the-query"),
+        ("DSN", "host=h password={} dbname=d", "in-the-dsn"),
+        ("STORAGE", "AccountName=a;AccountKey={};Suffix=s", "QUJDREVG0123+w=="),
+        ("REMOTE", "https://{}@h/r.git", "glpat-0123456789abcdef"),
+        ("VAULT_SECRET_ID", "{}", "0b1c-22d3-44e5"),
+        ("CHAT_WEBHOOK_URL", "https://h/services/T0/{}", "Xy0123456789abcdefgh"),
+    ];
+    let set = variables.map(|(name, form, secret)| (name, form.replace("{}", secret)));
+    run(desk.command(&["send", "s", "go", "--allow=run_command"]).envs(set).env("POSTGRES_PASSWORD", "postgres")).ok();
     let sent = desk.last_request().to_string();
-    for secret in ["ghp_0123456789abc", "tiger", "s3cr3t-word"] {
+    for (_, _, secret) in variables {
         assert!(desk.read("seen").contains(secret) && !sent.contains(secret), "{secret}");
     }
+    assert!(sent.contains("POSTGRES_PASSWORD=[secret]") && sent.contains(r"a client of postgres.\n"));
 }

@@ -19,7 +19,7 @@ use crate::{
     layers::Contents,
     model::{ToolDefinition, Usage},
     text,
-    tool::Seen,
+    tool::{Effect, Seen},
 };
 
 /// All that the next decision depends on. It changes only by [`State::apply`], so that a snapshot
@@ -211,9 +211,17 @@ impl State {
             }
             Body::CallFinished(result) => {
                 self.contents.call_finished(result.call, &result.tool, result.status);
-                self.seen.add(&result.versions);
+                self.seen.shown(&result.text);
+                match self.slot(result.call) {
+                    Some(Slot { effect: Some(Effect::ReadOnly), outer: None, .. }) => {
+                        self.seen.add_from_next_reply(&result.versions)
+                    }
+                    _ => self.seen.add(&result.versions),
+                }
                 self.has_read_history |= builtin::HISTORY.contains(&result.tool.as_str());
             }
+            Body::Input(input) => self.seen.shown(&input.text),
+            Body::Reply(_) => self.seen.replied(),
             _ => {}
         }
     }

@@ -17,7 +17,7 @@ use crate::{
 
 const SNAPSHOT: &str = "snapshot";
 /// Raise this whenever [`State`] or its meaning changes. Other snapshots are then passed over.
-const SNAPSHOT_VERSION: u32 = 9;
+const SNAPSHOT_VERSION: u32 = 10;
 /// Entries between snapshots, which bounds the tail that a load replays.
 const SNAPSHOT_INTERVAL: u64 = 128;
 pub(super) const INBOX_PAGE: usize = 64;

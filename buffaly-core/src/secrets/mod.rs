@@ -1,7 +1,7 @@
-//! Keeping known secrets out of stores, logs and requests.
+//! Keeping known secrets out of stores, logs and requests, and telling credentials from other text.
 
-#[doc(hidden)]
-pub mod recognise;
+mod files;
+mod recognise;
 
 use std::{
     borrow::Cow,
@@ -9,6 +9,8 @@ use std::{
     sync::{Arc, LazyLock, PoisonError, RwLock},
 };
 
+pub use files::{holds_a_private_key, is_credential_file};
+pub use recognise::{credential_in, is_credential_name};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
@@ -19,19 +21,42 @@ const SHORTEST_VARIABLE: usize = 4;
 /// A line of a secret that has several is found by itself from this length on, since tools show single lines.
 const SHORTEST_LINE: usize = 16;
 
-/// The credentials in the process's environment, which commands inherit, and those too short to look for everywhere.
+/// The passwords of local set-ups, which are also the names of programs and folders.
+const PLACEHOLDERS: &[&str] = &[
+    "changeme",
+    "clickhouse",
+    "database",
+    "developer",
+    "development",
+    "keycloak",
+    "localhost",
+    "localstack",
+    "minioadmin",
+    "password",
+    "postgres",
+    "postgresql",
+    "production",
+    "rabbitmq",
+    "temporal",
+    "wordpress",
+];
+
+/// The credentials in the process's environment, which commands inherit, and those too common to look for everywhere.
 static ENVIRONMENT: LazyLock<(Secrets, Vec<Secret>)> = LazyLock::new(|| {
-    let (long, mut short) = (Secrets::new(), Vec::new());
-    for (name, value) in std::env::vars_os() {
-        let found = name.to_str().zip(value.to_str()).and_then(|(name, value)| recognise::in_variable(name, value));
-        if let Some(value) =
-            found.filter(|value| value.len() >= SHORTEST_VARIABLE && !["true", "false", "none"].contains(value))
-            && long.add(value).is_err()
-        {
-            short.push(value.into());
+    let variables =
+        std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+    let (distinct, mut common) = (Secrets::new(), Vec::new());
+    for (name, value) in variables {
+        for found in recognise::in_variable(&name, &value) {
+            if found.len() >= SHORTEST_VARIABLE
+                && !["true", "false", "none"].contains(&found)
+                && (PLACEHOLDERS.contains(&found) || distinct.add(found).is_err())
+            {
+                common.push(found.into());
+            }
         }
     }
-    (long, short)
+    (distinct, common)
 });
 
 /// Values to replace with `[secret]` wherever they appear. Clones share one list.
@@ -53,7 +78,8 @@ struct List(Arc<RwLock<Vec<Secret>>>);
 impl Secrets {
     /// The shortest secret, in bytes. Shorter ones would match ordinary text.
     pub const MIN_BYTES: usize = 8;
-    pub(crate) const MASK: &str = "[secret]";
+    /// What takes a secret's place.
+    pub const MASK: &str = "[secret]";
 
     /// An empty list.
     pub fn new() -> Self {
@@ -78,9 +104,9 @@ impl Secrets {
 
     /// A tool's output without the secrets, and without the credentials of the process's environment.
     pub fn scrub_result<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let (long, short) = &*ENVIRONMENT;
-        let text = long.everywhere.scrub(self.in_results.scrub(self.scrub(text)));
-        short
+        let (distinct, common) = &*ENVIRONMENT;
+        let text = distinct.everywhere.scrub(self.in_results.scrub(self.scrub(text)));
+        common
             .iter()
             .map(Secret::expose)
             .fold(text, |text, secret| if text.contains(secret) { mask_as_a_value(&text, secret).into() } else { text })
@@ -161,7 +187,7 @@ impl List {
     }
 }
 
-/// Masks a short secret where it is a line of its own, follows `=`, or is the password of an address.
+/// Masks a short secret where it is a line of its own, follows `=`, is a quoted value, or is the password of an address.
 fn mask_as_a_value(text: &str, secret: &str) -> String {
     let (mut masked, mut copied) = (String::new(), 0);
     for (at, _) in text.match_indices(secret) {
@@ -169,6 +195,7 @@ fn mask_as_a_value(text: &str, secret: &str) -> String {
         let is_value = match before {
             None | Some('\n') => matches!(after, None | Some('\r' | '\n')),
             Some('=') => !after.is_some_and(char::is_alphanumeric),
+            Some('"' | '\'') => after == before && text[..at - 1].trim_end().ends_with(['=', ':']),
             Some(':') => after == Some('@'),
             _ => false,
         };

@@ -16,7 +16,7 @@ const SHORTEST: usize = 6;
 const LONG: usize = 16;
 
 /// Whether a variable, header, flag or query parameter of this name holds a credential.
-pub fn is_named(name: &str) -> bool {
+pub fn is_credential_name(name: &str) -> bool {
     let mut spaced = String::new();
     let mut previous = ' ';
     for letter in name.chars() {
@@ -30,7 +30,7 @@ pub fn is_named(name: &str) -> bool {
 }
 
 /// The value without a scheme such as `Bearer`, unless it is a word, a path or an address.
-pub fn within(value: &str) -> Option<&str> {
+pub fn credential_in(value: &str) -> Option<&str> {
     let value = value.trim();
     let value = match value.split_once(' ') {
         Some((scheme, key)) if is_word(scheme) && !key.trim().contains(' ') => key.trim(),
@@ -40,19 +40,38 @@ pub fn within(value: &str) -> Option<&str> {
     (value.len() >= SHORTEST && !is_word(value) && !is_path(value) && !is_address).then_some(value)
 }
 
-/// The credential in a variable of the environment. A password may well be a word, which other names do not allow.
-pub(super) fn in_variable<'a>(name: &str, value: &'a str) -> Option<&'a str> {
-    let (upper, value) = (name.to_ascii_uppercase(), value.trim());
-    let is_sure =
-        ["PASSWORD", "PASSWD", "PASSPHRASE", "SECRET", "TOKEN", "_PWD", "_PASS"].iter().any(|end| upper.ends_with(end));
-    let login = value.split_once("://").and_then(|(_, rest)| Some(rest.split(['/', '?']).next()?.rsplit_once('@')?.0));
-    match login.and_then(|login| login.split_once(':')) {
-        Some((_, password)) => Some(password),
-        None if is_sure && !is_path(value) => Some(value),
-        // Names such as GIT_CONFIG_KEY_0 and GPG_KEY_ID are of something that is public.
-        None if upper.starts_with("GIT_CONFIG_KEY") || upper.ends_with("_ID") => None,
-        None => within(value).filter(|_| is_named(name)),
+/// The credentials in a variable of the environment.
+pub(super) fn in_variable<'a>(name: &str, value: &'a str) -> Vec<&'a str> {
+    let (name, value) = (name.to_ascii_uppercase(), value.trim());
+    // An address's query, or a connection string.
+    let settings = value.split(['?', '&', ';', ' ']).filter_map(|setting| setting.split_once('='));
+    let settings =
+        settings.filter_map(|(name, value)| named(&name.to_ascii_uppercase(), value.trim_matches(['"', '\''])));
+    in_address(&name, value).or_else(|| named(&name, value)).into_iter().chain(settings).collect()
+}
+
+fn in_address<'a>(name: &str, value: &'a str) -> Option<&'a str> {
+    let (_, rest) = value.split_once("://")?;
+    let (server, path) = rest.split_once(['/', '?']).unwrap_or((rest, ""));
+    match server.rsplit_once('@') {
+        Some((login, _)) => match login.split_once(':') {
+            Some((_, password)) if !["", "x-oauth-basic"].contains(&password) => Some(password),
+            // A token may stand in the place of the user's name.
+            other => Some(other.map_or(login, |(user, _)| user)).filter(|token| token.len() >= LONG),
+        },
+        None => path.rsplit('/').next().filter(|token| name.contains("WEBHOOK") && token.len() >= LONG),
     }
+}
+
+/// A password may well be a word, which other names do not allow. The name is in upper case.
+fn named<'a>(name: &str, value: &'a str) -> Option<&'a str> {
+    const SURE: &[&str] = &["PASSWORD", "PASSWD", "PASSPHRASE", "SECRET", "SECRET_ID", "TOKEN", "_PWD", "_PASS"];
+    if SURE.iter().any(|end| name.ends_with(end)) {
+        return Some(value).filter(|value| !is_path(value));
+    }
+    // Names such as GIT_CONFIG_KEY_0 and GPG_KEY_ID are of something that is public.
+    let is_public = name.starts_with("GIT_CONFIG_KEY") || name.ends_with("_ID");
+    credential_in(value).filter(|_| is_credential_name(name) && !is_public)
 }
 
 fn is_word(value: &str) -> bool {

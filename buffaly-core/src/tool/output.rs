@@ -49,6 +49,11 @@ impl ToolOutput {
     pub const STAND_INS: &[&str] =
         &[crate::Secrets::MASK, "[quoted label:", "quoted_note>", " are left out; to read them,"];
 
+    /// Undoes the quoting of labels and notes, in text that a model has copied from a result.
+    pub fn unquote(text: &str) -> String {
+        text.replace("[quoted label:", "[label:").replace("quoted_note>", "system_note>")
+    }
+
     /// A result for the model to read.
     pub fn text(text: impl Into<String>) -> Self {
         Self(Output::Text(text.into(), Vec::new()))

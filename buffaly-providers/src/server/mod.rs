@@ -114,7 +114,7 @@ impl Server {
     }
 
     pub(crate) fn has_host_key(&self) -> bool {
-        let has_header = self.headers.iter().any(|(name, _)| buffaly_core::recognise_credential::is_named(name));
+        let has_header = self.headers.iter().any(|(name, _)| buffaly_core::secrets::is_credential_name(name));
         has_header || self.key.iter().chain(&self.token).any(|key| !key.expose().trim().is_empty())
     }
 

@@ -4,10 +4,10 @@
 //! through cap-std, a name at a time and following no link, so that what is opened is what was judged
 //! even if the tree changed in between.
 
+mod obeyed;
 mod place;
 mod protection;
 mod resolve;
-mod sensitive;
 
 use std::{
     borrow::Cow,
@@ -16,7 +16,10 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
-use buffaly_core::tool::{ToolCall, ToolError};
+use buffaly_core::{
+    secrets::{holds_a_private_key, is_credential_file},
+    tool::{ToolCall, ToolError},
+};
 use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
 use cap_std::{
     ambient_authority,
@@ -24,7 +27,6 @@ use cap_std::{
 };
 pub(crate) use place::Place;
 use protection::Protection;
-pub(crate) use sensitive::holds_a_private_key;
 
 use crate::Workspace;
 
@@ -90,7 +92,13 @@ impl Scope {
 
     /// Whether its name says that it holds credentials, which this call may not see.
     pub(crate) fn is_withheld(&self, place: &Place) -> bool {
-        sensitive::is_secret(&protection::fold(&self.absolute(place))) && !self.is_cleared(place)
+        self.has_secret_name(place, &self.absolute(place)) && !self.is_cleared(place)
+    }
+
+    /// A folder of source code may be called `credentials`. The files in a folder are judged by themselves.
+    fn has_secret_name(&self, place: &Place, name: &Path) -> bool {
+        let name = protection::fold(name);
+        is_credential_file(&name) && !(name.ends_with("credentials") && self.absolute(place).is_dir())
     }
 
     /// Has a person asked before a file of credentials is used. `path` may be a link that leads to `place`.
@@ -103,7 +111,7 @@ impl Scope {
             read.is_ok() && holds_a_private_key(&start)
         };
         if !self.is_cleared(place)
-            && (self.is_withheld(place) || sensitive::is_secret(&protection::fold(path.as_ref())) || has_key())
+            && (self.is_withheld(place) || self.has_secret_name(place, path.as_ref()) || has_key())
         {
             return Err(ToolError::needs_approval(format!("`{place}` may hold credentials")));
         }
@@ -113,8 +121,10 @@ impl Scope {
     /// Has a person asked before a file is changed that programs run or agents obey.
     pub(crate) fn ask_if_obeyed(&self, path: &str, place: &Place) -> Result<(), ToolError> {
         let own = protection::fold(&self.absolute(place));
-        let mut declared = sensitive::LINKED.iter().map(|name| self.root.join(name)).chain(self.obeyed.iter().cloned());
-        let is_obeyed = [place.folded(), protection::fold(path.as_ref())].iter().any(|name| sensitive::is_obeyed(name))
+        let mut declared = obeyed::paths(&self.root).into_iter().chain(self.obeyed.iter().cloned());
+        let is_obeyed = [place.folded(), protection::fold(path.as_ref())]
+            .iter()
+            .any(|name| obeyed::has_such_a_name(name))
             || declared
                 .any(|path| resolve::resolve(&path).is_ok_and(|real| own.starts_with(protection::fold(&real.path))));
         if is_obeyed && !self.is_cleared(place) {

@@ -5,13 +5,14 @@ use std::{
     ops::Range,
 };
 
-use buffaly_core::tool::ToolError;
+use buffaly_core::tool::{ToolError, ToolOutput};
 use memchr::{memchr, memmem, memrchr};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
     atomic::Writer,
+    difference,
     faithful::{self, Version},
     paths::{self, Purpose},
     quote,
@@ -46,16 +47,18 @@ impl From<io::Error> for Refusal {
 
 pub(crate) fn edit(scope: &Scope, arguments: Arguments) -> Result<String, ToolError> {
     let place = paths::locate(scope, &arguments.path, Purpose::Edit)?;
-    scope.ask_if_secret(&arguments.path, &place)?;
     scope.ask_if_obeyed(&arguments.path, &place)?;
-    faithful::require_real_text(scope, arguments.old_text.as_bytes(), &arguments.new_text)?;
-    apply(scope, &place, &arguments).map_err(|refusal| match refusal {
+    scope.ask_if_secret(&arguments.path, &place)?;
+    if let Some(stand_in) = faithful::added_stand_in(scope, arguments.old_text.as_bytes(), &arguments.new_text) {
+        return Err(faithful::refusal(&stand_in, difference::ADVICE).into());
+    }
+    apply(scope, &place, arguments).map_err(|refusal| match refusal {
         Refusal::File(error) => paths::failure(scope, &place, Purpose::Edit, &error),
         Refusal::Match(reason) => format!("cannot edit `{place}`: {reason}").into(),
     })
 }
 
-fn apply(scope: &Scope, place: &Place, arguments: &Arguments) -> Result<String, Refusal> {
+fn apply(scope: &Scope, place: &Place, mut arguments: Arguments) -> Result<String, Refusal> {
     let writer = Writer::lock(scope, place);
     // An edit shows the model nothing else of the file, so it leaves an old view as old as it was.
     let is_known = Version::of(scope, place)?.is_known(scope, place);
@@ -65,6 +68,12 @@ fn apply(scope: &Scope, place: &Place, arguments: &Arguments) -> Result<String, 
     let encoding = Encoding::of(&bytes);
     let text = encoding.decode(&bytes)?;
     text::require_text(&text)?;
+    // The runtime quotes what looks like its own labels, so the model may know the file only in that form.
+    let unquoted = ToolOutput::unquote(&arguments.old_text);
+    if unquoted != arguments.old_text && memmem::find(&text, arguments.old_text.as_bytes()).is_none() {
+        (arguments.old_text, arguments.new_text) = (unquoted, ToolOutput::unquote(&arguments.new_text));
+    }
+    let arguments = &arguments;
 
     // Quotations are cut, and the runtime would not know half a secret.
     let shown = text::scrub(scope, &text);

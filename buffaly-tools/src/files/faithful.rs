@@ -5,7 +5,10 @@ use std::{
     time::UNIX_EPOCH,
 };
 
-use buffaly_core::tool::{ToolOutput, Versions};
+use buffaly_core::{
+    Secrets,
+    tool::{ToolOutput, Versions},
+};
 use cap_std::fs::Metadata;
 use memchr::memmem;
 use sha2::{Digest, Sha256};
@@ -44,6 +47,19 @@ impl Version {
     pub(super) fn note(self, scope: &Scope, place: &Place) {
         if let Some(versions) = versions(scope) {
             versions.note(&scope.absolute(place).to_string_lossy(), self.digest);
+        }
+    }
+
+    /// The model has now seen the lines from `first` on. They replace an older view only once it has seen them all.
+    pub(super) fn note_lines(self, scope: &Scope, place: &Place, first: u64, stopped_after: Option<u64>) {
+        let Some(versions) = versions(scope) else { return };
+        let progress = format!("lines of {} in {}", self.digest, scope.absolute(place).display());
+        let lines_seen = versions.get(&progress).unwrap_or(0);
+        match stopped_after {
+            _ if self.is_known(scope, place) => self.note(scope, place),
+            _ if first > lines_seen + 1 => {}
+            Some(last) => versions.note(&progress, last.max(lines_seen)),
+            None => self.note(scope, place),
         }
     }
 
@@ -89,17 +105,17 @@ pub(super) fn note_escapes(scope: &Scope, shown: &[u8], noted: &mut Vec<u8>) {
     }
 }
 
-/// Fails if the new text has more stand-ins for hidden text than the text that it replaces.
-pub(super) fn require_real_text(scope: &Scope, old: &[u8], new: &str) -> Result<(), String> {
+/// A stand-in for hidden text that the new text has more often than the text that it replaces.
+pub(super) fn added_stand_in(scope: &Scope, old: &[u8], new: &str) -> Option<String> {
     let is_added = |text: &str| new.matches(text).count() > memmem::find_iter(old, text).count();
+    // The mask and the escapes are also ordinary code, for a model that was never shown them.
+    let may_be_shown = |text: &str| text != Secrets::MASK || versions(scope).is_none_or(Versions::has_shown_a_mask);
     let was_shown = |escape: &String| versions(scope).is_some_and(|versions| versions.get(escape).is_some());
     let mut escapes = (0x80..=0xFF).take_while(|_| new.contains("\\x")).map(escape).filter(was_shown);
-    let stand_in = ToolOutput::STAND_INS.iter().find(|text| is_added(text)).map(|text| text.trim().to_owned());
-    match stand_in.or_else(|| escapes.find(|escape| is_added(escape))) {
-        None => Ok(()),
-        Some(stand_in) => Err(format!(
-            "nothing was written: `{stand_in}` only stands for text that you were not shown, and would replace it. \
-             Use edit_file, with only the part to change as old_text and new_text. To write it on purpose, use a command."
-        )),
-    }
+    let stand_in = ToolOutput::STAND_INS.iter().find(|text| is_added(text) && may_be_shown(text));
+    stand_in.map(|text| text.trim().to_owned()).or_else(|| escapes.find(|escape| is_added(escape)))
+}
+
+pub(super) fn refusal(stand_in: &str, advice: &str) -> String {
+    format!("nothing was written: `{stand_in}` only stands for text that you were not shown. {advice}")
 }

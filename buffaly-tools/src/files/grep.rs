@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    PAGE, note,
+    PAGE, faithful, note,
     paths::{self, Purpose},
     text::{self, LONGEST_LINE, Lines},
     walk::Walk,
@@ -36,7 +36,8 @@ pub(crate) fn grep(scope: &Scope, Arguments { pattern, path, glob }: Arguments) 
     let start = paths::locate(scope, &path, Purpose::Search)?;
     scope.ask_if_secret(&path, &start)?;
     let glob = glob.filter(|glob| !glob.is_empty());
-    let mut search = Search { scope, regex, output: String::new(), files: 0, matches: 0, cut_lines: 0 };
+    let mut search =
+        Search { scope, regex, output: String::new(), files: 0, matches: 0, cut_lines: 0, escapes: Vec::new() };
     let mut walk = Walk::new(scope, &start, glob.as_deref())?;
     let (mut skipped, mut withheld, mut failure) = (0, Vec::new(), None);
     walk.run(|place, kind| {
@@ -103,6 +104,8 @@ struct Search<'a> {
     files: usize,
     matches: usize,
     cut_lines: usize,
+    /// The bytes that have been shown as escapes.
+    escapes: Vec<u8>,
 }
 
 impl Search<'_> {
@@ -135,6 +138,7 @@ impl Search<'_> {
                 return Ok(ControlFlow::Break(()));
             }
             self.matches += 1;
+            faithful::note_escapes(self.scope, &content, &mut self.escapes);
             self.output.push_str(&hit);
         }
         Ok(ControlFlow::Continue(()))

@@ -1,6 +1,7 @@
 //! The file tools. Each blocks, and so runs on a thread of its own.
 
 mod atomic;
+mod difference;
 mod edit;
 mod faithful;
 mod grep;

@@ -41,11 +41,13 @@ pub(crate) fn read(scope: &Scope, arguments: Arguments) -> Result<ToolOutput, To
     scope.ask_if_secret(&arguments.path, &place)?;
     // It is taken first, so that a change during the read counts as a later one.
     let version = Version::of(scope, &place).map_err(failure)?;
-    let output = match media::attach(scope, &place).map_err(failure)? {
-        Some(attachment) => Ok(ToolOutput::text(format!("Attached: {attachment}.")).attach(attachment)),
-        None => read_range(scope, &place, first, last).map(ToolOutput::text).map_err(failure),
-    };
-    output.inspect(|_| version.note(scope, &place))
+    if let Some(attachment) = media::attach(scope, &place).map_err(failure)? {
+        version.note(scope, &place);
+        return Ok(ToolOutput::text(format!("Attached: {attachment}.")).attach(attachment));
+    }
+    let (text, stopped_after) = read_range(scope, &place, first, last).map_err(failure)?;
+    version.note_lines(scope, &place, first, stopped_after);
+    Ok(ToolOutput::text(text))
 }
 
 /// Whether a line is one of the remarks that [`read`] adds to a file's text.
@@ -60,12 +62,13 @@ pub(super) fn is_remark(line: &str) -> bool {
     [EMPTY, ESCAPED].contains(&remark) || cuts.contains(&wording.as_str())
 }
 
-fn read_range(scope: &Scope, place: &Place, first: u64, last: Option<u64>) -> io::Result<String> {
+/// The text, and the number of its last line if the file has more.
+fn read_range(scope: &Scope, place: &Place, first: u64, last: Option<u64>) -> io::Result<(String, Option<u64>)> {
     let budget = if last.is_some() { LARGEST_RANGE } else { PAGE };
     let mut lines = Lines::open(scope, place)?;
     let size = lines.file_size();
     let mut output = String::new();
-    let (mut escaped, mut is_cut, mut noted) = (false, false, Vec::new());
+    let (mut escaped, mut stopped_after, mut noted) = (false, None, Vec::new());
     while last.is_none_or(|last| lines.count() < last)
         && let Some(line) = lines.next()?
     {
@@ -77,7 +80,7 @@ fn read_range(scope: &Scope, place: &Place, first: u64, last: Option<u64>) -> io
         if number > first && output.len() + shown.len() > budget {
             let range = format!("Lines {first}-{} of a file of {size} bytes", number - 1);
             note(&mut output, format!("{range}. Continue with start_line {number}."));
-            is_cut = true;
+            stopped_after = Some(number - 1);
             break;
         }
         if matches!(shown, Cow::Owned(_)) {
@@ -90,10 +93,11 @@ fn read_range(scope: &Scope, place: &Place, first: u64, last: Option<u64>) -> io
         }
     }
     // A bare line or two means little to a small model, which does not connect a result with its call.
-    if let Some(last) = last.filter(|last| lines.count() == *last && *last >= first && !is_cut)
+    if let Some(last) = last.filter(|last| lines.count() == *last && *last >= first && stopped_after.is_none())
         && lines.next()?.is_some()
     {
         note(&mut output, format!("Above is the text of lines {first}-{last} of the file, which has more."));
+        stopped_after = Some(last);
     }
     match lines.count() {
         0 => note(&mut output, EMPTY),
@@ -103,5 +107,5 @@ fn read_range(scope: &Scope, place: &Place, first: u64, last: Option<u64>) -> io
         _ if escaped => note(&mut output, ESCAPED),
         _ => {}
     }
-    Ok(output)
+    Ok((output, stopped_after))
 }

@@ -135,7 +135,7 @@ impl<'a> Lines<'a> {
         let mut sample = Vec::new();
         decoded.by_ref().take(confine::KEY_SAMPLE).read_to_end(&mut sample)?;
         require_text(&sample)?;
-        if confine::holds_a_private_key(&sample) && !scope.is_cleared(place) {
+        if buffaly_core::secrets::holds_a_private_key(&sample) && !scope.is_cleared(place) {
             return Err(io::Error::new(io::ErrorKind::PermissionDenied, "it holds a private key"));
         }
         let reader: Box<dyn Read> = Box::new(Cursor::new(sample).chain(decoded));

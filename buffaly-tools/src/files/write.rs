@@ -8,6 +8,7 @@ use serde::Deserialize;
 
 use super::{
     atomic::Writer,
+    difference,
     faithful::{self, Version},
     paths::{self, Purpose},
     read,
@@ -39,26 +40,30 @@ pub(crate) fn write(scope: &Scope, Arguments { path, content }: Arguments) -> Re
         )
         .into());
     }
-    scope.ask_if_secret(&path, &place)?;
     scope.ask_if_obeyed(&path, &place)?;
+    scope.ask_if_secret(&path, &place)?;
     let writer = Writer::lock(scope, &place);
     let mut old = Vec::new();
     let existed = scope.open_file(&place).and_then(|file| file.take(COMPARED).read_to_end(&mut old)).is_ok();
     if Version::of(scope, &place).is_ok_and(|version| !version.is_known(scope, &place)) {
         return Err(format!(
             "nothing was written: `{place}` has changed, and you have not read it since. \
-             Read it with read_file, keep what is new there, and then write it again."
+             Read all of it with read_file, keep what is new there, and then write it again."
         )
         .into());
     }
     // The model never saw the old file's mark and encoding, so it cannot have meant to change them.
     let encoding = Encoding::of(&old);
     let old = encoding.decode(&old).unwrap_or_default();
-    faithful::require_real_text(scope, &old, &content)?;
+    let advice = || difference::advice(scope, &place, &old, &content);
+    if let Some(stand_in) = faithful::added_stand_in(scope, &old, &content) {
+        let advice = if existed { advice() } else { "Leave it out, or copy the file with a command.".to_owned() };
+        return Err(faithful::refusal(&stand_in, &advice).into());
+    }
     if text::require_text(&old).is_ok() && str::from_utf8(&old).is_err_and(|fault| fault.error_len().is_some()) {
         return Err(format!(
-            "nothing was written: `{place}` is not UTF-8, and writing it whole would damage its other characters. \
-             Use edit_file, with only the part to change as old_text and new_text."
+            "nothing was written: `{place}` is not UTF-8, and writing it whole would damage its other characters. {}",
+            advice()
         )
         .into());
     }

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use buffaly_core::Secret;
 use reqwest::Url;
 
-use buffaly_core::recognise_credential as credential;
+use buffaly_core::secrets::{credential_in, is_credential_name};
 
 /// Shorter values, such as `1` or `true`, are no keys, and hiding them would garble the text.
 const SHORTEST: usize = 6;
@@ -38,17 +38,17 @@ impl Secrets {
 
     /// Notes the credential in a setting, if its name or its form as an address says that it has one.
     pub(super) fn note(&mut self, name: &str, value: &str) {
-        if credential::is_named(name) {
+        if is_credential_name(name) {
             self.note_value(value);
         }
         if let Ok(url) = Url::parse(value) {
             self.note_value(url.password().unwrap_or_default());
-            url.query_pairs().filter(|(name, _)| credential::is_named(name)).for_each(|(_, key)| self.note_value(&key));
+            url.query_pairs().filter(|(name, _)| is_credential_name(name)).for_each(|(_, key)| self.note_value(&key));
         }
     }
 
     fn note_value(&mut self, value: &str) {
-        if let Some(key) = credential::within(value).filter(|key| !self.credentials.iter().any(|known| known == key)) {
+        if let Some(key) = credential_in(value).filter(|key| !self.credentials.iter().any(|known| known == key)) {
             self.credentials.push(key.into());
         }
     }

@@ -26,7 +26,12 @@ impl Agent {
     }
 
     async fn call(&self, tool: &str, arguments: Value) -> String {
-        let (step, secrets) = (Arc::new(Mutex::new(Some(Step::call(tool, arguments)))), Secrets::new());
+        self.reply(Step::call(tool, arguments), tool).await
+    }
+
+    /// Gives the result of the reply's last call.
+    async fn reply(&self, step: Step, tool: &str) -> String {
+        let (step, secrets) = (Arc::new(Mutex::new(Some(step))), Secrets::new());
         secrets.add(KEY).unwrap();
         let model = ScriptedProvider::from_fn(move |_| step.lock().unwrap().take().unwrap_or(Step::say("Done.")));
         let profile = Profile::new("p").model("scripted:any").tools(self.fixture.workspace.tools());
@@ -35,8 +40,10 @@ impl Agent {
         let session = runtime.session("s", "p").await.unwrap();
         let turn = session.timeline().turn(session.send("Go.").await.unwrap().turn).await.unwrap();
         runtime.shutdown().await;
-        let result =
-            turn.into_iter().find_map(|entry| if let Body::CallFinished(end) = entry.body { Some(end) } else { None });
+        let result = turn
+            .into_iter()
+            .rev()
+            .find_map(|entry| if let Body::CallFinished(end) = entry.body { Some(end) } else { None });
         result.unwrap().text
     }
 
@@ -67,10 +74,43 @@ async fn a_file_that_changed_since_the_read_must_be_read_again() {
 }
 
 #[tokio::test]
+async fn a_changed_file_counts_as_read_only_when_all_of_it_was_seen_before_the_reply() {
+    let agent = Agent::with("notes", "one\n");
+    agent.read("notes").await;
+    std::fs::write(agent.fixture.path("notes"), "one\ntwo\nthree\n").unwrap();
+    let lines = async |first: u8, last: u8| {
+        agent.call("read_file", json!({"path": "notes", "start_line": first, "end_line": last})).await
+    };
+    for (first, last) in [(1, 1), (3, 3)] {
+        lines(first, last).await;
+        assert!(agent.write("notes", "ONE\n").await.contains("has changed"));
+    }
+    lines(2, 3).await;
+    assert!(agent.write("notes", "ONE\n").await.starts_with("Replaced"));
+
+    std::fs::write(agent.fixture.path("notes"), "ONE\nfour\n").unwrap();
+    let both = [("read_file", json!({"path": "notes"})), ("write_file", json!({"path": "notes", "content": "1"}))];
+    assert!(agent.reply(Step::calls(both), "write_file").await.contains("has changed"));
+    assert!(agent.write("notes", "1\nfour\n").await.starts_with("Replaced"));
+}
+
+#[tokio::test]
+async fn code_that_only_looks_like_a_mask_or_a_label_is_written_and_edited() {
+    let agent = Agent::with("form.ex", "field(:name, [label: \"Name\"])\n");
+    assert!(agent.write("keys.js", "const keys = [secret];").await.starts_with("Created"));
+    let edit =
+        json!({"path": "form.ex", "old_text": "[quoted label: \"Name\"]", "new_text": "[quoted label: \"Nom\"]"});
+    assert!(agent.call("edit_file", edit).await.starts_with("Edited"));
+    assert_eq!(agent.fixture.bytes("form.ex"), b"field(:name, [label: \"Nom\"])\n");
+}
+
+#[tokio::test]
 async fn a_mask_is_not_written_over_its_secret() {
     let agent = Agent::with("app.conf", format!("port = 80\nkey = {KEY}\n"));
     let shown = agent.read("app.conf").await;
-    assert!(agent.write("app.conf", &shown.replace("80", "81")).await.contains("`[secret]` only stands for text"));
+    let refusal = agent.write("app.conf", &shown.replace("80", "81")).await;
+    assert!(refusal.contains("`[secret]` only stands for text"), "{refusal}");
+    assert!(refusal.contains(r#""old_text": "port = 80", "new_text": "port = 81""#), "{refusal}");
     agent.call("edit_file", json!({"path": "app.conf", "old_text": "80", "new_text": "81"})).await;
     assert_eq!(agent.fixture.bytes("app.conf"), format!("port = 81\nkey = {KEY}\n").as_bytes());
 }
@@ -88,9 +128,9 @@ async fn a_latin_1_file_is_searched_and_its_escapes_are_stored_nowhere() {
     for pattern in ["caf. = 80", "café"] {
         assert!(agent.call("grep", json!({"pattern": pattern})).await.starts_with("menu:1:"), "{pattern}");
     }
-    agent.read("menu").await;
     assert!(agent.write("copy", "caf\\xE9 = 81\n").await.contains("only stands for text"));
-    assert!(agent.write("menu", "café = 81\n").await.contains("is not UTF-8"));
+    let refusal = agent.write("menu", "café = 81\n").await;
+    assert!(refusal.contains("is not UTF-8") && refusal.contains(r#""old_text": "80", "new_text": "81""#), "{refusal}");
     assert_eq!(agent.fixture.bytes("menu"), b"caf\xE9 = 80\n");
 }
 

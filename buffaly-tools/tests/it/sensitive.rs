@@ -24,6 +24,34 @@ async fn credentials_are_neither_read_nor_searched_unasked() {
     assert_eq!(fixture.workspace.read_file().call(approved).await.unwrap().as_text(), Some("zq"));
 }
 
+#[tokio::test]
+async fn credentials_are_known_in_their_usual_spellings_and_code_about_them_is_free() {
+    let names = ".env-production .env_local .env~ a/.env/prod .secrets secret.yaml secrets.prod.yaml secrets/db.yml \
+        .gem/credentials client_secret_1.json a.tfvars.json .s3cfg .kube/prod .mcp.json .git/config.worktree";
+    for name in names.split_whitespace() {
+        fails(Fixture::new().with(name, "zq").read(name).await, "may hold credentials");
+    }
+    let (header, body) = ("-----BEGIN RSA PRIVATE KEY-----", "MIIE".repeat(16));
+    for key in [format!(r"{header}\r\n{body}"), format!("\"{header}\\n\" +\n  \"{body}"), format!("{header} {body}")] {
+        fails(Fixture::new().with("a", key).read("a").await, "may hold credentials");
+    }
+    let code = format!("zq.starts_with(\"{header}\")");
+    let names = ["credentials/mod.rs", "secrets/mod.rs", "secrets.example.yaml", ".env-sample"];
+    let fixture = names.iter().fold(Fixture::new(), |fixture, name| fixture.with(name, &code));
+    assert_eq!(fixture.grep("zq", "").await.unwrap().lines().count(), 4);
+    assert!(fixture.grep("zq", "credentials").await.is_ok());
+}
+
+#[tokio::test]
+async fn the_hooks_and_includes_that_git_is_set_to_use_are_not_changed_unasked() {
+    let fixture =
+        Fixture::new().with(".git/config", "[core]\n\thooksPath = ci/hooks\n[include]\n\tpath = ../team.cfg\n");
+    for name in ["ci/hooks/pre-commit", "team.cfg", ".lefthook.yaml"] {
+        fails(fixture.write(name, "x").await, "decides what programs run");
+    }
+    fixture.write("ci/build", "x").await.unwrap();
+}
+
 #[cfg(unix)]
 #[tokio::test]
 async fn a_link_hides_neither_kind() {

@@ -128,7 +128,10 @@ impl Scope {
             || declared
                 .any(|path| resolve::resolve(&path).is_ok_and(|real| own.starts_with(protection::fold(&real.path))));
         if is_obeyed && !self.is_cleared(place) {
-            return Err(ToolError::needs_approval(format!("`{place}` decides what programs run or what agents do")));
+            let also = if self.is_withheld(place) { "may hold credentials, and " } else { "" };
+            return Err(ToolError::needs_approval(format!(
+                "`{place}` {also}decides what programs run or what agents do"
+            )));
         }
         Ok(())
     }

@@ -68,7 +68,8 @@ class Command:
         ran = subprocess.run(
             command, cwd=folder, env=variables, input=typed, capture_output=True, text=True, timeout=3600, check=False
         )
-        if ran.returncode:
+        # The smallest model often runs into the short output limit that it is given here.
+        if ran.returncode and "answer was cut off at its output limit" not in ran.stderr:
             sys.exit(f"FAILED: {' '.join(command)} exited with {ran.returncode}:\n{ran.stderr}")
         return ran
 

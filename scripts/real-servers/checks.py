@@ -38,14 +38,16 @@ class Host:
         env = {name: value for name, value in os.environ.items() if not name.startswith(unwanted)}
         # Should the model take it into its head to write, the turn must not stop to ask.
         env["BUFFALY_ALLOW"] = "write_file"
+        env["BUFFALY_CONFIG"] = "buffaly.toml"
         env["BUFFALY_SEARCH"] = "keyword"
         env["XDG_DATA_HOME"] = str(self.folder / ".buffaly")
         command = [str(self.binary), *arguments]
         done = subprocess.run(
             command, cwd=self.folder, env=env, input=stdin, capture_output=True, text=True, timeout=600, check=False
         )
-        # So small a model may well loop until its turn fails, which says nothing against the protocol.
-        is_models_fault = status == 0 and done.returncode == 1 and "gave no answer in" in done.stderr
+        # So small a model may well loop or ramble until its turn fails, which says nothing against the protocol.
+        has_no_answer = "gave no answer in" in done.stderr or "answer was cut off" in done.stderr
+        is_models_fault = status == 0 and done.returncode == 1 and has_no_answer
         expect(done.returncode == status or is_models_fault, f"`buffaly {arguments[0]}` exits with {status}", done)
         return done
 

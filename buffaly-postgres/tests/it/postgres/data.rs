@@ -52,6 +52,7 @@ async fn a_session_exported_from_sqlite_continues_here() {
 
     let postgres = start(store, "From \0 PostgreSQL.").await;
     let moved = postgres.restore(export.as_slice(), |id| id).await.unwrap();
+    moved.resume().await.unwrap();
     assert_eq!(moved.wait(&pending).await.unwrap().text, "From \0 PostgreSQL.");
     assert_eq!(moved.send("And now?").await.unwrap().text, "From \0 PostgreSQL.");
     assert!(moved.timeline().range(..).await.unwrap().starts_with(&original.timeline().range(..).await.unwrap()));

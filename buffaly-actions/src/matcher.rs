@@ -2,7 +2,6 @@
 
 use std::{
     collections::{BTreeSet, HashMap},
-    fmt,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
@@ -29,7 +28,8 @@ type Vector = Arc<[f32]>;
 /// Ranks things by how well their names and phrases fit a query: by keywords, and by meaning if it has an embedder.
 ///
 /// Clones share one cache of vectors. If the embedder fails or takes more than 20 seconds, keywords alone decide.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, derive_more::Debug)]
+#[debug("Matcher {{ embedder: {:?} }}", self.embedder.as_ref().map(|embedder| embedder.id()))]
 pub struct Matcher {
     embedder: Option<Arc<dyn Embedder>>,
     cache: Arc<Mutex<HashMap<String, Vector>>>,
@@ -144,12 +144,6 @@ impl Matcher {
 
     fn cache(&self) -> MutexGuard<'_, HashMap<String, Vector>> {
         self.cache.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-impl fmt::Debug for Matcher {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Matcher").field("embedder", &self.embedder.as_ref().map(|embedder| embedder.id())).finish()
     }
 }
 

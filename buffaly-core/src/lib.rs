@@ -41,82 +41,60 @@
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
-mod attachment;
-mod binding;
-mod budget;
-mod builtin;
-pub mod chat_log;
-pub mod compaction;
-pub mod companion;
-pub mod context;
-mod credentials;
-mod cron;
-pub mod entry;
-mod error;
-mod event;
-mod hook;
-mod id;
-mod inspector;
-mod intervention;
-mod json;
-pub mod layers;
-mod limits;
-mod machine;
-mod message;
+// The layers, from the bottom up. Each imports only from those before it, which `scripts/layers.py` checks.
+mod base;
+
+mod storage;
+
 pub mod model;
-mod policy;
-mod profile;
-mod recovery;
+
+mod record;
+
+mod plugin;
+
+mod builtin;
+
 mod replies;
-pub mod repository;
+
+mod machine;
+
 mod runtime;
-mod scope;
-pub mod search;
-pub mod secrets;
-mod session;
-mod status;
-pub mod store;
-mod sync;
-mod team;
+
+pub mod chat_log;
 #[cfg(feature = "testing")]
 pub mod testing;
-mod text;
-mod time;
-mod timeline;
-pub mod tool;
-mod transcript;
-mod typed;
 
 pub use async_trait::async_trait;
-pub use attachment::Attachment;
-pub use binding::Binding;
-pub use budget::{Budget, Spent};
-pub use builtin::Builtin;
-pub use credentials::{CredentialRequest, Credentials, Secret};
-pub use cron::Cron;
-pub use entry::Failure;
-pub use error::{Error, ErrorKind, Result};
-pub use event::{Event, Events, Packets, Relay};
-pub use hook::{Hook, NextModel, NextTool};
-pub use id::{CallId, InputId, Seq, SessionId, SessionKey, Tenant, TurnKey};
-pub use inspector::{CommitQuery, Inspection, Inspector, Topic};
-pub use intervention::Intervention;
-pub use limits::Limits;
-pub use message::{Answer, Delivery, Message, MessageContext, Receipt};
-pub use policy::{Decision, Policy, Rules, Ruling};
-pub use profile::Profile;
-pub use recovery::{Recovery, Section};
-pub use runtime::{Listing, Runtime, RuntimeBuilder, Serve};
-pub use scope::Scope;
-use sealed::Sealed;
-pub use secrets::Secrets;
-pub use session::Session;
-pub use status::{ContextStatus, SessionInfo, SessionState, Status, TurnStatus, WaitingCall};
-pub use team::{Ancestor, BudgetStatus, ChildStatus, CompanionStatus, Lineage, Relation, ScheduleStatus};
-pub use time::Timestamp;
-pub use timeline::{CallRecord, Timeline};
+pub use base::{
+    Attachment, CallId, Error, ErrorKind, InputId, Limits, Result, Secret, Secrets, Seq, SessionId, SessionKey, Tenant,
+    Timestamp, TurnKey, secrets,
+};
+pub use plugin::{
+    BudgetStatus, Builtin, ChildStatus, CommitQuery, CompanionStatus, ContextStatus, CredentialRequest, Credentials,
+    Hook, Inspection, Inspector, NextModel, NextTool, Policy, Profile, Recovery, Rules, Ruling, ScheduleStatus, Scope,
+    Section, SessionInfo, SessionState, Status, Topic, TurnStatus, WaitingCall, compaction, companion, context, layers,
+    repository, search, tool,
+};
+pub use record::{
+    Ancestor, Answer, Binding, Budget, CallRecord, Cron, Decision, Delivery, Intervention, Lineage, Message,
+    MessageContext, Receipt, Relation, Spent, Timeline, entry, entry::Failure,
+};
+pub use runtime::{
+    Listing, Runtime, RuntimeBuilder, Serve, Session, event,
+    event::{Event, Events, Packets, Relay},
+};
 
-mod sealed {
-    /// Keeps a trait for the runtime to implement, so that it can gain methods without a break.
-    pub trait Sealed {}
+pub mod store {
+    //! Where sessions are kept: the [`Store`] trait and its requests.
+    //!
+    //! A store decides nothing and knows no agent concept. For each session it keeps a row, an
+    //! append-only list of [`Record`]s, an inbox of [`Mail`], and named values. The source of
+    //! [`MemoryStore`] is a whole store in one short file.
+    //!
+    //! To test a store, enable the `testing` feature and call `store_conformance!`.
+
+    pub use crate::{
+        runtime::{Copied, Listed, StoreReader, copy},
+        storage::*,
+    };
 }

@@ -1,7 +1,5 @@
 //! The schema's name, and the script that creates or upgrades what is in it.
 
-use std::fmt;
-
 use buffaly_core::{Error, ErrorKind, Result};
 use tokio_postgres::{Client, types::Type};
 
@@ -29,7 +27,8 @@ LOCK TABLE {schema}.buffaly_version;
 ";
 
 /// A name that is safe inside any SQL quotes. It displays as a quoted identifier, and also names the channel of hints.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, derive_more::Display)]
+#[display("\"{}\"", self.0)]
 pub(crate) struct Schema(String);
 
 impl Schema {
@@ -84,11 +83,5 @@ impl Schema {
             Some(version) => Ok(version),
             None => Err(Fault::Damaged("the table buffaly_version is empty".into())),
         }
-    }
-}
-
-impl fmt::Display for Schema {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "\"{}\"", self.0)
     }
 }

@@ -1,6 +1,6 @@
 //! The store: sends each request to its statement, and explains what fails.
 
-use std::{fmt, sync::Arc};
+use std::sync::Arc;
 
 use buffaly_core::{
     Error, ErrorKind, Result, SessionId, async_trait,
@@ -16,7 +16,8 @@ use crate::{PostgresStoreBuilder, changes, error::Fault, pool::Pool, schema::Sch
 ///
 /// Each request is one statement and one round trip, so a worker that freezes holds no lock. Clones
 /// share a pool of connections, which close with the last clone.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("PostgresStore({:?})", self.database.pool.place())]
 pub struct PostgresStore {
     database: Database,
 }
@@ -58,12 +59,6 @@ impl PostgresStore {
     }
 }
 
-impl fmt::Debug for PostgresStore {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("PostgresStore").field(&self.database.pool.place()).finish()
-    }
-}
-
 #[async_trait]
 impl Store for PostgresStore {
     async fn enqueue(&self, request: Enqueue) -> Result<Enqueued> {
@@ -84,6 +79,7 @@ impl Store for PostgresStore {
     }
 
     async fn commit(&self, request: Commit) -> Result<()> {
+        request.check()?;
         if self.database.commit(&request).await.map_err(self.cannot("write to"))? {
             return Ok(());
         }

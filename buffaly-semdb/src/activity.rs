@@ -1,6 +1,6 @@
 //! A complete account of what sessions did, read from their timelines.
 
-use std::{fmt, str::FromStr};
+use std::str::FromStr;
 
 use buffaly_core::{
     Error, ErrorKind, Result, Seq, SessionInfo, SessionKey, Timeline, Timestamp, TurnKey,
@@ -29,8 +29,9 @@ pub struct Activity {
     /// When.
     pub at: Timestamp,
     /// What.
-    pub deed: Deed,
-    /// The whole text, which [`Deed`] names.
+    #[serde(rename = "deed")]
+    pub kind: ActivityKind,
+    /// The whole text, which [`ActivityKind`] names.
     pub text: String,
 }
 
@@ -38,7 +39,7 @@ pub struct Activity {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
-pub enum Deed {
+pub enum ActivityKind {
     /// It took up a message, which is the text.
     Asked,
     /// It ended a turn with a final reply, which is the text.
@@ -52,7 +53,8 @@ pub enum Deed {
 }
 
 /// Where a page of an account ends. It displays and parses as `seq:key`.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, derive_more::Display)]
+#[display("{}:{}", self.1, self.0)]
 pub struct Place(SessionKey, Seq);
 
 impl Activity {
@@ -130,10 +132,10 @@ impl Parts {
                 if let Body::Reply(reply) = &entry.body {
                     last_reply = Some((entry.turn, reply.text()));
                 } else if times.contains(entry.at)
-                    && let Some((deed, text)) = deed(&*timeline, &entry, last_reply.as_ref()).await?
+                    && let Some((kind, text)) = describe(&*timeline, &entry, last_reply.as_ref()).await?
                 {
                     let Entry { seq, turn, at, .. } = entry;
-                    page.push(Activity { session: listed.session.key.clone(), seq, turn, at, deed, text });
+                    page.push(Activity { session: listed.session.key.clone(), seq, turn, at, kind, text });
                 }
             }
             if page.len() == limit {
@@ -144,24 +146,26 @@ impl Parts {
     }
 }
 
-async fn deed(
+async fn describe(
     timeline: &dyn Timeline,
     entry: &Entry,
     last_reply: Option<&(Option<TurnKey>, String)>,
-) -> Result<Option<(Deed, String)>> {
+) -> Result<Option<(ActivityKind, String)>> {
     Ok(Some(match &entry.body {
-        Body::Input(input) => (Deed::Asked, input.text.clone()),
-        Body::TaskWritten(written) if !written.task.status.is_live() => (Deed::ClosedTask, written.task.to_string()),
-        Body::ArtifactSaved(saved) if saved.content.is_some() => (Deed::SavedArtifact, saved.name.clone()),
+        Body::Input(input) => (ActivityKind::Asked, input.text.clone()),
+        Body::TaskWritten(written) if !written.task.status.is_live() => {
+            (ActivityKind::ClosedTask, written.task.to_string())
+        }
+        Body::ArtifactSaved(saved) if saved.content.is_some() => (ActivityKind::SavedArtifact, saved.name.clone()),
         Body::TurnCompleted(completed) => match (&completed.outcome, last_reply, entry.turn) {
-            (Outcome::Answered, Some((turn, text)), _) if *turn == entry.turn => (Deed::Answered, text.clone()),
+            (Outcome::Answered, Some((turn, text)), _) if *turn == entry.turn => (ActivityKind::Answered, text.clone()),
             (Outcome::Answered, _, Some(turn)) => {
                 let reply = timeline.turn(turn).await?.into_iter().rfind(|entry| matches!(entry.body, Body::Reply(_)));
-                (Deed::Answered, reply.and_then(|reply| Some(reply.text()?.into_owned())).unwrap_or_default())
+                (ActivityKind::Answered, reply.and_then(|reply| Some(reply.text()?.into_owned())).unwrap_or_default())
             }
-            (Outcome::Failed(failure), ..) => (Deed::Unanswered, failure.message.clone()),
-            (Outcome::Killed, ..) => (Deed::Unanswered, "it was killed".to_owned()),
-            _ => (Deed::Unanswered, "it was stopped".to_owned()),
+            (Outcome::Failed(failure), ..) => (ActivityKind::Unanswered, failure.message.clone()),
+            (Outcome::Killed, ..) => (ActivityKind::Unanswered, "it was killed".to_owned()),
+            _ => (ActivityKind::Unanswered, "it was stopped".to_owned()),
         },
         _ => return Ok(None),
     }))
@@ -191,12 +195,6 @@ async fn first_since(timeline: &dyn Timeline, info: &SessionInfo, since: Option<
         back *= 2;
     }
     Ok(Seq::FIRST)
-}
-
-impl fmt::Display for Place {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.1, self.0)
-    }
 }
 
 impl FromStr for Place {

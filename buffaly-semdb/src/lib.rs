@@ -59,7 +59,7 @@ mod text;
 mod time;
 mod tools;
 
-pub use activity::{Activity, ActivityQuery, Deed, Place};
+pub use activity::{Activity, ActivityKind, ActivityQuery, Place};
 #[cfg(feature = "local")]
 #[doc(inline)]
 pub use buffaly_providers::hub::Progress as DownloadProgress;

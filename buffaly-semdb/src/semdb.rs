@@ -20,7 +20,8 @@ use crate::{Progress, indexer};
 ///
 /// Each search first indexes what its sessions have added, so no result is stale, whichever process
 /// wrote, redacted or purged.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("{:?}", self.parts)]
 pub struct SemDb {
     pub(crate) parts: Arc<Parts>,
     _indexer: Option<Arc<Background>>,
@@ -68,7 +69,9 @@ impl SemDb {
 }
 
 /// The settings of a [`SemDb`].
+#[derive(derive_more::Debug)]
 #[must_use = "nothing is indexed until `start` or `build` is called"]
+#[debug("{:?}", self.0)]
 pub struct SemDbBuilder(Parts);
 
 impl SemDbBuilder {
@@ -124,17 +127,5 @@ impl fmt::Debug for Parts {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let embedder = self.embedder.as_ref().map(|embedder| embedder.id());
         f.debug_struct("SemDb").field("embedder", &embedder).field("grants", &self.grants).finish_non_exhaustive()
-    }
-}
-
-impl fmt::Debug for SemDb {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.parts.fmt(f)
-    }
-}
-
-impl fmt::Debug for SemDbBuilder {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
     }
 }

@@ -1,7 +1,6 @@
 //! The store: sends each request to the writer or to a reader.
 
 use std::{
-    fmt,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -33,7 +32,8 @@ use crate::{
 ///
 /// Clones share three threads, which do all of the blocking. Dropping the last clone waits for the
 /// write in progress and closes the file, after which the store's leases can be claimed.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("SqliteStore({:?})", self.0.path)]
 pub struct SqliteStore(Arc<Open>);
 
 /// Fields drop in order: the queues close, the threads end, and then the holder's lock is freed.
@@ -92,12 +92,6 @@ impl SqliteStore {
     }
 }
 
-impl fmt::Debug for SqliteStore {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("SqliteStore").field(&self.0.path).finish()
-    }
-}
-
 #[async_trait]
 impl Store for SqliteStore {
     async fn enqueue(&self, request: Enqueue) -> Result<Enqueued> {
@@ -130,6 +124,7 @@ impl Store for SqliteStore {
     }
 
     async fn commit(&self, request: Commit) -> Result<()> {
+        request.check()?;
         let log = if request.redact.is_empty() { Log::Keep } else { Log::Wipe };
         self.0.writer.run_then(log, move |db| commit::commit(db, &request)).await
     }

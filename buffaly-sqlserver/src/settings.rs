@@ -1,6 +1,6 @@
 //! What a connection string and the builder say.
 
-use std::{fmt, path::PathBuf, pin::Pin, sync::Arc, time::Duration};
+use std::{path::PathBuf, pin::Pin, sync::Arc, time::Duration};
 
 use buffaly_core::{Result, Secret};
 
@@ -42,14 +42,9 @@ pub(crate) enum Encrypt {
 type TokenFuture = Pin<Box<dyn Future<Output = Result<Secret>> + Send>>;
 
 /// The host's source of access tokens.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Tokens(..)")]
 pub(crate) struct Tokens(pub(crate) Arc<dyn Fn() -> TokenFuture + Send + Sync>);
-
-impl fmt::Debug for Tokens {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Tokens(..)")
-    }
-}
 
 /// Common in strings copied from .NET applications, and of no consequence here.
 const IGNORED: [&str; 8] = [

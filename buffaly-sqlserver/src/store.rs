@@ -1,6 +1,6 @@
 //! The store's public face.
 
-use std::{fmt, sync::Arc};
+use std::sync::Arc;
 
 use buffaly_core::{
     Error, ErrorKind, Result, SessionId, async_trait,
@@ -18,7 +18,8 @@ use crate::{
 };
 
 /// Keeps sessions in a schema of a SQL Server database. Clones share one pool of connections.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("SqlServerStore({:?})", self.0.place())]
 pub struct SqlServerStore(Arc<Pool>);
 
 impl SqlServerStore {
@@ -51,12 +52,6 @@ impl SqlServerStore {
     }
 }
 
-impl fmt::Debug for SqlServerStore {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("SqlServerStore").field(&self.0.place()).finish()
-    }
-}
-
 #[async_trait]
 impl Store for SqlServerStore {
     async fn enqueue(&self, request: Enqueue) -> Result<Enqueued> {
@@ -77,7 +72,7 @@ impl Store for SqlServerStore {
     }
 
     async fn commit(&self, request: Commit) -> Result<()> {
-        commit::check(&request)?;
+        request.check()?;
         let lost = || format!("this worker no longer holds session {}", request.session);
         let made = with_connection!(self.0, "commit to", |db| commit::commit(db, &request))?;
         if made { Ok(()) } else { Err(Error::new(ErrorKind::LeaseLost, lost())) }

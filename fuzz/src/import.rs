@@ -43,7 +43,7 @@ fn block_on(work: impl Future<Output = ()>) {
 }
 
 /// A runtime that runs no session, so that a store changes only when asked to.
-async fn clerk(store: &MemoryStore) -> Runtime {
+async fn idle_runtime(store: &MemoryStore) -> Runtime {
     Runtime::builder(store.clone()).serve(Serve::Nothing).start().await.unwrap()
 }
 
@@ -53,7 +53,7 @@ async fn import(messages: Vec<LoggedMessage>) {
         messages.iter().map(|one| json!({"role": one.role, "content": one.text, "name": one.name, "at": one.at}));
     assert_eq!(chat_log::parse(json!(plain.collect::<Vec<_>>()).to_string().as_bytes()).unwrap(), messages);
 
-    let session = clerk(&MemoryStore::new()).await.session("s", "p").await.unwrap();
+    let session = idle_runtime(&MemoryStore::new()).await.session("s", "p").await.unwrap();
     session.import(messages.clone()).await.unwrap();
     let entries = session.timeline().range(buffaly_core::Seq(2)..).await.unwrap();
     assert_eq!(entries.len(), messages.len());
@@ -104,7 +104,7 @@ async fn restore(export: &[u8]) {
 
 /// Restores, opens and exports.
 async fn through(store: &MemoryStore, export: &[u8]) -> Option<Vec<u8>> {
-    let (runtime, mut again) = (clerk(store).await, Vec::new());
+    let (runtime, mut again) = (idle_runtime(store).await, Vec::new());
     let session = runtime.restore(export, |id| id).await.ok()?;
     session.status().await.unwrap();
     runtime.export(session.id().clone(), &mut again).await.unwrap();

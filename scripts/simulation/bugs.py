@@ -13,7 +13,7 @@ class Bug(NamedTuple):
 BUGS = [
     Bug(
         "effect-before-commit",
-        "runtime/runner.rs",
+        "runtime/worker/runner.rs",
         "let actions = self.machine.decide();",
         """let mut actions = self.machine.decide();
         for action in actions.extract_if(.., |action| BUG && matches!(action, crate::machine::Action::Run(_))) {
@@ -22,46 +22,46 @@ BUGS = [
     ),
     Bug(
         "unsafe-call-run-again",
-        "machine/calls.rs",
+        "machine/turn/calls.rs",
         "Stage::Started if !(",
         "Stage::Started if !BUG && !(",
     ),
     Bug(
         "unknown-call-repeated-unasked",
-        "machine/calls.rs",
-        "_ if self.state.is_uncertain(",
-        "_ if !BUG && self.state.is_uncertain(",
+        "machine/turn/calls.rs",
+        "_ if self.state.uncertain_twin(",
+        "_ if !BUG && self.state.uncertain_twin(",
     ),
     Bug(
         "commit-retried-under-a-new-id",
-        "runtime/runner.rs",
-        "seat.persist(|| seat.shared.store.commit(commit.clone()))",
-        """seat.persist(|| {
+        "runtime/worker/runner.rs",
+        "guard.retry(|| guard.shared.store.commit(commit.clone()))",
+        """guard.retry(|| {
             let id = if BUG { crate::store::CommitId::random() } else { commit.id };
-            seat.shared.store.commit(Commit { id, ..commit.clone() })
+            guard.shared.store.commit(Commit { id, ..commit.clone() })
         })""",
     ),
     Bug(
         "mail-key-differs-each-time",
-        "runtime/courier.rs",
+        "runtime/worker/outbox.rs",
         "let key = match request {",
         "let key = match request { _ if BUG => crate::InputId::random().to_string(),",
     ),
     Bug(
         "outbox-cleared-early",
-        "machine/outbox.rs",
-        "self.outbox.retain(|letter| letter.from > *through);",
-        "self.outbox.retain(|letter| !BUG && letter.from > *through);",
+        "machine/team/outbox.rs",
+        "self.team.outbox.retain(|mail| mail.from > *through);",
+        "self.team.outbox.retain(|mail| !BUG && mail.from > *through);",
     ),
     Bug(
-        "clerk-wakes-no-worker",
-        "runtime/runner.rs",
+        "inbox-run-wakes-no-worker",
+        "runtime/worker/runner.rs",
         "if self.machine.has_business() {",
         "if !BUG && self.machine.has_business() {",
     ),
     Bug(
         "lease-kept-while-waiting",
-        "runtime/runner.rs",
+        "runtime/worker/runner.rs",
         "SessionState::Running => true,",
         "SessionState::Running => true, SessionState::Waiting if BUG => true,",
     ),
@@ -70,19 +70,19 @@ BUGS = [
         "machine/state.rs",
         "self.contents.apply(entry);",
         """self.contents.apply(entry);
-        if let Some(epoch) = self.frame.epoch.as_mut().filter(|_| BUG && entry.kind() == "scratch.written") {
+        if let Some(epoch) = self.context.epoch.as_mut().filter(|_| BUG && entry.kind() == "scratch.written") {
             epoch.brief = self.contents.brief(epoch.start.scratch_tokens as usize);
         }""",
     ),
     Bug(
-        "snapshot-lacks-the-schedules",
+        "checkpoint-lacks-the-schedules",
         "runtime/load.rs",
         "let taken = state.head;",
         "let taken = state.head; if BUG { state.schedules.clear(); }",
     ),
     Bug(
         "event-given-twice",
-        "event/reader.rs",
+        "runtime/event/reader.rs",
         "if entry.seq < cursor.next {",
         "if !BUG && entry.seq < cursor.next {",
     ),

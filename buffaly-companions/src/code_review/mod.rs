@@ -3,7 +3,7 @@
 mod commits;
 mod tools;
 
-use std::{fmt, sync::Arc};
+use std::sync::Arc;
 
 use buffaly_core::{
     Profile, Result, async_trait,
@@ -27,7 +27,8 @@ const CRITERIA_BYTES: usize = 3000;
 ///
 /// It declines a turn without commits, with no model request. It sends its source findings, and nothing
 /// else.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("CodeReview {{ setup: {:?}, .. }}", self.setup)]
 pub struct CodeReview {
     setup: Setup,
     repository: Arc<dyn Repository>,
@@ -46,12 +47,6 @@ impl CodeReview {
             .tools([tools::read_commit(Arc::clone(&repository)), level2::tools::read_call(), tools::report()])
             .discoverable([tools::send()]);
         Self { setup: Setup::new(profile, include_str!("instructions.md"), ROUNDS), repository }
-    }
-}
-
-impl fmt::Debug for CodeReview {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("CodeReview").field("setup", &self.setup).finish_non_exhaustive()
     }
 }
 

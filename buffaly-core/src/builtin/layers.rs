@@ -6,12 +6,11 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::{
-    entry::ScratchMode,
-    json,
-    layers::{ARTIFACTS, Content, Edit, PLAN, SCRATCH},
-    tool::{Effect, FnTool, Output, ToolCall, ToolError, ToolOutput},
-};
+use crate::base::json;
+use crate::plugin::tool::{FnTool, Output, ToolCall, ToolError, ToolOutput};
+use crate::record::Effect;
+use crate::record::entry::ScratchMode;
+use crate::record::layers::{ARTIFACTS, ArtifactData, Edit, PLAN, SCRATCH};
 
 pub(super) fn edit(edit: Edit) -> Result<ToolOutput, ToolError> {
     Ok(ToolOutput(Output::Edit(Box::new(edit))))
@@ -75,7 +74,7 @@ struct Artifact {
 
 pub(super) fn save_artifact() -> FnTool {
     let save = |Artifact { name, content, base64 }| async move {
-        let content = Some(if base64 { Content::Base64(content) } else { Content::Text(content) });
+        let content = Some(if base64 { ArtifactData::Base64(content) } else { ArtifactData::Text(content) });
         edit(Edit::Artifact { name: name.trim_start_matches(ARTIFACTS).to_owned(), content })
     };
     FnTool::new("save_artifact", "Saves a named output, such as a report or evidence.", save)

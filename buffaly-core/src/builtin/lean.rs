@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde_json::Value;
 
-use crate::tool::{FnTool, Tool, ToolCall, ToolError, ToolOutput, ToolSpec};
+use crate::plugin::tool::{FnTool, Tool, ToolCall, ToolError, ToolOutput, ToolSpec};
 
 /// A tool whose schema does not spell out `null`, and that takes `null` for a field left out.
 pub(super) struct Lean(pub(super) FnTool);

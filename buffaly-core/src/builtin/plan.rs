@@ -4,10 +4,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::layers::edit;
-use crate::{
-    layers::{Edit, PlanChange, PlanDocument, StepChange, StepStatus},
-    tool::{Effect, FnTool, ToolCall, ToolError},
-};
+use crate::plugin::tool::{FnTool, ToolCall, ToolError};
+use crate::record::Effect;
+use crate::record::layers::{Edit, PlanChange, PlanDocument, StepChange, StepStatus};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

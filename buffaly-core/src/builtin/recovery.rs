@@ -1,12 +1,13 @@
 //! The model's tools for finding its footing.
 
-use crate::tool::{Effect, FnTool, NoArguments, Output, ToolCall, ToolOutput};
+use crate::plugin::tool::{FnTool, NoArguments, Output, ToolCall, ToolOutput};
+use crate::record::Effect;
 
 pub(super) fn tools() -> [FnTool; 3] {
     let recover = |_: NoArguments, call: ToolCall| async move {
-        Ok(call.scope().link.recover(Some(call.id())).await?.to_string())
+        Ok(call.scope().access.recovery(Some(call.id())).await?.to_string())
     };
-    let status = |_: NoArguments, call: ToolCall| async move { Ok(call.scope().link.status().await?) };
+    let status = |_: NoArguments, call: ToolCall| async move { Ok(call.scope().access.status().await?) };
     let compact = || async { Ok(ToolOutput(Output::Compact)) };
     [
         FnTool::new(

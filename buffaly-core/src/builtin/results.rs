@@ -3,10 +3,9 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::{
-    text,
-    tool::{Effect, FnTool, ToolCall, ToolError},
-};
+use crate::base::text;
+use crate::plugin::tool::{FnTool, ToolCall, ToolError};
+use crate::record::Effect;
 
 /// Room for the line that follows a page, so that a page is never abridged itself.
 const FOOTER_BYTES: usize = 200;

@@ -5,7 +5,8 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::tool::{Effect, FnTool, Output, ToolError, ToolOutput, Wake};
+use crate::plugin::tool::{FnTool, Output, ToolError, ToolOutput, Wake};
+use crate::record::Effect;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

@@ -5,11 +5,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::layers::edit;
-use crate::{
-    Profile,
-    layers::{Citation, Contents, Edit, NewCriterion, TaskChange, TaskId, TaskStatus},
-    tool::{Effect, FnTool, ToolCall, ToolError},
-};
+use crate::plugin::Profile;
+use crate::plugin::tool::{FnTool, ToolCall, ToolError};
+use crate::record::Effect;
+use crate::record::layers::{Citation, Contents, Edit, NewCriterion, TaskChange, TaskId, TaskStatus};
 
 const DESCRIPTION: &str =
     "Opens a task. Each criterion is a sentence on when it is done. Given an id, it updates or closes that task.";

@@ -6,7 +6,8 @@ use std::fmt::Write;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::tool::{Assignment, Effect, FnTool, Output, ToolError, ToolOutput};
+use crate::plugin::tool::{Assignment, FnTool, Output, ToolError, ToolOutput};
+use crate::record::Effect;
 
 const BOUNDED: &str = include_str!("bounded.md");
 

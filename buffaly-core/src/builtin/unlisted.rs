@@ -4,12 +4,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{FIND_ACTIONS, RUN_ACTION};
-use crate::{
-    Profile,
-    context::ContextItem,
-    tool::{Effect, FnTool, ToolCall, ToolError, ToolSpec, signature},
-};
+use crate::base::text;
+use crate::model::signature;
+use crate::plugin::Profile;
+use crate::plugin::tool::{FnTool, ToolCall, ToolError, ToolSpec};
+use crate::record::{ContextItem, Effect, FIND_ACTIONS, RUN_ACTION};
 
 const MOST_FOUND: usize = 5;
 
@@ -77,7 +76,7 @@ struct Action {
 /// A call that names a tool has become a call of that tool before it is recorded, so only mistakes get here.
 pub(super) fn run_action() -> FnTool {
     let refuse = |Action { name, .. }| async move {
-        let name = crate::text::shorten(&name, 100);
+        let name = text::shorten(&name, 100);
         Err::<String, _>(ToolError::new(format!("there is no action {name:?}. Take a name from {FIND_ACTIONS}.")))
     };
     FnTool::new(RUN_ACTION, "Runs a tool that you were offered or found.", refuse).effect(Effect::ReadOnly)

@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use super::{fault::excerpt, records::fold};
+use super::fault::excerpt;
+use super::records::fold;
 
 const TEXT: &[&str] = &["text", "refusal"];
 const NESTED: &[&str] = &["parts", "content"];

@@ -2,8 +2,10 @@
 
 use std::borrow::Cow;
 
+use encoding_rs::{DecoderResult, Encoding, UTF_16BE, UTF_16LE};
+
 use super::fault::Fault;
-use crate::{Error, Result};
+use crate::base::{Error, Result};
 
 /// JSON starts with an ASCII character, so a zero byte gives away UTF-16 that has no byte-order mark.
 pub(super) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>> {
@@ -11,8 +13,8 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>> {
         [0xFF, 0xFE, 0, 0, ..] | [0, 0, 0xFE, 0xFF, ..] | [_, 0, 0, 0, ..] | [0, 0, 0, ..] => {
             Err(after("", "the file is UTF-32 or binary"))
         }
-        [0xFF, 0xFE, ..] | [_, 0, ..] => utf16(bytes, u16::from_le_bytes).map(Cow::Owned),
-        [0xFE, 0xFF, ..] | [0, ..] => utf16(bytes, u16::from_be_bytes).map(Cow::Owned),
+        [0xFF, 0xFE, ..] | [_, 0, ..] => utf16(bytes, UTF_16LE).map(Cow::Owned),
+        [0xFE, 0xFF, ..] | [0, ..] => utf16(bytes, UTF_16BE).map(Cow::Owned),
         [0x1F, 0x8B, ..] | [b'P', b'K', 3, 4, ..] => {
             Err(Fault::new(0, "the file is a gzip or zip archive. Unpack it first").into_error(""))
         }
@@ -24,18 +26,12 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>> {
     }
 }
 
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String> {
-    let (pairs, odd_byte) = bytes.as_chunks();
-    let mut text = String::with_capacity(pairs.len());
-    for decoded in char::decode_utf16(pairs.iter().copied().map(unit)) {
-        match decoded {
-            Ok(character) => text.push(character),
-            Err(error) => {
-                return Err(after(&text, &format!("0x{:04X} is half a UTF-16 character", error.unpaired_surrogate())));
-            }
-        }
+fn utf16(bytes: &[u8], encoding: &'static Encoding) -> Result<String> {
+    let mut text = String::with_capacity(2 * bytes.len());
+    match encoding.new_decoder_without_bom_handling().decode_to_string_without_replacement(bytes, &mut text, true).0 {
+        DecoderResult::InputEmpty => Ok(text),
+        _ => Err(after(&text, "the file has half a UTF-16 character, or is cut short")),
     }
-    if odd_byte.is_empty() { Ok(text) } else { Err(after(&text, "the file ends inside a UTF-16 character")) }
 }
 
 fn after(decoded: &str, problem: &str) -> Error {

@@ -1,6 +1,6 @@
 //! What is wrong with a log, and where.
 
-use crate::{Error, text};
+use crate::base::{Error, text};
 
 const LONGEST_QUOTE: usize = 80;
 

@@ -2,14 +2,12 @@
 
 use serde_json::Value;
 
-use super::{
-    LoggedMessage, Role, content,
-    date::{self, Unreadable},
-    fault::{Fault, excerpt},
-    order::Written,
-    records::{Record, fold},
-};
-use crate::Message;
+use super::date::Unreadable;
+use super::fault::{Fault, excerpt};
+use super::order::Written;
+use super::records::{Record, fold};
+use super::{LoggedMessage, Role, content, date};
+use crate::record::Message;
 
 // Folded keys, the preferred one first.
 const ROLE: &[&str] = &["role", "from", "speaker", "sender", "author", "type"];

@@ -1,7 +1,8 @@
 //! Whether a log writes the day or the month first, which only the whole file can tell.
 
-use super::{date::Reading, fault::Fault};
-use crate::Timestamp;
+use super::date::Reading;
+use super::fault::Fault;
+use crate::base::Timestamp;
 
 /// A time as one message has it.
 pub(super) struct Written {

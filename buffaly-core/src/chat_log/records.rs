@@ -5,6 +5,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Deserializer, Value};
 
 use super::fault::{Fault, excerpt, line_of};
+use crate::base::text;
 
 pub(super) const SHAPE: &str =
     r#"Write each message as {"role": "user", "content": "Hello"}, one a line or in an array"#;
@@ -211,12 +212,12 @@ impl<'a> Cursor<'a> {
     }
 
     fn broken(&self, at: usize, cause: &str) -> Fault {
-        let before = crate::text::head(self.log, at);
+        let before = text::head(self.log, at);
         let rest = &self.log[before.len()..];
         // A line that was cut short shows only where the next message, or the end of the file, comes too soon.
         let at = if rest.is_empty() || rest.starts_with('{') { before.trim_end().len() } else { before.len() };
         let line_start = self.log[..at].rfind(['\n', '\r']).map_or(0, |end| end + 1);
-        let near = self.line_from(at - crate::text::tail(&self.log[line_start..at], 40).len());
+        let near = self.line_from(at - text::tail(&self.log[line_start..at], 40).len());
         let within = match self.object.filter(|&start| start < line_start) {
             Some(start) => format!(", in the object that starts on line {}", line_of(self.log, start)),
             None => String::new(),

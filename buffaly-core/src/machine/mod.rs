@@ -3,51 +3,32 @@
 //! Mail and reports go in. Entries to commit, and actions to take after that commit, come out.
 //! Time is an input. Recovery is not a separate path: a new machine has nothing in flight, so it
 //! finds started calls that nobody is running and deals with them.
+//!
+//! Each folder is one feature, with its state, how entries change that, and the requests that it takes.
 
-mod calls;
-mod children;
-mod companions;
-mod doubts;
-mod epochs;
-mod failure;
-mod frame;
-mod mail;
-mod nested;
-mod orders;
-mod outbox;
-mod repeats;
+mod context;
+mod intervention;
 #[cfg(test)]
 mod replay_tests;
-mod reply;
-mod sequence;
+mod requests;
+mod schedule;
 mod state;
-mod team_state;
-mod timers;
+mod team;
 mod turn;
-mod turn_state;
-mod writes;
 
 use std::{collections::HashMap, sync::Arc};
 
-pub(crate) use calls::{CallEnd, Checked, shown_result};
-pub(crate) use children::Answered;
-pub(crate) use doubts::Doubts;
-pub(crate) use failure::Sent;
-pub(crate) use frame::{Epoch, Frame, Gauge, opening};
-pub(crate) use mail::Request;
-pub(crate) use orders::Order;
-pub(crate) use outbox::{Content, Letter, Owed};
-pub(crate) use state::{Hold, State};
-pub(crate) use team_state::{Child, Uptake};
-pub(crate) use timers::CLOCK_SLACK;
-pub(crate) use turn_state::{Last, Stage};
-pub(crate) use writes::{SuspectWrite, WriteFault};
+pub(crate) use context::{ContextState, Epoch, InView, Planned, Room, TokenCounter, Transcript, plan_compaction};
+pub(crate) use intervention::{Interventions, Suspension};
+pub(crate) use schedule::{CLOCK_SLACK, Schedules};
+pub(crate) use state::State;
+pub(crate) use team::{AnswerProgress, Child, OutgoingMail, Payload, PendingAnswer, Spending, Team};
+pub(crate) use turn::{CallEnd, Checked, Last, Sent, Slot, Stage, Turn, fingerprint, shown_result};
 
-use crate::{
-    CallId, Profile, Secrets, Seq, SessionKey, Timestamp, TurnKey,
-    entry::{Body, Entry, Input, Notice, codec::Values},
-    store::Incarnation,
-};
+use crate::base::{CallId, Secrets, Seq, SessionKey, Timestamp, TurnKey};
+use crate::plugin::Profile;
+use crate::record::entry::{Body, Entry, Input, Notice, TurnPart, Values};
+use crate::storage::Incarnation;
 
 pub(crate) struct Machine {
     state: State,
@@ -69,7 +50,7 @@ pub(crate) struct Machine {
     draining: bool,
     /// Whether it leaves once the running turn ends.
     yielding: bool,
-    /// Whether something would have started but for that.
+    /// Whether work was put off because the worker is leaving.
     withheld: bool,
 }
 
@@ -115,10 +96,9 @@ impl Machine {
         now: Timestamp,
     ) -> Self {
         // A loaded copy of the tools would be most of a session's memory.
-        if let Some(epoch) = state.frame.epoch.as_mut().filter(|epoch| epoch.start.tools == profile.listed) {
+        if let Some(epoch) = state.context.epoch.as_mut().filter(|epoch| epoch.start.tools == profile.listed) {
             epoch.start.tools = Arc::clone(&profile.listed);
         }
-        let (draft, arrived, asking, asked_at, in_flight, handling, draining, yielding, withheld) = Default::default();
         Self {
             state,
             profile,
@@ -126,15 +106,15 @@ impl Machine {
             incarnation,
             secrets,
             now,
-            draft,
-            arrived,
-            asking,
-            asked_at,
-            in_flight,
-            handling,
-            draining,
-            yielding,
-            withheld,
+            draft: Draft::default(),
+            arrived: None,
+            asking: false,
+            asked_at: Seq(0),
+            in_flight: HashMap::new(),
+            handling: false,
+            draining: false,
+            yielding: false,
+            withheld: false,
         }
     }
 
@@ -170,28 +150,15 @@ impl Machine {
         self.draining
     }
 
-    /// Whether the queue can take another input.
-    pub(crate) fn has_room(&self) -> bool {
-        self.state.hold != Some(Hold::Archived)
-            && self
-                .profile
-                .limits
-                .has_room(self.state.queue.len() + self.arrived.iter().len(), self.state.queued_bytes())
-    }
-
     /// Whether a worker might find anything to do.
     pub(crate) fn has_business(&self) -> bool {
         let state = &self.state;
         self.arrived.is_some()
             || state.turn.is_some()
             || !state.queue.is_empty()
-            || state.frame.compaction_due.is_some()
-            || !state.outbox.is_empty()
+            || state.context.compaction_due.is_some()
+            || !state.team.outbox.is_empty()
             || !state.team.events.is_empty()
-    }
-
-    pub(crate) fn is_paused(&self) -> bool {
-        self.state.paused.is_some()
     }
 
     pub(crate) fn take_draft(&mut self) -> Draft {
@@ -220,21 +187,10 @@ impl Machine {
     fn record_at(&mut self, at: Timestamp, mut body: Body) {
         body.scrub(&self.secrets);
         let seq = self.state.head.next();
-        let turn = match body {
-            Body::TurnStarted(_) => Some(TurnKey(seq)),
-            Body::InputQueued(_)
-            | Body::InputWithdrawn(_)
-            | Body::MailDelivered(_)
-            | Body::EventReceived(_)
-            | Body::GuidanceStale(_)
-            | Body::GuidanceEscalated(_)
-            | Body::SessionBound(_)
-            | Body::SessionPaused(_)
-            | Body::SessionUnpaused(_)
-            | Body::ScheduleSet(_)
-            | Body::ScheduleFired(_)
-            | Body::ScheduleRemoved(_) => None,
-            _ => self.state.turn.as_ref().map(|turn| turn.status.key),
+        let turn = match body.turn_part() {
+            TurnPart::Opens => Some(TurnKey(seq)),
+            TurnPart::Within => self.state.turn.as_ref().map(|turn| turn.status.key),
+            TurnPart::Outside => None,
         };
         let entry = Entry { seq, turn, at, body };
         self.state.apply(&entry);

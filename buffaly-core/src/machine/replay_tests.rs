@@ -7,20 +7,22 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{Action, CallEnd, Cancel, Machine, Request, Sent, State};
-use crate::{
-    Attachment, Cron, Decision, Error, ErrorKind, Failure, InputId, Intervention, Message, MessageContext, Profile,
-    Secrets, Seq, SessionId, Timestamp, TurnKey,
-    companion::{Handling, Interview, Review},
-    context::ContextItem,
-    entry::{Body, CallStatus, Entry, Origin, Redaction, Selection, SessionForked, Unknown, codec},
-    json,
-    layers::{Edit, Editor},
-    model::{Block, CallBlock, ModelReply, RequestOptions, Usage},
-    replies::{Intent, Rejection},
-    store::{Incarnation, MemoryStore},
-    tool::{Assignment, Effect, FnTool, Output, ToolError, ToolOutput, Wake},
+use super::{Action, CallEnd, Cancel, Machine, Sent, State};
+use crate::base::{Attachment, Error, ErrorKind, InputId, Secrets, Seq, SessionId, Timestamp, TurnKey, json};
+use crate::builtin::complete;
+use crate::model::{Block, CallBlock, ModelReply, RequestOptions, Usage};
+use crate::plugin::Profile;
+use crate::plugin::companion::{Handling, Interview};
+use crate::plugin::tool::{Assignment, FnTool, Output, ToolError, ToolOutput, Wake};
+use crate::record::entry::{
+    Body, CallStatus, Entry, Failure, Input, Origin, Redaction, Selection, SessionForked, Unknown, codec,
 };
+use crate::record::layers::{Edit, Editor, TaskChange, TaskId};
+use crate::record::{
+    ContextItem, Cron, Decision, Effect, Intervention, Message, MessageContext, Order, Request, Review,
+};
+use crate::replies::{Intent, Rejection};
+use crate::storage::{Incarnation, MemoryStore};
 
 const SEEDS: u64 = 30;
 const STEPS: usize = 250;
@@ -47,7 +49,7 @@ impl History {
         let tool = |name| FnTool::new(name, "Is never run.", async |_: Anything| Ok::<_, ToolError>(()));
         let profile = Profile::new("agent").model("a:first").fallback("a:second").builtins(&[]);
         let profile = Arc::new(
-            profile.tools([tool("work").effect(Effect::Idempotent), tool("pay").needs_approval()]).prepare().unwrap(),
+            complete(profile.tools([tool("work").effect(Effect::Idempotent), tool("pay").needs_approval()])).unwrap(),
         );
         let now = Timestamp::from_unix_millis(0);
         let mut machine =
@@ -162,7 +164,7 @@ impl History {
             (5, _) => json!({"detach": "w"}),
             (6 | 7, _) => {
                 let origin = Origin::Companion { key: "replayed-w".parse().unwrap(), label: "W".into(), turn: None };
-                json!({"input": crate::entry::Input { origin, hops: 20 * u32::from(self.below(2) == 0), ..input }})
+                json!({"input": Input { origin, hops: 20 * u32::from(self.below(2) == 0), ..input }})
             }
             (8 | 9, _) => json!({"event": {"entry": state.head}}),
             (10, _) => json!({if self.below(2) == 0 { "raise" } else { "settle" }: approval}),
@@ -171,13 +173,13 @@ impl History {
             }}),
             (12, _) => json!({"unschedule": "tick"}),
             (14, _) => json!({"bind": {"to": {"folder": text}}}),
-            (15, _) if state.paused.is_some() => json!("unpause"),
+            (15, _) if state.is_paused() => json!("unpause"),
             (15, _) => json!({"pause": text}),
-            (16, _) => return self.machine.cancel_turn(super::Order { at: state.head, aborts: text.len() % 2 == 0 }),
+            (16, _) => return self.machine.cancel_turn(Order { at: state.head, aborts: text.len() % 2 == 0 }),
             (13, _) => json!({"budget": {"budget": {"tokens": self.below(9000)}, "by": "host"}}),
             _ => {
-                let returned = state.outbox.front().filter(|_| self.below(3) == 0).cloned();
-                let returned = returned.map(|letter| (letter, crate::entry::Failure::new(ErrorKind::NotFound, text)));
+                let returned = state.team.outbox.front().filter(|_| self.below(3) == 0).cloned();
+                let returned = returned.map(|mail| (mail, Failure::new(ErrorKind::NotFound, text)));
                 return self.machine.delivered(state.head, Vec::from_iter(returned));
             }
         };
@@ -208,10 +210,10 @@ impl History {
             0 => json!({"plan": {"steps": [{"text": "Look."}], "target": name}}),
             1 | 2 => json!({"scratch": {"mode": if pinned { "append" } else { "replace" }, "text": text}}),
             3 => {
-                json!({"task": {"change": crate::layers::TaskChange::new().title(name).checked_criterion("Passes.", "make")}})
+                json!({"task": {"change": TaskChange::new().title(name).checked_criterion("Passes.", "make")}})
             }
             4 => {
-                json!({"waive": {"id": crate::layers::TaskId(1), "criterion": 1, "waiver": {"by": "ann", "reason": "Fine."}}})
+                json!({"waive": {"id": TaskId(1), "criterion": 1, "waiver": {"by": "ann", "reason": "Fine."}}})
             }
             5 => json!({"file": {"name": name, "text": text, "pinned": pinned}}),
             6 => json!({"file": {"name": name, "pinned": false}}),
@@ -231,11 +233,11 @@ impl History {
             attachments,
             unseen: None,
         };
-        let frame = &self.machine.state.frame;
-        if let Some(trigger) = frame.compaction_due {
+        let context = &self.machine.state.context;
+        if let Some(trigger) = context.compaction_due {
             let summary = json!({"method": "test", "text": text, "opaque": {"sealed": tokens}});
             let snapshot = json!({
-                "trigger": trigger, "from": frame.summarised.next(), "to": head, "summary": summary,
+                "trigger": trigger, "from": context.summarised.next(), "to": head, "summary": summary,
                 "tokens_before": tokens, "tokens_after": tokens / 2, "threshold": 3000, "usage": {"input_tokens": 9},
             });
             return self.machine.compacted(from(snapshot), 20);

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{ModelMessage, ModelRequest, ToolChoice, Usage};
-use crate::{Error, Result, Secret};
+use crate::base::{Attachment, Error, Result, Secret};
 
 /// The request of [`Provider::describe`](super::Provider::describe).
 #[derive(Clone, Debug)]
@@ -92,7 +92,7 @@ impl ModelInfo {
         self.json_calls == Some(true)
     }
 
-    pub(crate) fn takes(&self, attachment: &crate::Attachment) -> bool {
+    pub(crate) fn takes(&self, attachment: &Attachment) -> bool {
         (if attachment.is_image() { self.images } else { self.pdfs }) != Some(false)
     }
 
@@ -179,4 +179,12 @@ impl Catalogue {
     pub fn iter(&self) -> impl Iterator<Item = (&str, &ModelInfo)> {
         self.0.iter().map(|(model, info)| (model.as_str(), info))
     }
+}
+
+/// The provider's name and the model's.
+pub(crate) fn split_model(model: &str) -> Result<(&str, &str)> {
+    let parts = model.split_once(':').filter(|(provider, name)| !provider.is_empty() && !name.trim().is_empty());
+    parts.ok_or_else(|| {
+        Error::invalid(format!("the model is {model:?}; write it as provider:name, such as ollama:qwen3"))
+    })
 }

@@ -1,14 +1,11 @@
 //! A conversation that is cheap to clone and to extend.
 
-use std::{
-    any::Any,
-    fmt,
-    ops::Deref,
-    sync::{Arc, Mutex},
-};
+use std::any::Any;
+use std::ops::Deref;
+use std::sync::{Arc, Mutex};
 
 use super::ModelMessage;
-use crate::sync::lock;
+use crate::base::lock;
 
 /// The messages of a request. It reads as a slice, and cloning it copies nothing.
 ///
@@ -29,7 +26,8 @@ use crate::sync::lock;
 /// messages.to_mut().remove(0);
 /// assert!(messages.recall::<Encoded>().is_none());
 /// ```
-#[derive(Clone, Default)]
+#[derive(Clone, Default, derive_more::Debug)]
+#[debug("{:?}", self.0.list)]
 pub struct Messages(Arc<Inner>);
 
 #[derive(Default)]
@@ -111,11 +109,5 @@ impl<'a> IntoIterator for &'a Messages {
 impl PartialEq for Messages {
     fn eq(&self, other: &Self) -> bool {
         **self == **other
-    }
-}
-
-impl fmt::Debug for Messages {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.list.fmt(f)
     }
 }

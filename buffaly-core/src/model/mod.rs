@@ -28,17 +28,20 @@ mod messages;
 mod options;
 mod reply;
 mod request;
+mod signature;
 
-use std::{fmt, sync::Arc};
+use std::sync::Arc;
 
 use async_trait::async_trait;
+pub(crate) use info::split_model;
 pub use info::{Catalogue, Describe, ModelInfo, Prices};
 pub use messages::Messages;
 pub use options::{Effort, RequestOptions, ToolChoice};
 pub use reply::{Block, CallBlock, Finish, ModelReply, TextBlock, Usage};
 pub use request::{AssistantMessage, ModelMessage, ModelRequest, ResultMessage, ToolDefinition, UserMessage};
+pub(crate) use signature::{signature, usual_signature};
 
-use crate::Result;
+use crate::base::Result;
 
 /// A way to reach models.
 ///
@@ -52,6 +55,7 @@ use crate::Result;
 /// - An option or an attachment that the protocol cannot express is refused, not dropped. So is a
 ///   variant of [`Block`], [`ToolChoice`] or [`Effort`] that the provider does not know: later releases may add some.
 #[async_trait]
+#[auto_impl::auto_impl(Arc, Box)]
 pub trait Provider: Send + Sync + 'static {
     /// The part of a model's name before the first colon: `ollama` in `ollama:qwen3:4b`.
     fn name(&self) -> &str;
@@ -80,36 +84,6 @@ pub trait Provider: Send + Sync + 'static {
     }
 }
 
-macro_rules! forward {
-    ($($header:tt)+) => {
-        #[async_trait]
-        $($header)+ {
-            fn name(&self) -> &str {
-                (**self).name()
-            }
-
-            async fn respond(&self, request: ModelRequest, deltas: Deltas) -> Result<ModelReply> {
-                (**self).respond(request, deltas).await
-            }
-
-            async fn describe(&self, request: Describe) -> Result<ModelInfo> {
-                (**self).describe(request).await
-            }
-
-            fn check_tool(&self, tool: &ToolDefinition) -> Result<()> {
-                (**self).check_tool(tool)
-            }
-
-            fn has_host_key(&self) -> bool {
-                (**self).has_host_key()
-            }
-        }
-    };
-}
-
-forward!(impl<P: Provider + ?Sized> Provider for Arc<P>);
-forward!(impl<P: Provider + ?Sized> Provider for Box<P>);
-
 /// A piece of a reply that is still arriving.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -122,7 +96,8 @@ pub enum Delta {
 }
 
 /// Where a provider sends [`Delta`]s. Sending never blocks. The default discards them.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, derive_more::Debug)]
+#[debug("Deltas {{ .. }}")]
 pub struct Deltas(Option<Arc<dyn Fn(Delta) + Send + Sync>>);
 
 impl Deltas {
@@ -146,11 +121,5 @@ impl Deltas {
         if let Some(receive) = self.0.as_ref().filter(|_| !text.is_empty()) {
             receive(delta);
         }
-    }
-}
-
-impl fmt::Debug for Deltas {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Deltas").finish_non_exhaustive()
     }
 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{Error, Result, json};
+use crate::base::{Error, Result, json};
 
 /// How the model should answer. What is not set is left to the server.
 ///

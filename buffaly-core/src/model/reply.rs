@@ -28,12 +28,6 @@ impl ModelReply {
         Self::new(vec![Block::text(text)])
     }
 
-    /// Says what it cost.
-    #[must_use]
-    pub fn with_usage(self, usage: Usage) -> Self {
-        Self { usage, ..self }
-    }
-
     /// Says why it ended.
     #[must_use]
     pub fn with_finish(self, finish: Finish) -> Self {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Block, Messages, RequestOptions};
-use crate::{Attachment, Secret};
+use crate::base::{Attachment, Secret};
 
 /// One request to a model. Cloning it does not copy the history.
 ///

@@ -2,7 +2,9 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::{Profile, builtin::RUN_ACTION, model::CallBlock};
+use crate::model::CallBlock;
+use crate::plugin::Profile;
+use crate::record::RUN_ACTION;
 
 /// The keys under which models put the arguments of a call that they spell out.
 pub(super) const ARGUMENT_KEYS: [&str; 4] = ["arguments", "parameters", "args", "input"];

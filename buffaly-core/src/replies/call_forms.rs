@@ -3,7 +3,8 @@
 use serde_json::{Map, Value};
 
 use super::arguments::{ARGUMENT_KEYS, tool_named};
-use crate::{Profile, model::CallBlock};
+use crate::model::CallBlock;
+use crate::plugin::Profile;
 
 /// All that may stand around and between calls that are run.
 const MARKUP: &[&str] = &[

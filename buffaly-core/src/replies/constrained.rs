@@ -2,10 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::{
-    entry::Constraint,
-    model::{Block, ModelReply, ModelRequest, ToolChoice},
-};
+use crate::model::{Block, ModelReply, ModelRequest, ToolChoice};
+use crate::record::entry::Constraint;
 
 /// The same request with other options, so it still extends the last.
 pub(crate) fn request(request: &ModelRequest, constraint: &Constraint) -> ModelRequest {

@@ -4,8 +4,8 @@
 mod arguments;
 mod call_forms;
 pub(crate) mod constrained;
-mod doubt;
 mod json_calls;
+mod objection;
 mod promise;
 mod reasoning;
 mod repetition;
@@ -13,20 +13,18 @@ mod stream;
 mod written_call;
 
 pub(crate) use json_calls::JsonCalls;
+pub(crate) use objection::SuspectWrite;
+pub(crate) use objection::WriteFault;
 use promise::Promise;
 pub(crate) use reasoning::separate_reasoning;
 pub(crate) use stream::until_it_loops;
 use written_call::Written;
 
-use crate::{
-    ErrorKind, Limits, Profile,
-    entry::Failure,
-    json,
-    layers::TaskId,
-    machine::SuspectWrite,
-    model::{Block, Finish, ModelMessage, ModelReply, ModelRequest, ToolChoice},
-    text,
-};
+use crate::base::{ErrorKind, Limits, json, text};
+use crate::model::{Block, Finish, ModelMessage, ModelReply, ModelRequest, ToolChoice};
+use crate::plugin::Profile;
+use crate::record::entry::Failure;
+use crate::record::layers::TaskId;
 
 /// How much of a rejected reply is kept, and shown to the model again.
 const KEPT_BYTES: usize = 2000;
@@ -66,8 +64,8 @@ pub(crate) struct Asked<'a> {
     /// The turn's latest message.
     pub(crate) message: &'a str,
     pub(crate) profile: &'a Profile,
-    /// The doubts that the model has heard about this message, if it may hear another.
-    pub(crate) doubts: Option<&'a [String]>,
+    /// The objections that the model has heard about this message, if it may hear another.
+    pub(crate) objections: Option<&'a [String]>,
     /// A task that was written in this turn and is still open, where that is cause for doubt.
     pub(crate) open_task: Option<TaskId>,
     /// Whether the model declares each reply to be a call or its answer.
@@ -76,8 +74,9 @@ pub(crate) struct Asked<'a> {
 }
 
 impl Asked<'_> {
-    fn has_heard(&self, doubt: &str) -> bool {
-        self.doubts.is_none_or(|heard| heard.iter().any(|advice| advice.starts_with(doubt)))
+    /// Only the text of an objection is stored. If its wording changes, the model hears it once more.
+    fn has_heard(&self, objection: &str) -> bool {
+        self.objections.is_none_or(|heard| heard.iter().any(|advice| advice.starts_with(objection)))
     }
 }
 
@@ -93,7 +92,7 @@ pub(crate) fn screen(reply: &mut ModelReply, asked: &Asked) -> Result<(), Reject
     let may_call = !request.tools.is_empty() && request.options.tool_choice != Some(ToolChoice::None);
     if reply.blocks.iter().any(|block| matches!(block, Block::Call(_))) {
         // The calls are the reply, whatever its text says.
-        doubt_an_echo(reply, asked)?;
+        object_to_an_echo(reply, asked)?;
     } else if is_blank(&text) {
         // A companion works through its calls, and nobody waits for its words.
         let is_done = profile.role.is_some() && matches!(request.messages.last(), Some(ModelMessage::Result(_)));
@@ -116,7 +115,7 @@ fn is_blank(text: &str) -> bool {
 }
 
 /// A JSON call looks just like the echo of one in a message or a result, so the model must give such a call twice.
-fn doubt_an_echo(reply: &ModelReply, asked: &Asked) -> Result<(), Rejection> {
+fn object_to_an_echo(reply: &ModelReply, asked: &Asked) -> Result<(), Rejection> {
     const ADVICE: &str = "That call is copied from a text above, so it was not run. If you were only showing it, put it in \
         your answer. If the request needs it, make it again.";
     let is_echo = |block: &Block| matches!(block, Block::Call(call) if written_call::is_quotation(call, asked.request));
@@ -156,11 +155,11 @@ fn look_for_a_missing_call(reply: &mut ModelReply, text: &str, asked: &Asked) ->
         Some(Written::InPassing) => (AS_TEXT.0, AS_TEXT.1.to_owned(), Intent::Answer),
         Some(Written::Shown) => return Ok(()),
         None if asked.request.options.output_schema.is_some() => return Ok(()),
-        None => match (promise::unkept(text, asked), doubt::about(text, asked)) {
+        None => match (promise::unkept(text, asked), objection::about(text, asked)) {
             (Some(Promise::Plain), _) => (PROMISED.0, PROMISED.1.to_owned(), Intent::Unclear),
-            (_, Some(doubt)) => {
+            (_, Some(objection)) => {
                 tool = asked.suspect_write.map(|write| write.tool.clone());
-                ("the model answered without a call that the message seems to need", doubt, Intent::Answer)
+                ("the model answered without a call that the message seems to need", objection, Intent::Answer)
             }
             (Some(Promise::InPassing), None) => (PROMISED.0, PROMISED.1.to_owned(), Intent::Answer),
             (None, None) => return Ok(()),

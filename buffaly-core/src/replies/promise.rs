@@ -3,7 +3,7 @@
 //! It knows only English, and errs towards taking a reply for an answer.
 
 use super::Asked;
-use crate::text::{self, has_phrase, sentences};
+use crate::base::{has_phrase, sentences, text};
 
 const OPENINGS: &[&str] = &[
     "i will",

@@ -1,5 +1,6 @@
 //! Noticing that a text has fallen into a loop.
 
+use crate::base::text;
 use crate::model::Finish;
 
 /// The longest piece whose repetition is caught, in bytes.
@@ -19,7 +20,7 @@ pub(super) fn find(text: &str, finish: Finish, limit: usize) -> Option<usize> {
     let start = ends.find_map(|end| at_the_end(&bytes[..end], limit));
     let at_the_limit = || repeats(bytes, AT_THE_LIMIT.0, AT_THE_LIMIT.1).filter(|_| limit < usize::MAX);
     let start = if finish == Finish::Length { start.or_else(at_the_limit) } else { start }?;
-    Some(crate::text::head(text, start).len())
+    Some(text::head(text, start).len())
 }
 
 /// The same for a loop that goes on to the text's last byte.

@@ -4,13 +4,10 @@ use std::sync::{Arc, Mutex};
 
 use tokio::sync::Notify;
 
-use super::{reasoning::Splitter, repetition};
-use crate::{
-    Limits, Result,
-    model::{Block, Delta, Deltas, Finish, ModelReply},
-    sync::lock,
-    text,
-};
+use super::reasoning::Splitter;
+use super::repetition;
+use crate::base::{Limits, Result, lock, text};
+use crate::model::{Block, Delta, Deltas, Finish, ModelReply};
 
 /// Makes a request, and drops it if it falls into a loop. The reply is then what had arrived, as if cut off at the
 /// output limit.

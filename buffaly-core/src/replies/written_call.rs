@@ -4,18 +4,14 @@ use std::ops::Range;
 
 use serde_json::Value;
 
-use super::{
-    Asked,
-    arguments::ARGUMENT_KEYS,
-    call_forms::{json_call, read_calls},
-    promise::has_promise,
-};
-use crate::{
-    Profile,
-    model::{CallBlock, ModelMessage, ModelRequest},
-    text::{self, has_phrase},
-    transcript::without_notes,
-};
+use super::Asked;
+use super::arguments::ARGUMENT_KEYS;
+use super::call_forms::{json_call, read_calls};
+use super::promise::has_promise;
+use crate::base::{has_phrase, text};
+use crate::model::{CallBlock, ModelMessage, ModelRequest};
+use crate::plugin::Profile;
+use crate::record::without_notes;
 
 /// How families of models begin a call. Ordinary text has none of these.
 const OPENERS: &[&str] = &[

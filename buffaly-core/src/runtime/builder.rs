@@ -1,14 +1,15 @@
 //! Putting a runtime together.
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use super::{Runtime, Shared, roster::Common, worker};
-use crate::{
-    Credentials, Error, Hook, Policy, Profile, Relay, Result, Secrets, Tenant,
-    companion::{Companion, Declared},
-    model::{Catalogue, Provider},
-    store::Store,
-};
+use super::event::{Relay, RelayEnd};
+use super::{Common, Runtime, Shared, check_specialists, pool, worker};
+use crate::base::{Clock, Error, Result, Secrets, Tenant};
+use crate::model::{Catalogue, Provider};
+use crate::plugin::companion::{Companion, Declared};
+use crate::plugin::{Credentials, Hook, Policy, Profile};
+use crate::record::Binding;
+use crate::storage::Store;
 
 /// Which sessions a runtime runs. It can read and send to any.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -25,7 +26,9 @@ pub enum Serve {
 }
 
 /// The settings of a [`Runtime`].
+#[derive(derive_more::Debug)]
 #[must_use = "nothing runs until `start` is awaited"]
+#[debug("RuntimeBuilder {{ profiles: {:?}, .. }}", self.profiles)]
 pub struct RuntimeBuilder {
     shared: Shared,
     providers: Vec<Arc<dyn Provider>>,
@@ -54,7 +57,7 @@ impl RuntimeBuilder {
     /// Adds a companion that a host can [attach](crate::Session::attach_companion) to a session of any profile.
     /// The runtime runs it for its own profiles, and keeps users from taking its keys.
     pub fn companion(mut self, companion: impl Companion) -> Self {
-        self.shared.companions.push(Declared::new(companion));
+        self.shared.roster.companions.push(Declared::new(companion));
         self
     }
 
@@ -72,13 +75,13 @@ impl RuntimeBuilder {
 
     /// Sets where tenants' keys come from.
     pub fn credentials(mut self, credentials: impl Credentials) -> Self {
-        self.shared.credentials = Some(Arc::new(credentials));
+        self.shared.providers.credentials = Some(Arc::new(credentials));
         self
     }
 
     /// Adds the host's own facts about models.
     pub fn catalogue(mut self, catalogue: Catalogue) -> Self {
-        self.shared.catalogue = catalogue;
+        self.shared.providers.catalogue = catalogue;
         self
     }
 
@@ -91,37 +94,37 @@ impl RuntimeBuilder {
 
     /// Puts instructions, messages, arguments and results in tracing spans, which otherwise have none.
     pub fn trace_content(mut self) -> Self {
-        self.shared.trace_content = true;
+        self.shared.settings.trace_content = true;
         self
     }
 
     /// Sets which sessions the runtime runs.
     pub fn serve(mut self, serve: Serve) -> Self {
-        self.shared.serve = serve;
+        self.shared.settings.serve = serve;
         self
     }
 
     /// Also runs the sessions [of this pool](Runtime::in_pool). Every runtime runs those of none.
     pub fn pool(mut self, pool: impl Into<String>) -> Self {
-        self.shared.pools.push(pool.into());
+        self.shared.settings.pools.push(pool.into());
         self
     }
 
     /// Runs only the sessions that have this binding, and gives it to those that it creates.
-    pub fn binding(mut self, binding: crate::Binding) -> Self {
-        self.shared.binding = binding;
+    pub fn binding(mut self, binding: Binding) -> Self {
+        self.shared.settings.binding = binding;
         self
     }
 
     /// Sets how streamed text reaches subscribers in other processes.
     pub fn relay(mut self, relay: impl Relay) -> Self {
-        self.shared.relay = Some(crate::event::RelayEnd::new(relay));
+        self.shared.settings.relay = Some(RelayEnd::new(relay));
         self
     }
 
     /// Confines the runtime to one tenant: it does not run, open or list the sessions of others, or use their keys.
     pub fn only_tenant(mut self, tenant: Tenant) -> Self {
-        self.shared.tenant = Some(tenant);
+        self.shared.settings.tenant = Some(tenant);
         self
     }
 
@@ -129,26 +132,26 @@ impl RuntimeBuilder {
     /// companions have half as many places again, so that they never hold up a person.
     /// At the limit, a session gives up its place after each turn to the one that has been due longest.
     pub fn concurrency(mut self, sessions: usize) -> Self {
-        self.shared.concurrency = sessions;
+        self.shared.settings.concurrency = sessions;
         self
     }
 
     /// Sets how long a silent worker keeps its sessions; 30 seconds by default.
     pub fn lease(mut self, duration: Duration) -> Self {
-        self.shared.lease = duration;
+        self.shared.settings.lease = duration;
         self
     }
 
     /// Sets how often it looks for what other processes have done, and so how soon their Stop and
     /// Kill act; 100 milliseconds by default.
     pub fn poll_interval(mut self, interval: Duration) -> Self {
-        self.shared.poll_interval = interval;
+        self.shared.settings.poll_interval = interval;
         self
     }
 
     /// Sets where it reads the time.
     #[cfg(feature = "testing")]
-    pub fn clock(mut self, clock: crate::time::Clock) -> Self {
+    pub fn clock(mut self, clock: Clock) -> Self {
         self.shared.clock = clock;
         self
     }
@@ -156,39 +159,36 @@ impl RuntimeBuilder {
     /// Checks the settings and starts the worker, on the current tokio runtime.
     pub async fn start(self) -> Result<Runtime> {
         let Self { mut shared, providers, profiles, common } = self;
-        if shared.concurrency == 0 {
+        if shared.settings.concurrency == 0 {
             return Err(Error::invalid("the concurrency is 0; to run nothing, use Serve::Nothing"));
         }
-        shared.pools.iter().try_for_each(|pool| super::pool::check(pool))?;
-        let (lease, poll) = (shared.lease, shared.poll_interval);
+        shared.settings.pools.iter().try_for_each(|pool| pool::check(pool))?;
+        let (lease, poll) = (shared.settings.lease, shared.settings.poll_interval);
         if poll.is_zero() || lease / 3 < poll {
             let rule = "the poll interval must be above zero and at most a third of the lease";
             return Err(Error::invalid(format!("the lease is {lease:?} and the poll interval {poll:?}; {rule}")));
         }
-        if let Some((model, _)) = shared.catalogue.iter().find(|(_, info)| info.context_tokens == Some(0)) {
+        if let Some((model, _)) = shared.providers.catalogue.iter().find(|(_, info)| info.context_tokens == Some(0)) {
             return Err(Error::invalid(format!(
                 "the catalogue gives {model} a window of 0 tokens; correct or omit it"
             )));
         }
         for provider in providers {
-            if let Some(twin) = shared.providers.insert(provider.name().to_owned(), provider) {
+            if let Some(twin) = shared.providers.by_name.insert(provider.name().to_owned(), provider) {
                 return Err(Error::invalid(format!("two providers are named {:?}; rename one", twin.name())));
             }
         }
-        shared.enrol(profiles, &common)?;
+        shared.roster.enrol(&profiles, &common, &shared.providers)?;
+        if shared.settings.serve != Serve::Nothing {
+            profiles.iter().try_for_each(|parent| check_specialists(parent, &profiles))?;
+        }
         let shared = Arc::new(shared);
         worker::start(&shared);
         Ok(Runtime {
-            _alive: Arc::new(shared.closed.clone().drop_guard()),
-            binding: shared.binding.clone(),
+            _alive: Arc::new(shared.shutdown.closed.clone().drop_guard()),
+            binding: shared.settings.binding.clone(),
             shared,
             pool: None,
         })
-    }
-}
-
-impl fmt::Debug for RuntimeBuilder {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("RuntimeBuilder").field("profiles", &self.profiles).finish_non_exhaustive()
     }
 }

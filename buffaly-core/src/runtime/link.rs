@@ -5,26 +5,15 @@ use std::{sync::Arc, time::Duration};
 
 use futures::TryStreamExt;
 
-use super::{
-    Shared,
-    load::{self, View},
-    runner::{self, Role},
-    summary::{Summary, seen_from_outside},
-    team,
-};
-use crate::{
-    CallId, CommitQuery, ContextStatus, Error, ErrorKind, Inspector, Result, ScheduleStatus, Seq, SessionId, Status,
-    Timeline,
-    compaction::Room,
-    entry::{Body, Entry, ScheduleSet},
-    machine::{Hold, Request, State},
-    store::{Claim, List, SessionRow},
-    timeline,
-    tool::ToolSpec,
-    transcript::Transcript,
-};
+use super::worker::{Mode, runner};
+use super::{Shared, View, load};
+use crate::base::{Result, Seq, SessionId, SessionKey};
+use crate::machine::{State, Transcript};
+use crate::record::entry::{Body, Entry};
+use crate::record::{Request, Timeline, timeline};
+use crate::storage::{Claim, SessionRow};
 
-const CLERK_PATIENCE: Duration = Duration::from_secs(1);
+const INBOX_PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub(crate) struct Link {
@@ -41,22 +30,14 @@ impl Link {
         self.timeline.session()
     }
 
+    pub(super) fn beside(&self, key: &SessionKey) -> Self {
+        Self::new(&self.shared, &self.id().beside(key))
+    }
+
     /// The state as committed.
     pub(crate) async fn state(&self) -> Result<State> {
         let head = self.shared.row(self.id()).await?.head;
         Ok(load::state(&*self.shared.store, &*self.timeline, head).await?.0)
-    }
-
-    /// As [`Self::state`], but also while this process finishes its calls after a newer release's mail has come.
-    /// Whoever is about to post must not use it: the request would be left in the inbox though it had failed.
-    pub(crate) async fn state_to_read(&self) -> Result<State> {
-        let store = &*self.shared.store;
-        if self.shared.lease_on(self.id()).is_some()
-            && let Some(row) = store.list(List::one(self.id().clone())).await?.pop()
-        {
-            return Ok(load::state(store, &*self.timeline, row.head).await?.0);
-        }
-        self.state().await
     }
 
     /// The state as it will be once pending mail is read.
@@ -64,35 +45,10 @@ impl Link {
         load::view(&self.shared, &*self.timeline).await
     }
 
-    pub(crate) async fn entry(&self, seq: Seq) -> Result<Entry> {
-        let missing = || Error::new(ErrorKind::NotFound, format!("session {} has no entry {seq}", self.id()));
-        self.timeline.page(seq, 1).await?.pop().filter(|entry| entry.seq == seq).ok_or_else(missing)
-    }
-
-    /// The session whose call this is, which may be further down the team, with its state.
-    pub(super) async fn maker_of(&self, call: CallId) -> Result<(Self, State)> {
-        let own = self.state().await?;
-        if own.slot(call).is_none()
-            && let Some((raised, _)) = self.view().await?.state.team.raised.iter().find(|(one, _)| one.call == call)
-        {
-            let below = self.beside(&raised.session);
-            let state = below.state().await?;
-            // A copy under another key remembers the original's team.
-            if state.lineage().is_below(&self.id().key) {
-                return Ok((below, state));
-            }
-        }
-        Ok((self.clone(), own))
-    }
-
-    pub(crate) fn secrets(&self) -> &crate::Secrets {
-        &self.shared.secrets
-    }
-
     /// The conversation of a state's epoch, up to an entry.
     pub(super) async fn transcript(&self, state: &State, to: Seq) -> Result<Transcript> {
-        let mut transcript = Transcript::open(&state.frame, &self.shared.secrets);
-        let mut entries = self.timeline.stream(state.frame.summarised.next()..=to);
+        let mut transcript = Transcript::open(&state.context, &self.shared.secrets);
+        let mut entries = self.timeline.stream(state.context.summarised.next()..=to);
         while let Some(entry) = entries.try_next().await? {
             transcript.apply(&entry);
         }
@@ -105,33 +61,33 @@ impl Link {
         let after = shared.post(self.id(), key.clone(), request, None).await?.after;
         let mut delay = Duration::from_millis(2);
         while load::inbox(&*shared.store, self.id()).await?.iter().any(|mail| mail.key == key) {
-            self.hasten(delay).await?;
-            delay = (delay * 2).min(shared.poll_interval / 2);
+            self.nudge(delay).await?;
+            delay = (delay * 2).min(shared.settings.poll_interval / 2);
         }
         Ok(after)
     }
 
-    /// Sees to it that the session is being looked at, and gives that a moment.
-    pub(super) async fn hasten(&self, moment: Duration) -> Result<()> {
+    /// Processes the inbox here if no worker will, then sleeps briefly.
+    pub(super) async fn nudge(&self, moment: Duration) -> Result<()> {
         if let Some(trouble) = self.shared.trouble_with(self.id()) {
             return Err(trouble);
         }
-        self.stand_in(self.shared.row(self.id()).await?).await?;
+        self.process_inbox(self.shared.row(self.id()).await?).await?;
         tokio::time::sleep(moment).await;
         Ok(())
     }
 
-    /// If nobody holds the session and this runtime's worker is not about to, reads its mail as a clerk.
-    async fn stand_in(&self, row: SessionRow) -> Result<()> {
+    /// If nobody holds the session and this runtime's worker is not about to, claims it only to process its inbox.
+    async fn process_inbox(&self, row: SessionRow) -> Result<()> {
         let shared = &self.shared;
-        let is_working = !shared.draining.is_cancelled() && !shared.closed.is_cancelled();
+        let is_working = !shared.shutdown.draining.is_cancelled() && !shared.shutdown.closed.is_cancelled();
         if row.leased || is_working && shared.serves(&row) && shared.has_room(&row.session) {
             return Ok(());
         }
-        let claim = Claim { session: Some(row.session), ..Claim::new(vec![row.pool], shared.lease, 1) };
+        let claim = Claim { session: Some(row.session), ..Claim::new(vec![row.pool], shared.settings.lease, 1) };
         for lease in shared.store.claim(claim).await? {
-            // The process may end as soon as its mail is read, and the clerk may have letters to deliver after that.
-            let _ = tokio::time::timeout(CLERK_PATIENCE, runner::spawn(shared, lease, Role::Clerk)).await;
+            // The process may end as soon as its mail is read, and the outbox may need delivering after that.
+            let _ = tokio::time::timeout(INBOX_PATIENCE, runner::spawn(shared, lease, Mode::InboxOnly)).await;
         }
         Ok(())
     }
@@ -150,84 +106,5 @@ impl Link {
             }
         }
         Ok(None)
-    }
-
-    pub(crate) async fn tools(&self) -> Result<Vec<Arc<ToolSpec>>> {
-        let Summary { profile, lineage, .. } = Summary::of(&self.shared.row(self.id()).await?)?;
-        let lacking = || {
-            Error::new(
-                ErrorKind::NotFound,
-                format!("this runtime lacks the profile {profile:?} of session {}", self.id()),
-            )
-        };
-        Ok(self.shared.profile_for(&profile, &lineage).ok_or_else(lacking)?.specs())
-    }
-
-    pub(crate) async fn inspectors(&self) -> Result<Vec<Arc<dyn Inspector>>> {
-        let Summary { profile, lineage, .. } = Summary::of(&self.shared.row(self.id()).await?)?;
-        Ok(self.shared.profile_for(&profile, &lineage).map(|profile| profile.inspectors.clone()).unwrap_or_default())
-    }
-
-    pub(crate) async fn has_commit(&self, hash: &str) -> Result<bool> {
-        let query = CommitQuery::new(self.id().clone(), hash);
-        for inspector in self.inspectors().await? {
-            if inspector.has_commit(&query).await? {
-                return Ok(true);
-            }
-        }
-        Ok(false)
-    }
-
-    pub(crate) async fn status(&self) -> Result<Status> {
-        let View { row, profile, state, head } = self.view().await?;
-        let (mut approvals, parked): (Vec<_>, _) =
-            team::waiting_calls(&self.id().key, &state).partition(|call| call.awaited.is_none());
-        approvals.extend(self.raised(&state).await?);
-        let (children, companions) = (self.children(&state).await?, self.companions(&state).await?);
-        let (spent, budget) = self.spending(&state).await?;
-        let schedule =
-            |set: &ScheduleSet| ScheduleStatus { name: set.name.clone(), cron: set.cron.clone(), next: set.next };
-        let (frame, plan, window) = (&state.frame, &state.contents.plan.value, state.known_window(&profile));
-        let context = ContextStatus {
-            tokens: frame.gauge.tokens,
-            window,
-            threshold: window
-                .map(|window| Room::new(window.into(), profile.options.max_output_tokens, &profile.limits).threshold),
-            last_compaction: Some(frame.last_compaction).filter(|seq| seq.0 > 0),
-            compaction_due: frame.compaction_due.is_some(),
-        };
-        Ok(Status {
-            state: seen_from_outside(state.activity(), &row),
-            pool: super::pool::parts(&row.pool).1.map(str::to_owned),
-            binding: state.binding().cloned().unwrap_or_default(),
-            session: row.session,
-            profile: profile.name.to_string(),
-            lineage: state.lineage().clone(),
-            schedules: state.schedules.values().map(schedule).collect(),
-            halted: match (&state.paused, &state.hold) {
-                (Some(reason), _) => Some(crate::Failure::new(ErrorKind::Halted, reason)),
-                (_, Some(Hold::Halted(reason))) => Some(reason.clone()),
-                _ => None,
-            },
-            queued: state.queue.len(),
-            epoch: frame.epoch.as_ref().map_or(0, |epoch| epoch.start.number),
-            model: frame.epoch.as_ref().map(|epoch| epoch.start.model.clone()),
-            selection: frame.selection.clone(),
-            context,
-            target: Some(plan.target.clone()).filter(|target| !target.is_empty()),
-            next_step: plan.next_step().cloned(),
-            open_tasks: state.contents.live_tasks().map(|task| task.id).collect(),
-            restrictions: state.restrictions().collect(),
-            head,
-            turns: state.turns,
-            latest_turn: state.turn.map(|turn| turn.status).or(state.last_turn),
-            usage: state.usage,
-            spent,
-            budget,
-            approvals,
-            parked,
-            children,
-            companions,
-        })
     }
 }

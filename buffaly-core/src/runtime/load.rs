@@ -1,4 +1,4 @@
-//! Getting a session's state from the store: a snapshot, the entries after it, and pending mail.
+//! Getting a session's state from the store: a checkpoint, the entries after it, and pending mail.
 
 use std::sync::Arc;
 
@@ -6,51 +6,50 @@ use bytes::Bytes;
 use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
 
-use super::{Shared, summary::Summary};
-use crate::{
-    Profile, Result, Seq, SessionId, Timeline,
-    entry::codec,
-    json,
-    machine::{Machine, Request, State},
-    store::{List, MAX_ITEM_BYTES, Mail, ReadInbox, SessionRow, Store},
-};
+use super::{RowSummary, Shared};
+use crate::base::{Result, Seq, SessionId, json};
+use crate::machine::State;
+use crate::plugin::Profile;
+use crate::record::entry::codec;
+use crate::record::{Request, Timeline};
+use crate::storage::{List, MAX_ITEM_BYTES, Mail, ReadInbox, SessionRow, Store};
 
-const SNAPSHOT: &str = "snapshot";
-/// Raise this whenever [`State`] or its meaning changes. Other snapshots are then passed over.
-const SNAPSHOT_VERSION: u32 = 10;
-/// Entries between snapshots, which bounds the tail that a load replays.
-const SNAPSHOT_INTERVAL: u64 = 128;
+const CHECKPOINT: &str = "snapshot";
+/// Raise this whenever [`State`] or its meaning changes. Other checkpoints are then passed over.
+const CHECKPOINT_VERSION: u32 = 11;
+/// Entries between checkpoints, which bounds the tail that a load replays.
+const CHECKPOINT_INTERVAL: u64 = 128;
 pub(super) const INBOX_PAGE: usize = 64;
 
 #[derive(Serialize, Deserialize)]
-struct Snapshot<S> {
+struct Checkpoint<S> {
     version: u32,
     state: S,
 }
 
-/// A snapshot holds the whole queue, so a longer queue spaces them out and each message is copied as often.
-pub(super) fn is_snapshot_due(state: &State, last: Seq) -> bool {
-    state.head.0 - last.0 >= SNAPSHOT_INTERVAL + 4 * state.queue.len() as u64
+/// A checkpoint holds the whole queue, so a longer queue spaces them out and each message is copied as often.
+pub(super) fn is_checkpoint_due(state: &State, last: Seq) -> bool {
+    state.head.0 - last.0 >= CHECKPOINT_INTERVAL + 4 * state.queue.len() as u64
 }
 
-/// The value to write, unless a long queue makes it too large. The last snapshot then still serves.
-pub(super) fn snapshot(state: &State) -> Option<(String, Option<Bytes>)> {
-    let text = json::to_text(&Snapshot { version: SNAPSHOT_VERSION, state });
-    (text.len() <= MAX_ITEM_BYTES).then(|| (SNAPSHOT.to_owned(), Some(text.into())))
+/// The value to write, unless a long queue makes it too large. The last checkpoint then still serves.
+pub(super) fn checkpoint(state: &State) -> Option<(String, Option<Bytes>)> {
+    let text = json::to_text(&Checkpoint { version: CHECKPOINT_VERSION, state });
+    (text.len() <= MAX_ITEM_BYTES).then(|| (CHECKPOINT.to_owned(), Some(text.into())))
 }
 
-/// The write that deletes the snapshot, which may hold what is being erased.
-pub(super) fn no_snapshot() -> (String, Option<Bytes>) {
-    (SNAPSHOT.to_owned(), None)
+/// The write that deletes the checkpoint, which may hold what is being erased.
+pub(super) fn no_checkpoint() -> (String, Option<Bytes>) {
+    (CHECKPOINT.to_owned(), None)
 }
 
-/// The state, and the position of the snapshot that it came from. `head` is known to exist.
+/// The state, and the position of the checkpoint that it came from. `head` is known to exist.
 pub(super) async fn state(store: &dyn Store, timeline: &dyn Timeline, head: Seq) -> Result<(State, Seq)> {
-    let stored = if head.0 < SNAPSHOT_INTERVAL { None } else { store.get(timeline.session(), SNAPSHOT).await? };
-    let snapshot = stored.and_then(|bytes| serde_json::from_slice::<Snapshot<State>>(&bytes).ok());
-    let mut state = snapshot
-        .filter(|snapshot| snapshot.version == SNAPSHOT_VERSION)
-        .map(|snapshot| snapshot.state)
+    let stored = if head.0 < CHECKPOINT_INTERVAL { None } else { store.get(timeline.session(), CHECKPOINT).await? };
+    let checkpoint = stored.and_then(|bytes| serde_json::from_slice::<Checkpoint<State>>(&bytes).ok());
+    let mut state = checkpoint
+        .filter(|checkpoint| checkpoint.version == CHECKPOINT_VERSION)
+        .map(|checkpoint| checkpoint.state)
         .unwrap_or_default();
     let taken = state.head;
     catch_up(&mut state, timeline).await?;
@@ -89,7 +88,7 @@ pub(super) struct View {
 pub(super) async fn view(shared: &Shared, timeline: &dyn Timeline) -> Result<View> {
     let session = timeline.session();
     let row = shared.row(session).await?;
-    let Summary { profile, lineage, .. } = Summary::of(&row)?;
+    let RowSummary { profile, lineage, .. } = RowSummary::of(&row)?;
     let (mut state, _) = state(&*shared.store, timeline, row.head).await?;
     // Mail is paired with the state only if no commit came between reading the two. A session that
     // commits all the time reads its own mail promptly, so then the state alone will do.
@@ -102,18 +101,9 @@ pub(super) async fn view(shared: &Shared, timeline: &dyn Timeline) -> Result<Vie
             break;
         }
     }
-    let profile = shared.profile_for(&profile, &lineage).unwrap_or_else(|| Arc::new(Profile::new(&profile)));
-    let (head, mut machine) = (
-        state.head,
-        Machine::new(
-            state,
-            Arc::clone(&profile),
-            session.key.clone(),
-            row.incarnation,
-            shared.secrets.clone(),
-            shared.clock.now(),
-        ),
-    );
+    let profile = shared.roster.profile_for(&profile, &lineage).unwrap_or_else(|| Arc::new(Profile::new(&profile)));
+    let head = state.head;
+    let mut machine = shared.machine(state, Arc::clone(&profile), session, row.incarnation);
     mail.iter().for_each(|mail| machine.receive_mail(Request::parse(mail)));
     Ok(View { row, profile, state: machine.into_state(), head })
 }

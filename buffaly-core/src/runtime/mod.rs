@@ -1,79 +1,56 @@
 //! The runtime: it opens sessions, and runs those that have work.
 //!
-//! A `worker` claims due sessions and renews their leases. Each claimed session gets a `runner`,
-//! which feeds its machine, commits what that decides, and starts `tasks`. Hosts hold a `handle`,
-//! whose `link` talks to the runner by mail. A runner's `courier` takes mail to the rest of its team.
+//! The `worker` claims due sessions, and gives each a runner, which feeds its machine, commits what that decides, and
+//! starts tasks. A host's `client` handle holds a `link`, which reads from the store and writes by mail.
 
-mod bill;
 mod builder;
-mod companions;
-mod context;
-mod copies;
-mod copy;
-mod courier;
-mod handle;
-mod handler;
-mod intake;
+pub(crate) mod client;
+mod data;
+pub mod event;
 mod link;
-mod listing;
 mod load;
-mod lookout;
-mod models;
-mod opened;
-mod orders;
 mod pool;
-mod promoted;
-mod question;
-mod reader;
-mod redact;
-mod rename;
-mod reservation;
-mod restore;
+mod providers;
 mod roster;
-mod runner;
-mod seat;
 mod shared;
 mod spans;
-mod spending;
-mod step;
 mod summary;
-mod tasks;
 mod team;
-mod transfer;
-mod wait;
+mod troubles;
 mod worker;
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-pub(crate) use bill::Bill;
 pub use builder::{RuntimeBuilder, Serve};
-pub use copy::{Copied, copy};
-use futures::TryStreamExt;
-use handle::Handle;
+use client::Handle;
+pub use client::{Listed, Listing, Session, StoreReader};
+pub use data::{Copied, copy};
+use data::{Purpose, restore, transfer};
+use event::{EventBus, Events};
 pub(crate) use link::Link;
-pub use listing::Listing;
-pub use reader::{Listed, StoreReader};
-use restore::Purpose;
+use load::{INBOX_PAGE, View};
+use providers::Providers;
+use roster::{Common, Roster, check_specialists};
 pub(crate) use shared::Shared;
-use summary::Summary;
-use tokio::{
-    io::{AsyncBufRead, AsyncWrite},
-    time::Instant,
-};
+pub(crate) use summary::RowSummary;
+use summary::seen_from_outside;
+use tokio::io::{AsyncBufRead, AsyncWrite};
 use tokio_util::sync::DropGuard;
+use troubles::Troubles;
 
-use crate::{
-    Binding, Error, ErrorKind, Events, Result, Session, SessionId, Tenant, TurnKey,
-    entry::{Body, SessionCreated, SessionForked},
-    event, profile,
-    store::{List, READER_VERSION, Store},
-};
+use crate::base::{Error, ErrorKind, Result, SessionId, Tenant};
+use crate::model::ModelInfo;
+use crate::plugin::check_profile_name;
+use crate::record::Binding;
+use crate::record::entry::SessionCreated;
+use crate::storage::{List, Store};
 
 /// Opens sessions and runs them. Clones share one worker.
 ///
 /// Call [`shutdown`](Self::shutdown) before the process ends. Dropping the last clone and the last
 /// session instead is as safe as a crash: running calls are aborted, and the next worker recovers.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Runtime {{ profiles: {:?}, .. }}", self.shared.roster.profiles.keys())]
 pub struct Runtime {
     shared: Arc<Shared>,
     /// The pool and the binding of the sessions that this clone creates.
@@ -120,7 +97,7 @@ impl Runtime {
                 self.shared.row(&id).await?
             }
         };
-        let summary = Summary::of(&row)?;
+        let summary = RowSummary::of(&row)?;
         if summary.profile != profile {
             let message = format!("session {id} has the profile {:?}, not {profile:?}", summary.profile);
             return Err(Error::new(ErrorKind::Conflict, message));
@@ -129,29 +106,24 @@ impl Runtime {
     }
 
     async fn create(&self, id: &SessionId, profile: &str) -> Result<()> {
-        profile::check_name(profile)?;
-        self.shared.check_unreserved(id)?;
-        let known = self.shared.profiles.get(profile);
+        check_profile_name(profile)?;
+        self.shared.roster.check_unreserved(id)?;
+        let known = self.shared.roster.profiles.get(profile);
         // A runtime that runs nothing, or names a pool, may create sessions for workers elsewhere.
-        if known.is_none() && self.shared.serve != Serve::Nothing && self.pool.is_none() {
+        if known.is_none() && self.shared.settings.serve != Serve::Nothing && self.pool.is_none() {
             let message =
-                format!("there is no profile {profile:?}; this runtime has {:?}", self.shared.profiles.keys());
+                format!("there is no profile {profile:?}; this runtime has {:?}", self.shared.roster.profiles.keys());
             return Err(Error::new(ErrorKind::NotFound, message));
         }
         let hidden = known.is_some_and(|known| known.hidden);
-        let created = SessionCreated {
-            profile: profile.to_owned(),
-            hidden,
-            lineage: Default::default(),
-            binding: self.binding.clone(),
-        };
+        let created = SessionCreated { hidden, binding: self.binding.clone(), ..SessionCreated::root(profile) };
         self.shared.create(id, &pool::stored(profile, self.pool.as_deref(), &self.binding), created).await
     }
 
     /// Finds a session that exists, whatever its profile. It is [`NotFound`](ErrorKind::NotFound) if none does.
     pub async fn find(&self, id: impl TryInto<SessionId, Error: Into<Error>>) -> Result<Arc<dyn Session>> {
         let id = self.admit(id)?;
-        let summary = Summary::of(&self.shared.row(&id).await?)?;
+        let summary = RowSummary::of(&self.shared.row(&id).await?)?;
         Handle::open(self, id, &summary).await
     }
 
@@ -165,12 +137,15 @@ impl Runtime {
 
     /// The sessions of every tenant that this runtime may act for, in order of tenant and then key.
     pub fn all_sessions(&self) -> Listing {
-        Listing::of(&self.shared, self.shared.tenant.clone())
+        Listing::of(&self.shared, self.shared.settings.tenant.clone())
     }
 
     /// Those of [all sessions](Self::all_sessions) that are due or held by a worker, whoever may run them.
     pub fn active_sessions(&self) -> Listing {
-        Listing::matching(&self.shared, List { tenant: self.shared.tenant.clone(), active: true, ..List::new(256) })
+        Listing::matching(
+            &self.shared,
+            List { tenant: self.shared.settings.tenant.clone(), active: true, ..List::new(256) },
+        )
     }
 
     /// Writes a session with its children and companions as JSON Lines, for [`restore`](Self::restore) into any store.
@@ -195,37 +170,6 @@ impl Runtime {
         self.find(restore::restore(&self.shared, input, rename, Purpose::Restore).await?).await
     }
 
-    /// Copies a session as one of its turns left it, with the host's edits before the next, into a new
-    /// session that shares nothing with it.
-    pub async fn fork(
-        &self,
-        source: impl TryInto<SessionId, Error: Into<Error>>,
-        after: TurnKey,
-        copy: impl TryInto<SessionId, Error: Into<Error>>,
-    ) -> Result<Arc<dyn Session>> {
-        let (source, copy) = (Link::new(&self.shared, &self.admit(source)?), self.admit(copy)?);
-        if Summary::of(&self.shared.row(source.id()).await?)?.lineage.is(crate::Relation::Companion) {
-            return Err(Error::invalid(format!("session {} is a companion, which cannot be forked", source.id())));
-        }
-        let end = source.timeline.turn(after).await?.pop().filter(|last| matches!(last.body, Body::TurnCompleted(_)));
-        let end = end.ok_or_else(|| {
-            Error::new(ErrorKind::Conflict, format!("turn {after} of session {} has not ended", source.id()))
-        })?;
-        let mut end = end.seq;
-        // What the host wrote before the next message belongs to the state that the turn left.
-        let mut later = source.timeline.stream(end.next()..);
-        while let Some(entry) = later.try_next().await?
-            && !matches!(
-                entry.body,
-                Body::TurnStarted(_) | Body::EpochStarted(_) | Body::Announcement(_) | Body::CompactionDue(_)
-            )
-        {
-            end = if entry.body.request().is_some() { entry.seq } else { end };
-        }
-        let forked = SessionForked { source: source.id().clone(), after };
-        self.find(copy::pipe(&source, Some(end), &self.shared, copy, Purpose::Fork(forked)).await?).await
-    }
-
     /// Deletes a session and all that it holds, with its children and companions, for good. A worker
     /// that is running one aborts its tools.
     pub async fn purge(&self, id: impl TryInto<SessionId, Error: Into<Error>>) -> Result<()> {
@@ -233,64 +177,23 @@ impl Runtime {
     }
 
     /// What this runtime's catalogue and the model's provider say about a model, as `provider:name`.
-    pub async fn describe(&self, tenant: &Tenant, model: &str) -> Result<crate::model::ModelInfo> {
+    pub async fn describe(&self, tenant: &Tenant, model: &str) -> Result<ModelInfo> {
         self.shared.admit_tenant(tenant)?;
-        self.shared.describe(tenant, model).await
+        self.shared.providers.describe(tenant, model).await
     }
 
     fn admit(&self, id: impl TryInto<SessionId, Error: Into<Error>>) -> Result<SessionId> {
         self.shared.admit(id.try_into().map_err(Into::into)?)
     }
 
-    /// The entries that this runtime commits from now on, in any session, and the text that it streams.
+    /// Its event bus.
+    pub fn event_bus(&self) -> EventBus {
+        EventBus(Arc::clone(&self.shared))
+    }
+
+    /// Short for [`EventBus::subscribe`].
     pub fn events(&self) -> Events {
-        event::runtime_events(&self.shared)
-    }
-
-    /// Waits until no session that this runtime serves is due or held by any worker.
-    ///
-    /// Sessions that wait for a person, the host or a later time do not count. Those that the store
-    /// cannot load or save are passed over, and the error of one is returned when the rest are done.
-    ///
-    /// An outage of the store is waited out while any session runs here, and otherwise for the length of a lease.
-    pub async fn until_idle(&self) -> Result<()> {
-        let (shared, mut was_busy, mut last_answer) = (&self.shared, true, Instant::now());
-        loop {
-            let (is_busy, trouble) = match self.look_for_work().await {
-                Ok(found) => {
-                    last_answer = Instant::now();
-                    found
-                }
-                Err(error)
-                    if error.kind().is_transient()
-                        && (last_answer.elapsed() < shared.lease || shared.is_running_any()) =>
-                {
-                    (true, None)
-                }
-                Err(error) => return Err(error),
-            };
-            // A listing need not be a snapshot, so work that passes between sessions can slip past one.
-            match (std::mem::replace(&mut was_busy, is_busy), is_busy) {
-                (_, true) => shared.pause().await?,
-                (true, false) => {}
-                (false, false) => return trouble.map_or(Ok(()), Err),
-            }
-        }
-    }
-
-    /// Whether a session that it serves is due or held, and the error of any that the store cannot load or save.
-    async fn look_for_work(&self) -> Result<(bool, Option<Error>)> {
-        let (shared, mut trouble) = (&self.shared, None);
-        shared.wake_misdated().await?;
-        shared.adopt_teams().await?;
-        let mut active = shared.rows(List { tenant: shared.tenant.clone(), active: true, ..List::new(256) });
-        while let Some(row) = active.try_next().await? {
-            if shared.serves(&row) && row.reader_version <= READER_VERSION {
-                let Some(error) = shared.trouble_with(&row.session) else { return Ok((true, None)) };
-                trouble = Some(error);
-            }
-        }
-        Ok((false, trouble))
+        self.event_bus().subscribe()
     }
 
     /// As [`shutdown_within`](Self::shutdown_within) 30 seconds.
@@ -304,18 +207,12 @@ impl Runtime {
     /// Event streams and waits then end. Sessions can still be read and sent to.
     pub async fn shutdown_within(&self, grace: Duration) {
         let shared = &self.shared;
-        shared.draining.cancel();
-        if tokio::time::timeout(grace, shared.runners.wait()).await.is_err() {
-            shared.aborting.cancel();
+        shared.shutdown.draining.cancel();
+        if tokio::time::timeout(grace, shared.shutdown.runners.wait()).await.is_err() {
+            shared.shutdown.aborting.cancel();
             // Runners need the store to let go of their leases, and it may be down.
-            let _ = tokio::time::timeout(Duration::from_secs(2), shared.runners.wait()).await;
+            let _ = tokio::time::timeout(Duration::from_secs(2), shared.shutdown.runners.wait()).await;
         }
-        shared.closed.cancel();
-    }
-}
-
-impl fmt::Debug for Runtime {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Runtime").field("profiles", &self.shared.profiles.keys()).finish_non_exhaustive()
+        shared.shutdown.closed.cancel();
     }
 }

@@ -4,7 +4,8 @@
 //! with that profile claim it, followed by `@` and the host's pool if it has one. A session with a binding
 //! has `@`, a digest of that and `:` in front.
 
-use crate::{Binding, Result, id, json};
+use crate::base::{Result, id, json};
+use crate::record::Binding;
 
 const MARK: char = '@';
 

@@ -1,14 +1,16 @@
 //! The profiles of a runtime: checking them at the start, and what each becomes inside a team.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use async_trait::async_trait;
 
-use super::{Serve, Shared};
-use crate::{
-    Ancestor, Budget, Builtin, Error, ErrorKind, Hook, Lineage, Policy, Profile, Relation, Result, Ruling, SessionId,
-    builtin, companion::Declared, tool::ToolCall,
-};
+use super::Providers;
+use crate::base::{Error, ErrorKind, Result, SessionId, check_name};
+use crate::builtin;
+use crate::plugin::companion::Declared;
+use crate::plugin::tool::ToolCall;
+use crate::plugin::{Builtin, Hook, Policy, Profile, Ruling};
+use crate::record::{Ancestor, Budget, Lineage, Relation, tool_names};
 
 /// The first part of the key of every session that the runtime keeps for itself.
 const OWN_KEYS: &str = "@buffaly";
@@ -29,37 +31,38 @@ pub(super) struct Common {
     pub(super) hooks: Vec<Arc<dyn Hook>>,
 }
 
-impl Shared {
-    pub(super) fn enrol(&mut self, profiles: Vec<Profile>, common: &Common) -> Result<()> {
+#[derive(Default)]
+pub(super) struct Roster {
+    pub(super) profiles: BTreeMap<String, Arc<Profile>>,
+    /// Those that a host can attach to any session.
+    pub(super) companions: Vec<Declared>,
+}
+
+impl Roster {
+    pub(super) fn enrol(&mut self, profiles: &[Profile], common: &Common, providers: &Providers) -> Result<()> {
         check_companions(&self.companions)?;
-        for profile in &profiles {
+        for profile in profiles {
             check_companions(&profile.companions)?;
-            self.add(profile.name.to_string(), profile.clone(), common)?;
+            self.add(profile.name.to_string(), profile.clone(), common, providers)?;
             let is_spare =
                 |spare: &&Declared| !profile.companions.iter().any(|own| own.spec.name() == spare.spec.name());
             let all: Vec<_> =
                 profile.companions.iter().chain(self.companions.iter().filter(is_spare)).cloned().collect();
             check_companions(&all)?;
             for declared in all {
-                self.add(
-                    format!("{}/{}", declared.spec.name(), profile.name),
-                    companion_of(profile, declared),
-                    common,
-                )?;
+                let name = format!("{}/{}", declared.spec.name(), profile.name);
+                self.add(name, companion_of(profile, declared), common, providers)?;
             }
         }
-        if self.serve == Serve::Nothing {
-            return Ok(());
-        }
-        profiles.iter().try_for_each(|parent| check_specialists(parent, &profiles))
+        Ok(())
     }
 
-    fn add(&mut self, name: String, profile: Profile, common: &Common) -> Result<()> {
-        let mut profile = profile.prepare()?;
+    fn add(&mut self, name: String, profile: Profile, common: &Common, providers: &Providers) -> Result<()> {
+        let mut profile = builtin::complete(profile)?;
         let unusable = |fault| Error::invalid(format!("profile {name:?} cannot be used: {fault}"));
-        crate::id::check_name("name with its companion's", &name, 150).map_err(unusable)?;
+        check_name("name with its companion's", &name, 150).map_err(unusable)?;
         for model in [&profile.model].into_iter().chain(&profile.fallbacks) {
-            self.check_tools(model, &profile).map_err(unusable)?;
+            providers.check_tools(model, &profile).map_err(unusable)?;
         }
         profile.policies.splice(..0, common.policies.iter().cloned());
         profile.hooks.splice(..0, common.hooks.iter().cloned());
@@ -78,13 +81,13 @@ impl Shared {
         let mut profile = Profile::clone(listed);
         if lineage.is(Relation::Bounded) {
             (profile.companions, profile.budget) = (Vec::new(), Budget::new());
-            profile.tools.retain(|offered| !(offered.is_builtin && offered.spec.name() == builtin::ASK_SPECIALIST));
+            profile.tools.retain(|offered| !(offered.is_builtin && offered.spec.name() == tool_names::ASK_SPECIALIST));
         }
         for ancestor in &lineage.ancestors {
             let above = self.profiles.get(&ancestor.profile).cloned();
             let is_lacking = |name: &str| above.as_ref().is_some_and(|above| above.offered(name).is_none());
             profile.tools.retain(|own| {
-                !(own.is_builtin && builtin::POWERS.contains(&own.spec.name()) && is_lacking(own.spec.name()))
+                !(own.is_builtin && tool_names::POWERS.contains(&own.spec.name()) && is_lacking(own.spec.name()))
             });
             profile.limits.depth = above.iter().map(|above| above.limits.depth).fold(profile.limits.depth, usize::min);
             if !above.as_ref().is_some_and(|above| Arc::ptr_eq(above, listed) && above.policies.is_empty()) {
@@ -161,7 +164,7 @@ fn check_companions(companions: &[Declared]) -> Result<()> {
     Ok(())
 }
 
-fn check_specialists(parent: &Profile, profiles: &[Profile]) -> Result<()> {
+pub(super) fn check_specialists(parent: &Profile, profiles: &[Profile]) -> Result<()> {
     for (name, _) in &parent.specialists {
         let fault = match profiles.iter().find(|profile| *profile.name == *name) {
             None => "this runtime has no profile of that name".to_owned(),

@@ -1,170 +1,110 @@
 //! What a runtime's worker, runners and handles have in common.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use futures::{Stream, TryStreamExt, stream};
-use tokio::{sync::Notify, time::Instant};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use super::{
-    Serve,
-    lookout::Lookouts,
-    opened::Opened,
-    pool,
-    restore::RESTORING,
-    seat::{Held, MAX_STORE_DELAY, Signal},
-};
-use crate::{
-    Binding, Credentials, Error, ErrorKind, Profile, Result, Secrets, SessionId, Tenant, Timestamp,
-    companion::Declared,
-    entry::SessionCreated,
-    event::{EventBus, RelayEnd},
-    json,
-    machine::Request,
-    model::{Catalogue, ModelInfo, Provider},
-    store::{Enqueue, Enqueued, LeaseToken, List, MAX_ITEM_BYTES, NewSession, SessionRow, Store},
-    sync::lock,
-    time::Clock,
-};
+use super::client::QueueWatchers;
+use super::data::RESTORING;
+use super::event::{RelayEnd, Subscribers};
+use super::worker::{Leases, Opened, Signal};
+use super::{Providers, Roster, RowSummary, Serve, Troubles, pool};
+use crate::base::{Clock, Error, ErrorKind, Result, Secrets, SessionId, Tenant, json, lock};
+use crate::machine::{Machine, State};
+use crate::plugin::Profile;
+use crate::record::entry::SessionCreated;
+use crate::record::{Binding, Request};
+use crate::storage::{Enqueue, Enqueued, Incarnation, List, MAX_ITEM_BYTES, NewSession, SessionRow, Store};
 
 /// How many subscribers and waiters may each look in the store in one poll interval. More look less often,
 /// so that a crowd which waits for its sessions does not keep the store from running them.
 const POLLERS: usize = 200;
 
 pub(crate) struct Shared {
-    pub(crate) store: Arc<dyn Store>,
-    pub(super) providers: BTreeMap<String, Arc<dyn Provider>>,
-    pub(super) profiles: BTreeMap<String, Arc<Profile>>,
-    /// Those that a host can attach to any session.
-    pub(super) companions: Vec<Declared>,
-    pub(crate) credentials: Option<Arc<dyn Credentials>>,
-    pub(super) catalogue: Catalogue,
-    pub(crate) secrets: Secrets,
-    pub(super) trace_content: bool,
+    pub(super) store: Arc<dyn Store>,
+    pub(super) settings: Settings,
+    pub(super) secrets: Secrets,
+    pub(super) clock: Clock,
+    pub(super) providers: Providers,
+    pub(super) roster: Roster,
+    pub(super) leases: Leases,
+    pub(super) opened: Mutex<Opened>,
+    pub(super) troubles: Troubles,
+    pub(super) subscribers: Subscribers,
+    pub(super) queue_watchers: QueueWatchers,
+    /// Each task that waits to poll holds a clone.
+    pollers: Arc<()>,
+    pub(super) shutdown: Shutdown,
+}
+
+/// What the [builder](super::RuntimeBuilder) was told.
+#[derive(Default)]
+pub(super) struct Settings {
     pub(super) serve: Serve,
     pub(super) pools: Vec<String>,
     pub(super) binding: Binding,
     pub(super) tenant: Option<Tenant>,
-    /// Each companion that runs holds a clone.
-    pub(super) companion_places: Arc<()>,
-    pub(super) has_checked_clock: std::sync::atomic::AtomicBool,
+    pub(super) relay: Option<RelayEnd>,
+    pub(super) trace_content: bool,
     pub(super) concurrency: usize,
     pub(super) lease: Duration,
-    pub(crate) poll_interval: Duration,
-    /// Each that waits to poll holds a clone.
-    pollers: Arc<()>,
-    pub(super) clock: Clock,
-    pub(crate) bus: EventBus,
-    pub(super) relay: Option<RelayEnd>,
-    pub(super) local: Mutex<Local>,
-    pub(super) lookouts: Lookouts,
-    /// Tells the worker to claim now rather than at its next poll.
-    pub(super) wake: Notify,
-    /// Held by the one running turn that is suspected of crashing its worker.
-    pub(super) quarantine: Arc<tokio::sync::Mutex<()>>,
-    pub(super) runners: TaskTracker,
-    /// The three steps of a shutdown: start nothing, abort what runs, and end every task.
-    pub(super) draining: CancellationToken,
-    pub(super) aborting: CancellationToken,
-    pub(crate) closed: CancellationToken,
+    pub(super) poll_interval: Duration,
 }
 
-/// The sessions that this process has to do with. What is walked is ordered, so that a simulation can be replayed.
+/// The three steps of a shutdown, and the tasks that it waits for.
 #[derive(Default)]
-pub(super) struct Local {
-    pub(super) held: BTreeMap<SessionId, Arc<Held>>,
-    pub(super) opened: Opened,
-    /// What is known about each model in use, and until when that is trusted.
-    pub(super) models: HashMap<String, (Arc<ModelInfo>, Instant)>,
-    /// When the held leases were last known to be fresh. Wall time counts a suspended machine's sleep.
-    pub(super) renewed: Option<Timestamp>,
-    /// Lasting errors of the store, for one session or with `None` for all, and when each last came.
-    troubles: HashMap<Option<SessionId>, (Error, Instant)>,
+pub(super) struct Shutdown {
+    /// Start nothing.
+    pub(super) draining: CancellationToken,
+    /// Abort what runs.
+    pub(super) aborting: CancellationToken,
+    /// End every task.
+    pub(super) closed: CancellationToken,
+    pub(super) runners: TaskTracker,
 }
 
 impl Shared {
     /// With the default settings, and no worker.
     pub(crate) fn new(store: Arc<dyn Store>) -> Self {
+        let (concurrency, lease, poll_interval) = (10_000, Duration::from_secs(30), Duration::from_millis(100));
+        let settings = Settings { concurrency, lease, poll_interval, ..Settings::default() };
         Self {
             store,
-            providers: BTreeMap::new(),
-            profiles: BTreeMap::new(),
-            companions: Vec::new(),
-            credentials: None,
-            catalogue: Catalogue::default(),
-            secrets: Secrets::default(),
-            trace_content: false,
-            serve: Serve::default(),
-            pools: Vec::new(),
-            binding: Binding::new(),
-            companion_places: Arc::default(),
-            has_checked_clock: false.into(),
-            relay: None,
-            tenant: None,
-            concurrency: 10_000,
-            lease: Duration::from_secs(30),
-            poll_interval: Duration::from_millis(100),
-            pollers: Arc::default(),
-            clock: Clock::default(),
-            bus: Default::default(),
-            local: Default::default(),
-            lookouts: Default::default(),
-            wake: Default::default(),
-            quarantine: Default::default(),
-            runners: Default::default(),
-            draining: Default::default(),
-            aborting: Default::default(),
-            closed: Default::default(),
+            settings,
+            secrets: Default::default(),
+            clock: Default::default(),
+            providers: Default::default(),
+            roster: Default::default(),
+            leases: Default::default(),
+            opened: Default::default(),
+            troubles: Default::default(),
+            subscribers: Default::default(),
+            queue_watchers: Default::default(),
+            pollers: Default::default(),
+            shutdown: Default::default(),
         }
     }
 
-    /// How many more sessions it may run, and how many more companions. Those have places of their own, so that slow
-    /// reviews never hold up a person.
-    pub(super) fn room(&self) -> (usize, usize) {
-        let companions = Arc::strong_count(&self.companion_places) - 1;
-        let others = lock(&self.local).held.len().saturating_sub(companions);
-        (self.concurrency.saturating_sub(others), self.concurrency.div_ceil(2).saturating_sub(companions))
+    pub(super) fn machine(&self, state: State, profile: Arc<Profile>, id: &SessionId, life: Incarnation) -> Machine {
+        Machine::new(state, profile, id.key.clone(), life, self.secrets.clone(), self.clock.now())
     }
 
     /// Whether it may run another session like this one.
     pub(super) fn has_room(&self, like: &SessionId) -> bool {
-        match self.room() {
+        match self.leases.room(self.settings.concurrency) {
             (1.., 1..) => true,
-            (others, companions) => 0 < if self.companion_with_key(like).is_some() { companions } else { others },
+            (_, companions) if self.roster.companion_with_key(like).is_some() => companions > 0,
+            (others, _) => others > 0,
         }
     }
 
-    pub(super) fn is_running_any(&self) -> bool {
-        !lock(&self.local).held.is_empty()
-    }
-
-    /// The lease under which this process runs a session, if it does.
-    pub(crate) fn lease_on(&self, session: &SessionId) -> Option<LeaseToken> {
-        lock(&self.local).held.get(session).map(|held| held.token)
-    }
-
-    /// Waits for as long as this process runs a session under this lease.
-    pub(crate) async fn while_held(&self, session: &SessionId, lease: Option<LeaseToken>) {
-        let held = lock(&self.local).held.get(session).filter(|held| Some(held.token) == lease).cloned();
-        if let Some(held) = held {
-            held.lost.cancelled().await;
-        }
-    }
-
-    /// Waits one poll interval for each so many [`POLLERS`].
+    /// Sleeps one poll interval for every [`POLLERS`] concurrent pollers.
     pub(crate) async fn until_poll(&self) {
         let counted = Arc::clone(&self.pollers);
         let intervals = (Arc::strong_count(&counted) - 1).div_ceil(POLLERS);
-        tokio::time::sleep(self.poll_interval.saturating_mul(intervals.try_into().unwrap_or(u32::MAX))).await;
-    }
-
-    /// Passes a signal to the session's runner, and says whether this process has one.
-    pub(super) fn signal(&self, session: &SessionId, signal: Signal) -> bool {
-        lock(&self.local).held.get(session).is_some_and(|held| held.signals.send(signal).is_ok())
+        tokio::time::sleep(self.settings.poll_interval.saturating_mul(intervals.try_into().unwrap_or(u32::MAX))).await;
     }
 
     /// The pools that it claims from, as the store names them.
@@ -173,24 +113,19 @@ impl Shared {
     }
 
     pub(super) fn pools_of(&self, is_wanted: impl Fn(&Profile) -> bool) -> Vec<String> {
-        let pools = || self.pools.iter().map(|pool| Some(pool.as_str())).chain([None]);
-        let profiles = self.profiles.iter().filter(|(_, profile)| is_wanted(profile));
-        profiles.flat_map(|(name, _)| pools().map(|workers| pool::stored(name, workers, &self.binding))).collect()
+        let pools = || self.settings.pools.iter().map(|pool| Some(pool.as_str())).chain([None]);
+        let profiles = self.roster.profiles.iter().filter(|(_, profile)| is_wanted(profile));
+        profiles
+            .flat_map(|(name, _)| pools().map(|workers| pool::stored(name, workers, &self.settings.binding)))
+            .collect()
     }
 
     pub(super) fn serves(&self, row: &SessionRow) -> bool {
-        match self.serve {
+        match self.settings.serve {
             Serve::All => self.claimable().contains(&row.pool),
-            Serve::Opened => self.claimable().contains(&row.pool) && lock(&self.local).opened.contains(&row.session),
+            Serve::Opened => self.claimable().contains(&row.pool) && lock(&self.opened).contains(&row.session),
             Serve::Nothing => false,
         }
-    }
-
-    pub(super) fn provider(&self, name: &str) -> Result<&Arc<dyn Provider>> {
-        self.providers.get(name).ok_or_else(|| {
-            let known: Vec<_> = self.providers.keys().collect();
-            Error::new(ErrorKind::NotFound, format!("there is no provider {name:?}; this runtime has {known:?}"))
-        })
     }
 
     pub(super) fn admit(&self, session: SessionId) -> Result<SessionId> {
@@ -198,7 +133,7 @@ impl Shared {
     }
 
     pub(super) fn admit_tenant(&self, tenant: &Tenant) -> Result<()> {
-        match self.tenant.as_ref().filter(|own| *own != tenant) {
+        match self.settings.tenant.as_ref().filter(|own| *own != tenant) {
             Some(own) => Err(Error::invalid(format!(
                 "this runtime is confined to the tenant \"{own}\", and cannot act for \"{tenant}\""
             ))),
@@ -208,7 +143,7 @@ impl Shared {
 
     pub(super) async fn find_row(&self, session: &SessionId) -> Result<Option<SessionRow>> {
         let row = self.store.list(List::one(session.clone())).await?.pop();
-        row.iter().try_for_each(SessionRow::check_version)?;
+        row.as_ref().map(SessionRow::check_version).transpose()?;
         match row {
             Some(row) if row.pool == RESTORING => Err(Error::new(
                 ErrorKind::Conflict,
@@ -237,7 +172,7 @@ impl Shared {
 
     /// Creates a session in a pool, as the store names that, unless it exists.
     pub(crate) async fn create(&self, session: &SessionId, pool: &str, created: SessionCreated) -> Result<()> {
-        let row = NewSession::new(pool, super::Summary::new(&created, self.clock.now()).to_json());
+        let row = NewSession::new(pool, RowSummary::new(&created, self.clock.now()).to_json());
         let request = Request::Create(created);
         self.post(session, request.key(), request, Some(row)).await.map(drop)
     }
@@ -266,38 +201,14 @@ impl Shared {
 
     /// Gets a session's mail looked at: by its runner, or else by a claim.
     pub(super) fn attend_to(&self, session: &SessionId) {
-        if !self.signal(session, Signal::Mail) {
-            self.wake.notify_one();
+        if !self.leases.signal(session, Signal::Mail) {
+            self.leases.wake.notify_one();
         }
     }
 
     /// Waits one poll interval, or fails if the runtime shuts down first.
     pub(super) async fn pause(&self) -> Result<()> {
-        let slept = self.closed.run_until_cancelled(tokio::time::sleep(self.poll_interval)).await;
+        let slept = self.shutdown.closed.run_until_cancelled(tokio::time::sleep(self.settings.poll_interval)).await;
         slept.ok_or_else(|| Error::new(ErrorKind::Unavailable, "the runtime has shut down"))
-    }
-
-    /// Makes an error of the store known to subscribers, and to those who would wait in vain.
-    pub(super) fn report(&self, session: Option<&SessionId>, error: &Error) {
-        tracing::warn!(session = session.map(ToString::to_string), %error, "the store failed");
-        if !error.kind().is_transient() {
-            lock(&self.local).troubles.insert(session.cloned(), (error.clone(), Instant::now()));
-        }
-        self.bus.trouble(session, error);
-    }
-
-    pub(super) fn clear_trouble(&self, session: Option<&SessionId>) {
-        let troubles = &mut lock(&self.local).troubles;
-        if !troubles.is_empty() {
-            troubles.remove(&session.cloned());
-        }
-    }
-
-    pub(super) fn trouble_with(&self, session: &SessionId) -> Option<Error> {
-        let troubles = &mut lock(&self.local).troubles;
-        // Each new attempt reports a session's trouble again. Without one, another worker has the session.
-        let memory = self.lease.max(MAX_STORE_DELAY).saturating_mul(2);
-        troubles.retain(|session, (_, seen)| session.is_none() || seen.elapsed() < memory);
-        troubles.get(&Some(session.clone())).or_else(|| troubles.get(&None)).map(|(error, _)| error.clone())
     }
 }

@@ -6,18 +6,16 @@ use serde_json::{Value, json};
 use tracing::{Span, field::Empty, info, info_span, warn};
 
 use super::Shared;
-use crate::{
-    Result, Scope,
-    entry::{Body, CallStatus, Entry, Outcome},
-    json::word,
-    machine::{CallEnd, State},
-    model::{AssistantMessage, Block, Finish, ModelMessage, ModelReply, ModelRequest, Usage},
-    tool::ToolCall,
-};
+use crate::base::{Result, SessionId, word};
+use crate::machine::{CallEnd, State};
+use crate::model::{AssistantMessage, Block, Finish, ModelMessage, ModelReply, ModelRequest, Usage};
+use crate::plugin::Scope;
+use crate::plugin::tool::ToolCall;
+use crate::record::entry::{Body, CallStatus, Entry, Outcome};
 
 /// The part of a turn that this worker runs.
 pub(super) fn turn(scope: &Scope, state: &State) -> Span {
-    let (provider, model) = state.frame.epoch.as_ref().and_then(|epoch| epoch.start.model.split_once(':')).unzip();
+    let (provider, model) = state.context.epoch.as_ref().and_then(|epoch| epoch.start.model.split_once(':')).unzip();
     info_span!(
         "invoke_agent",
         otel.name = format!("invoke_agent {}", scope.profile()),
@@ -109,7 +107,7 @@ pub(super) fn tool_ended(shared: &Shared, span: &Span, end: &CallEnd) {
 }
 
 /// Tells whatever keeps a session's log that this may hold what has been erased.
-pub(super) fn erased(session: &crate::SessionId) {
+pub(super) fn erased(session: &SessionId) {
     info_span!("session", tenant = %session.tenant, key = %session.key)
         .in_scope(|| info!(erased = true, "content was erased"));
 }
@@ -171,7 +169,7 @@ fn failed(span: &Span, kind: &str) {
 }
 
 fn content(shared: &Shared, span: &Span, field: &str, value: impl FnOnce() -> Value) {
-    if shared.trace_content && !span.is_disabled() {
+    if shared.settings.trace_content && !span.is_disabled() {
         let mut value = value();
         shared.secrets.scrub_json(&mut value);
         span.record(field, value.to_string());

@@ -2,16 +2,16 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    Binding, Limits, Lineage, Result, Seq, SessionInfo, SessionKey, SessionState, Spent, Timestamp, TurnKey,
-    entry::{BudgetSet, SessionCreated, codec, is_default},
-    json,
-    machine::{Order, State},
-    store::SessionRow,
-};
+use super::pool;
+use crate::base::{Limits, Result, Seq, SessionKey, Timestamp, TurnKey, is_default, json};
+use crate::machine::State;
+use crate::plugin::{SessionInfo, SessionState};
+use crate::record::entry::{BudgetSet, SessionCreated, codec};
+use crate::record::{Binding, Lineage, Order, Spent};
+use crate::storage::SessionRow;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Summary {
+pub(crate) struct RowSummary {
     pub(super) profile: String,
     hidden: bool,
     #[serde(flatten)]
@@ -48,7 +48,7 @@ pub(super) struct Summary {
     pub(super) has_read_history: bool,
 }
 
-impl Summary {
+impl RowSummary {
     pub(super) fn new(created: &SessionCreated, now: Timestamp) -> Self {
         let SessionCreated { profile, hidden, lineage, binding } = created.clone();
         let (queued, queued_bytes, spent, members, budget, handled, review_failed) = Default::default();
@@ -81,12 +81,12 @@ impl Summary {
             queued: state.queue.len(),
             queued_bytes: state.queued_bytes(),
             has_schedules: !state.schedules.is_empty(),
-            spent: state.spent,
+            spent: state.spending.spent,
             members: state.team.members().cloned().collect(),
-            budget: Some(state.budget.clone()).filter(|set| !set.budget.is_unlimited()),
+            budget: Some(state.spending.budget.clone()).filter(|set| !set.budget.is_unlimited()),
             handled: state.team.handled,
             review_failed: state.team.has_failed,
-            last_order: state.last_order,
+            last_order: state.interventions.last_order,
             assigned_at: state.assigned_at(),
             has_read_history: state.has_read_history,
             ..Self::new(state.created.as_ref()?, now)
@@ -121,7 +121,7 @@ impl Summary {
         };
         let Self { profile, hidden, lineage, binding, updated, .. } = self;
         let hidden = hidden || state == SessionState::Archived;
-        let pool = super::pool::parts(&row.pool).1.map(str::to_owned);
+        let pool = pool::parts(&row.pool).1.map(str::to_owned);
         SessionInfo { session: row.session, profile, lineage, pool, binding, hidden, state, head: row.head, updated }
     }
 }

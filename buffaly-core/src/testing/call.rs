@@ -6,14 +6,14 @@ use futures::FutureExt;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use crate::{
-    CallId, MessageContext, Scope, Seq, SessionId, SessionKey, TurnKey,
-    entry::{Origin, SessionCreated},
-    model::ToolDefinition,
-    runtime::{Link, Shared},
-    store::MemoryStore,
-    tool::{ToolCall, ToolSpec},
-};
+use crate::base::{CallId, Seq, SessionId, SessionKey, TurnKey};
+use crate::model::ToolDefinition;
+use crate::plugin::tool::{ToolCall, ToolSpec, Versions};
+use crate::plugin::{Profile, Scope, SessionAccess};
+use crate::record::MessageContext;
+use crate::record::entry::{Origin, SessionCreated};
+use crate::runtime::{Link, Shared};
+use crate::storage::MemoryStore;
 
 /// That of the tool, the session and its profile.
 const NAME: &str = "test";
@@ -38,7 +38,7 @@ impl ToolCall {
             nested: Vec::new(),
             cancelled: CancellationToken::new(),
             is_approved: false,
-            versions: crate::tool::Versions::new(Default::default()),
+            versions: Versions::new(Default::default()),
         }
     }
 
@@ -60,7 +60,7 @@ impl ToolCall {
     #[must_use]
     pub fn in_session(mut self, session: SessionId) -> Self {
         let scope = Arc::make_mut(&mut self.scope);
-        scope.link = new_session(&session);
+        scope.access = new_session(&session);
         scope.session = session;
         self
     }
@@ -77,11 +77,11 @@ impl ToolCall {
 pub(super) fn new_scope() -> Scope {
     let session = SessionId::from(SessionKey::fixed(NAME));
     Scope {
-        link: new_session(&session),
+        access: new_session(&session),
         session,
         lineage: Default::default(),
         profile: NAME.into(),
-        own: Arc::new(crate::Profile::new(NAME)),
+        own: Arc::new(Profile::new(NAME)),
         turn: TurnKey(Seq::FIRST),
         origin: Some(Origin::User),
         context: MessageContext::default(),
@@ -90,16 +90,10 @@ pub(super) fn new_scope() -> Scope {
     }
 }
 
-/// No worker runs it, so whoever writes to it is its clerk.
-fn new_session(id: &SessionId) -> Link {
+/// No worker runs it, so whoever writes to it also processes its inbox.
+fn new_session(id: &SessionId) -> Arc<dyn SessionAccess> {
     let shared = Arc::new(Shared::new(Arc::new(MemoryStore::new())));
-    let created = SessionCreated {
-        profile: NAME.to_owned(),
-        hidden: false,
-        lineage: Default::default(),
-        binding: Default::default(),
-    };
     // A store in memory neither waits nor fails.
-    let _ = shared.create(id, NAME, created).now_or_never();
-    Link::new(&shared, id)
+    let _ = shared.create(id, NAME, SessionCreated::root(NAME)).now_or_never();
+    Arc::new(Link::new(&shared, id))
 }

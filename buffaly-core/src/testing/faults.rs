@@ -1,20 +1,16 @@
 //! A store that fails when a test tells it to.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex},
-};
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use tokio_util::sync::CancellationToken;
 
-use crate::{
-    Error, ErrorKind, Result, SessionId,
-    store::{
-        Claim, Commit, Enqueue, Enqueued, Lease, List, Mail, Read, ReadInbox, Record, Renew, Renewal, SessionRow, Store,
-    },
-    sync::lock,
+use crate::base::{Error, ErrorKind, Result, SessionId, lock};
+use crate::storage::{
+    Changes, Claim, Commit, Enqueue, Enqueued, Lease, List, Mail, Read, ReadInbox, Record, Renew, Renewal, SessionRow,
+    Store,
 };
 
 /// What happens to one write of a [`FaultyStore`].
@@ -161,10 +157,7 @@ impl<S: Store> Store for FaultyStore<S> {
     async fn damaged_names(&self) -> Result<Vec<(String, String)>> {
         self.pass(self.inner.damaged_names()).await
     }
-    fn changes(&self) -> Option<crate::store::Changes> {
+    fn changes(&self) -> Option<Changes> {
         self.inner.changes()
-    }
-    fn capabilities(&self) -> crate::store::Capabilities {
-        self.inner.capabilities()
     }
 }

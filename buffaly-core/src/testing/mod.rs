@@ -6,8 +6,10 @@ pub mod conformance;
 mod faults;
 mod plugins;
 mod provider;
+mod timeline;
 
 pub use faults::{Fault, FaultyStore};
 pub use provider::{ScriptedProvider, Step};
+pub use timeline::check_timeline;
 
-pub use crate::time::Clock;
+pub use crate::base::Clock;

@@ -5,13 +5,12 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use super::call::new_scope;
-use crate::{
-    Error, Profile, Result, Scope, Session, TurnKey,
-    compaction::{Compaction, Models},
-    companion::{CompanionSpec, Source, SourceEvent, TurnEvidence},
-    model::{Deltas, ModelMessage, ModelReply, ModelRequest, Provider},
-    profile::split_model,
-};
+use crate::base::{Error, Result, TurnKey};
+use crate::model::{Deltas, ModelMessage, ModelReply, ModelRequest, Provider, Usage, split_model};
+use crate::plugin::compaction::{Compaction, Models};
+use crate::plugin::companion::{CompanionSpec, Source, SourceEvent, TurnEvidence};
+use crate::plugin::{Profile, Scope};
+use crate::runtime::client::Session;
 
 const WINDOW: u32 = 100_000;
 
@@ -21,7 +20,7 @@ impl TurnEvidence {
     pub async fn for_test(session: &dyn Session, turn: TurnKey) -> Result<Self> {
         let entry = session.timeline().turn(turn).await?.pop().ok_or_else(|| Error::invalid("the turn is empty"))?;
         let companion = Arc::new(CompanionSpec::new(Profile::new("test")));
-        let source = Source { link: session.layers().link, companion };
+        let source = Source { access: session.layers().access, companion };
         Self::of(&SourceEvent { entry, source, scope: new_scope(), interview: Default::default() }).await
     }
 }
@@ -47,7 +46,7 @@ struct Only<P>(P);
 
 #[async_trait]
 impl<P: Provider> Models for Only<P> {
-    async fn ask(&self, _: &Scope, request: ModelRequest) -> (Result<ModelReply>, crate::model::Usage) {
+    async fn ask(&self, _: &Scope, request: ModelRequest) -> (Result<ModelReply>, Usage) {
         let asked = async {
             let model = split_model(&request.model)?.1.to_owned();
             self.0.respond(ModelRequest { model, ..request }, Deltas::default()).await

@@ -1,27 +1,22 @@
 //! A model that says what a test tells it to.
 
-use std::{
-    collections::VecDeque,
-    fmt,
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use serde_json::Value;
 
-use crate::{
-    Error, ErrorKind, Result,
-    model::{AssistantMessage, Block, Deltas, ModelMessage, ModelReply, ModelRequest, Provider},
-    sync::lock,
-    transcript::without_notes,
-};
+use crate::base::{Error, ErrorKind, Result, lock};
+use crate::model::{AssistantMessage, Block, Deltas, ModelMessage, ModelReply, ModelRequest, Provider};
+use crate::record::without_notes;
 
 /// A provider, by default named `scripted`, that plays [`Step`]s and keeps the requests. Clones share both.
 ///
 /// Like a strict server, it refuses a history in which a call lacks its result, a result lacks its
 /// call, a wire id is empty or repeated, or an assistant message is blank.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("ScriptedProvider {{ .. }}")]
 pub struct ScriptedProvider {
     name: String,
     script: Arc<dyn Fn(&ModelRequest) -> Step + Send + Sync>,
@@ -142,12 +137,6 @@ fn check_history(messages: &[ModelMessage]) -> Result<(), &'static str> {
         }
     }
     if open.is_empty() { Ok(()) } else { Err("a call has no result") }
-}
-
-impl fmt::Debug for ScriptedProvider {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ScriptedProvider").finish_non_exhaustive()
-    }
 }
 
 /// What a [`ScriptedProvider`] does with one request.

@@ -54,6 +54,20 @@ fn a_stream_replays_from_any_position_and_goes_live() {
 }
 
 #[test]
+fn the_event_bus_follows_every_session_or_replays_one() {
+    simulate(async |world| {
+        world.script([Step::say("Hello.")]);
+        let Process { runtime, session, .. } = world.start(profile()).await;
+        let bus = runtime.event_bus();
+        let mut live = bus.subscribe();
+        session.send("Hi.").await.unwrap();
+        while short(live.next().await.unwrap().unwrap()) != "turn.completed" {}
+        let mut replayed = bus.subscribe_to(session.id(), Seq::FIRST).unwrap();
+        assert_eq!(short(replayed.next().await.unwrap().unwrap()), "session.created");
+    });
+}
+
+#[test]
 fn deltas_never_follow_the_reply_that_holds_them() {
     simulate(async |world| {
         let Process { session, runtime, .. } = world.start(profile()).await;

@@ -31,7 +31,7 @@ mod reply;
 mod sampling;
 
 use std::sync::{Arc, Mutex, PoisonError};
-use std::{collections::HashMap, fmt, path::PathBuf, time::Duration};
+use std::{collections::HashMap, path::PathBuf, time::Duration};
 
 use buffaly_core::model::{Deltas, Describe, ModelInfo, ModelReply, ModelRequest, Provider};
 use buffaly_core::{Result, Secret, async_trait};
@@ -55,7 +55,8 @@ type Slot = Arc<OnceCell<Arc<Engine>>>;
 ///
 /// A model is loaded once, however many sessions ask for it, and stays in memory until the provider
 /// and all its clones are dropped. It answers one request at a time, in order of arrival.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Local {{ cache: {:?}, .. }}", self.hub.cache)]
 pub struct Local {
     hub: Hub,
     precision: Option<Precision>,
@@ -163,12 +164,6 @@ impl Local {
 impl Default for Local {
     fn default() -> Self {
         Self::new()
-    }
-}
-
-impl fmt::Debug for Local {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Local").field("cache", &self.hub.cache).finish_non_exhaustive()
     }
 }
 

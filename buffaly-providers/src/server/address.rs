@@ -1,11 +1,11 @@
 //! A server's address, which may hold a password or a key and so is never shown whole.
 
-use std::fmt;
-
 use url::Url;
 
 /// An `http` or `https` URL that routes are appended to.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Display, derive_more::Debug)]
+#[display("{}{}", self.0.origin().ascii_serialization(), self.0.path())]
+#[debug("{}", self)]
 pub(crate) struct Address(Url);
 
 impl Address {
@@ -46,18 +46,6 @@ impl Address {
     pub(super) fn private_parts(&self) -> impl Iterator<Item = String> {
         let user = [self.0.username(), self.0.password().unwrap_or_default(), self.0.query().unwrap_or_default()];
         user.into_iter().map(str::to_owned).chain(self.0.query_pairs().map(|(_, value)| value.into_owned()))
-    }
-}
-
-impl fmt::Display for Address {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", self.0.origin().ascii_serialization(), self.0.path())
-    }
-}
-
-impl fmt::Debug for Address {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
     }
 }
 

@@ -1,7 +1,7 @@
 //! The built-in HTTP client: TLS, proxies and the connection pool.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::{fmt, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use buffaly_core::{Error, ErrorKind, Result, Secret, async_trait};
 use futures::stream;
@@ -31,7 +31,8 @@ const STALE_WITHIN: Duration = Duration::from_secs(1);
 /// # Ok(())
 /// # }
 /// ```
-#[derive(Clone, Default)]
+#[derive(Clone, Default, derive_more::Debug)]
+#[debug("Http {{ proxy: {:?}, .. }}", self.proxy)]
 pub struct Http {
     proxy: Option<Secret>,
     roots: Vec<Vec<u8>>,
@@ -137,12 +138,6 @@ impl Transport for Http {
         let mut response = Response::new(Box::pin(pieces) as Body);
         (*response.status_mut(), *response.headers_mut()) = (status, headers);
         Ok(response)
-    }
-}
-
-impl fmt::Debug for Http {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Http").field("proxy", &self.proxy).finish_non_exhaustive()
     }
 }
 

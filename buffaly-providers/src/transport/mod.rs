@@ -19,7 +19,7 @@
 
 mod client;
 
-use std::{pin::Pin, sync::Arc};
+use std::pin::Pin;
 
 use buffaly_core::{Result, async_trait};
 #[doc(no_inline)]
@@ -42,14 +42,8 @@ pub type Body = Pin<Box<dyn Stream<Item = Result<Bytes>> + Send>>;
 /// - Follow no redirect, and keep the address out of errors: it may hold a password or a key.
 /// - The provider sets the deadlines, and cancels by dropping the future or the body.
 #[async_trait]
+#[auto_impl::auto_impl(Arc)]
 pub trait Transport: Send + Sync + 'static {
     /// Sends the request, whose address is absolute.
     async fn send(&self, request: Request<Bytes>) -> Result<Response<Body>>;
-}
-
-#[async_trait]
-impl<T: Transport + ?Sized> Transport for Arc<T> {
-    async fn send(&self, request: Request<Bytes>) -> Result<Response<Body>> {
-        (**self).send(request).await
-    }
 }

@@ -1,6 +1,6 @@
 //! Embeddings from a server.
 
-use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use buffaly_core::{Error, ErrorKind, Result, Secret, async_trait, search::Embedder};
 use buffaly_providers::transport::{Http, Request, Transport};
@@ -21,7 +21,8 @@ const SHORTEST_SECRET: usize = 8;
 /// An embedding model on an OpenAI-compatible server or on Ollama.
 ///
 /// An unusable address is reported by the first request.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("RemoteEmbedder({:?})", self.id)]
 pub struct RemoteEmbedder {
     id: String,
     model: String,
@@ -151,12 +152,6 @@ impl Embedder for RemoteEmbedder {
 
     async fn embed(&self, texts: &[String]) -> Result<Vec<Vec<f32>>> {
         if texts.is_empty() { Ok(Vec::new()) } else { self.request(texts).await.map_err(about(&self.id)) }
-    }
-}
-
-impl fmt::Debug for RemoteEmbedder {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("RemoteEmbedder").field(&self.id).finish()
     }
 }
 

@@ -1,7 +1,5 @@
 //! How far a volume has read its session.
 
-use std::fmt;
-
 use buffaly_core::{
     Error, ErrorKind, Result, Seq,
     search::Volume,
@@ -11,7 +9,8 @@ use buffaly_core::{
 /// Changes with the way that entries become passages and terms, so that old volumes are built again.
 const FORMAT: u32 = 2;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, derive_more::Display)]
+#[display("{FORMAT} {} {} {} {}", self.incarnation, self.began, self.seq, self.at)]
 pub(super) struct Cursor {
     pub(super) incarnation: Incarnation,
     /// The session's head when the volume began. Redactions up to there had been made by then.
@@ -47,12 +46,6 @@ impl Cursor {
             seq: Seq(fields.next()?.parse().ok()?),
             at: fields.next()?.parse().ok()?,
         })
-    }
-}
-
-impl fmt::Display for Cursor {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{FORMAT} {} {} {} {}", self.incarnation, self.began, self.seq, self.at)
     }
 }
 

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::page::Page;
-use crate::{Activity, ActivityQuery, Deed, Place, Times, semdb::Parts};
+use crate::{Activity, ActivityKind, ActivityQuery, Place, Times, semdb::Parts};
 
 pub(super) const DESCRIPTION: &str = "Lists everything that sessions did in a range of time: requests, final replies, \
     closed tasks and artifacts. Unlike a search it is complete, so read every page before you report.";
@@ -33,7 +33,7 @@ struct Citation<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     turn: Option<TurnKey>,
     at: Timestamp,
-    deed: Deed,
+    deed: ActivityKind,
 }
 
 pub(super) async fn run(parts: &Parts, arguments: Arguments, scope: &Scope) -> Result<String, ToolError> {
@@ -43,8 +43,8 @@ pub(super) async fn run(parts: &Parts, arguments: Arguments, scope: &Scope) -> R
     let query = after.into_iter().fold(ActivityQuery::new().during(times).limit(BATCH), ActivityQuery::after);
     let sessions = parts.reach(scope, arguments.session.as_deref(), arguments.key_prefix.as_deref()).await?;
     let (account, mut page) = (parts.activity(&sessions, &query).await?, Page::new(scope));
-    let fits = |Activity { session, seq, turn, at, deed, text }: &&Activity| {
-        page.add(&Citation { session, seq: *seq, turn: *turn, at: *at, deed: *deed }, text, 0, LINE_BYTES)
+    let fits = |Activity { session, seq, turn, at, kind, text }: &&Activity| {
+        page.add(&Citation { session, seq: *seq, turn: *turn, at: *at, deed: *kind }, text, 0, LINE_BYTES)
     };
     let shown = account.iter().take_while(fits).count();
     Ok(match account[..shown].last().filter(|_| shown < account.len() || shown == BATCH) {

@@ -7,7 +7,7 @@ use buffaly_core::{
     chat_log::{LoggedMessage, Role},
     testing::{Clock, ScriptedProvider, Step},
 };
-use buffaly_semdb::{ActivityQuery, Deed, Times};
+use buffaly_semdb::{ActivityKind, ActivityQuery, Times};
 use serde_json::{Value, json};
 
 use crate::support::{World, all, call, lines};
@@ -25,8 +25,15 @@ async fn pages_of_any_size_give_the_same_whole_account() {
         call(&session, "write_task", json!({"id": "task-01", "cite": cite, "status": "closed"})).await;
     }
     let whole = world.semdb.activity(&all(), &ActivityQuery::new()).await.unwrap();
-    let each = [Deed::SavedArtifact, Deed::Asked, Deed::Answered, Deed::Asked, Deed::ClosedTask, Deed::Answered];
-    assert_eq!(whole.iter().map(|activity| activity.deed).collect::<Vec<_>>(), each.repeat(3));
+    let each = [
+        ActivityKind::SavedArtifact,
+        ActivityKind::Asked,
+        ActivityKind::Answered,
+        ActivityKind::Asked,
+        ActivityKind::ClosedTask,
+        ActivityKind::Answered,
+    ];
+    assert_eq!(whole.iter().map(|activity| activity.kind).collect::<Vec<_>>(), each.repeat(3));
     assert_eq!((whole[0].text.as_str(), whole[2].text.as_str()), ("a.txt", "ok"));
     for (done, last) in whole.iter().enumerate() {
         let place = last.place().to_string().parse().unwrap();

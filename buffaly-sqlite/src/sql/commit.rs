@@ -11,19 +11,14 @@ use crate::error::{Fault, Outcome};
 
 pub(crate) fn commit(db: &Connection, request: &Commit) -> Outcome<()> {
     let (commit_id, session) = (Some(request.id.to_string()), &request.session);
-    let refuse = |kind, message| Err(Fault::Refused(Error::new(kind, message)));
+    let lost = || Error::new(ErrorKind::LeaseLost, format!("this worker no longer holds session {session}"));
     let id = match sessions::find(db, session)? {
         Some(state) if state.last_commit == commit_id => return Ok(()),
         Some(state) if state.token == Some(request.token.to_string()) && state.head == request.head => state.id,
-        _ => return refuse(ErrorKind::LeaseLost, format!("this worker no longer holds session {session}")),
+        _ => return Err(Fault::Refused(lost())),
     };
-    let mut head = request.head;
+    let head = request.append.last().map_or(request.head, |last| last.seq);
     for record in &request.append {
-        head = head.next();
-        if record.seq != head {
-            let message = format!("the next entry of session {session} must be number {head}, not {}", record.seq);
-            return refuse(ErrorKind::Invalid, message);
-        }
         entries::append(db, id, record)?;
     }
     for key in &request.consume {

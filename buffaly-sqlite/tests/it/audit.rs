@@ -1,9 +1,5 @@
 //! What must hold for a [shop's](crate::shop) files, whatever has happened to it.
 
-#[path = "../../../buffaly-core/tests/it/support/invariants.rs"]
-#[allow(dead_code, reason = "requests are not kept across processes")]
-mod invariants;
-
 use std::{
     collections::{HashMap, HashSet},
     fs,
@@ -48,7 +44,7 @@ impl Audit {
     }
 
     fn add_timeline(&mut self, entries: Vec<Entry>) {
-        invariants::check_timeline(&entries);
+        buffaly_core::testing::check_timeline(&entries);
         let (mut order, mut answer) = (None, String::new());
         for entry in &entries {
             match &entry.body {

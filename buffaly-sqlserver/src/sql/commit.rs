@@ -1,7 +1,7 @@
 //! The fenced write.
 
 use buffaly_core::{
-    Error, ErrorKind, Result, TurnKey,
+    TurnKey,
     store::{Commit, Then},
 };
 use tiberius::Row;
@@ -12,15 +12,6 @@ use crate::{
     connection::Connection,
     error::Outcome,
 };
-
-/// Reading relies on entries being numbered without gaps.
-pub(crate) fn check(request: &Commit) -> Result<()> {
-    let mut numbered =
-        request.append.iter().zip(1..).map(|(record, step)| (record.seq, request.head.0.saturating_add(step)));
-    let Some((given, due)) = numbered.find(|(given, due)| given.0 != *due) else { return Ok(()) };
-    let message = format!("the next entry of session {} must be number {due}, not {given}", request.session);
-    Err(Error::new(ErrorKind::Invalid, message))
-}
 
 /// Whether the commit has been made, now or earlier. All but the largest take one round trip.
 pub(crate) async fn commit(db: &mut Connection, request: &Commit) -> Outcome<bool> {

@@ -1,6 +1,6 @@
 //! The connection that all sessions share, and its replacement when it fails.
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use buffaly_core::{Error, ErrorKind, Result, tool::ToolError};
 use rmcp::model::{CallToolResult, JsonObject};
@@ -20,7 +20,8 @@ const IDLE_PATIENCE: Duration = Duration::from_secs(5);
 ///
 /// Dropping the last clone and tool kills a stdio server's processes at once.
 /// [`close`](Self::close) lets them finish first.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Mcp {{ server: {:?}, tools: {:?} }}", self.link.server, self.tools.len())]
 pub struct Mcp {
     link: Arc<Link>,
     tools: Arc<[McpTool]>,
@@ -54,12 +55,6 @@ impl Mcp {
     /// do later ones.
     pub async fn close(&self) {
         self.link.close().await;
-    }
-}
-
-impl fmt::Debug for Mcp {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Mcp").field("server", &self.link.server).field("tools", &self.tools.len()).finish()
     }
 }
 

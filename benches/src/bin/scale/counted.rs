@@ -73,7 +73,4 @@ impl<S: Store> Store for Counted<S> {
     fn changes(&self) -> Option<Changes> {
         self.store.changes()
     }
-    fn capabilities(&self) -> buffaly_core::store::Capabilities {
-        self.store.capabilities()
-    }
 }

@@ -2,11 +2,8 @@
 
 use jiff::{civil::Time, tz::Offset};
 
-use super::{
-    IMPOSSIBLE,
-    Token::{self, Number, Sign, Word},
-    UNKNOWN, Unreadable,
-};
+use super::Token::{Number, Sign, Word};
+use super::{IMPOSSIBLE, Token, UNKNOWN, Unreadable};
 
 /// The names that RFC 2822 defines, and a few that mean one offset everywhere, with their hours.
 const ZONES: [(&str, i32); 15] = [

@@ -2,12 +2,9 @@
 
 use jiff::civil::Date;
 
-use super::{
-    IMPOSSIBLE, Reading,
-    Token::{self, Number, Sign, Word},
-    UNKNOWN, Unreadable,
-};
-use crate::Timestamp;
+use super::Token::{Number, Sign, Word};
+use super::{IMPOSSIBLE, Reading, Token, UNKNOWN, Unreadable};
+use crate::base::Timestamp;
 
 const MONTHS: [&str; 12] = [
     "january",

@@ -5,7 +5,7 @@ mod day;
 
 use jiff::{civil::DateTime, tz::Offset};
 
-use crate::Timestamp;
+use crate::base::Timestamp;
 
 /// What a spelling can mean.
 #[derive(Clone, Copy)]

@@ -13,11 +13,9 @@ use answer::AnswerReader;
 use async_trait::async_trait;
 use serde_json::{Map, Value};
 
-use crate::{
-    ErrorKind, Profile, Result,
-    model::{Block, Delta, Deltas, Finish, ModelMessage, ModelReply, ModelRequest, Provider, ToolChoice},
-    sync::lock,
-};
+use crate::base::{ErrorKind, Result, lock};
+use crate::model::{Block, Delta, Deltas, Finish, ModelMessage, ModelReply, ModelRequest, Provider, ToolChoice};
+use crate::plugin::Profile;
 
 /// The keys of the two kinds of reply, `{"tool": NAME, ARGUMENTS…}` and `{"answer": TEXT}`.
 const TOOL: &str = "tool";

@@ -2,12 +2,12 @@
 
 use serde_json::{Map, Value};
 
-use super::{ANSWER, TOOL, schema::is_flat};
-use crate::{
-    Profile, json,
-    model::{Block, Messages, ModelMessage, ModelRequest, ToolDefinition, UserMessage},
-    tool::{Example, usual_signature},
-};
+use super::schema::is_flat;
+use super::{ANSWER, TOOL};
+use crate::base::json;
+use crate::model::{Block, Messages, ModelMessage, ModelRequest, ToolDefinition, UserMessage, usual_signature};
+use crate::plugin::Profile;
+use crate::plugin::tool::Example;
 
 pub(super) fn instructions(request: &ModelRequest, profile: &Profile) -> String {
     let tools: String = request.tools.iter().map(listed).collect();

@@ -3,11 +3,9 @@
 use serde_json::{Value, json};
 
 use super::{ANSWER, TOOL};
-use crate::{
-    Profile,
-    builtin::RUN_ACTION,
-    model::{Block, ModelMessage, ModelRequest, ToolChoice, ToolDefinition},
-};
+use crate::model::{Block, ModelMessage, ModelRequest, ToolChoice, ToolDefinition};
+use crate::plugin::Profile;
+use crate::record::RUN_ACTION;
 
 pub(super) fn of_next_reply(request: &ModelRequest, profile: &Profile, only: Option<&str>) -> Value {
     let choice = request.options.tool_choice.as_ref().unwrap_or(&ToolChoice::Auto);

@@ -5,10 +5,8 @@ use std::time::Duration;
 use futures::{FutureExt, future::join_all};
 
 use super::subject::*;
-use crate::{
-    Seq,
-    store::{Commit, Lease, LeaseToken, List, Then},
-};
+use crate::base::{ErrorKind, Seq};
+use crate::storage::{Commit, Lease, LeaseToken, List, Then};
 
 pub(super) async fn a_commit_makes_every_change(store: Subject) {
     let lease = store.leased("s", LONG).await;
@@ -30,6 +28,15 @@ pub(super) async fn an_empty_commit_changes_nothing(store: Subject) {
     let before = store.contents(&lease.session).await;
     store.commit(Commit::new(&lease, Seq(2))).await.unwrap();
     assert_eq!(store.contents(&lease.session).await, before);
+}
+
+pub(super) async fn misnumbered_records_are_refused(store: Subject) {
+    let lease = store.leased("s", LONG).await;
+    for numbers in [[2, 3], [1, 3], [1, 1]] {
+        let commit = Commit { append: numbers.map(|seq| record(seq, "0")).into(), ..Commit::new(&lease, Seq(0)) };
+        assert_eq!(store.commit(commit).await.unwrap_err().kind(), ErrorKind::Invalid);
+    }
+    assert_eq!(store.records(&lease.session).await, []);
 }
 
 pub(super) async fn a_refused_commit_changes_nothing(store: Subject) {

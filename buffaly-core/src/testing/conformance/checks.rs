@@ -23,6 +23,7 @@ macro_rules! __store_checks {
                 a_commit_makes_every_change
                 an_empty_commit_changes_nothing
                 a_refused_commit_changes_nothing
+                misnumbered_records_are_refused
                 a_retried_commit_succeeds_and_changes_nothing
                 a_retried_release_succeeds_and_leaves_the_next_lease_alone
                 only_the_latest_commit_of_the_same_session_counts_as_a_retry

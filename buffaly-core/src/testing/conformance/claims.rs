@@ -6,10 +6,8 @@ use futures::future::join_all;
 use tokio::time::Instant;
 
 use super::subject::*;
-use crate::{
-    Seq,
-    store::{Claim, Commit, Enqueue, Lease, NewSession, Then},
-};
+use crate::base::Seq;
+use crate::storage::{Claim, Commit, Enqueue, Lease, NewSession, Then};
 
 pub(super) async fn a_lease_describes_its_session(store: Subject) {
     assert_eq!(store.claim(claim(LONG)).await.unwrap(), []);

@@ -3,10 +3,8 @@
 use futures::{FutureExt, future::join_all};
 
 use super::subject::*;
-use crate::{
-    ErrorKind, Seq,
-    store::{Commit, Enqueue, Enqueued, MAX_ITEM_BYTES, NewSession, ReadInbox, Then},
-};
+use crate::base::{ErrorKind, Seq};
+use crate::storage::{Commit, Enqueue, Enqueued, MAX_ITEM_BYTES, NewSession, ReadInbox, Then};
 
 pub(super) async fn mail_to_a_missing_session_is_not_found(store: Subject) {
     let error = store.enqueue(Enqueue::new(id("s"), FIRST, "{}")).await.unwrap_err();

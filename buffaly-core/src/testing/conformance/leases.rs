@@ -1,10 +1,8 @@
 //! A session has one writer, fenced by its token and the head.
 
 use super::subject::*;
-use crate::{
-    Seq,
-    store::{Commit, Lease, LeaseToken, Renew, Renewal, Then},
-};
+use crate::base::Seq;
+use crate::storage::{Commit, Lease, LeaseToken, Renew, Renewal, Then};
 
 pub(super) async fn a_lease_that_ran_out_is_taken_over_as_abandoned(store: Subject) {
     let old = store.leased("s", SHORT).await;

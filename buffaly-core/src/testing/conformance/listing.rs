@@ -1,10 +1,8 @@
 //! Rows tell the truth, in byte order and in pages.
 
 use super::subject::*;
-use crate::{
-    Seq, SessionId, Tenant,
-    store::{Commit, Enqueue, List, NewSession, SessionRow, Then},
-};
+use crate::base::{Seq, SessionId, Tenant};
+use crate::storage::{Commit, Enqueue, List, NewSession, SessionRow, Then};
 
 pub(super) async fn a_row_follows_its_session(store: Subject) {
     assert_eq!(store.list(List::new(ALL)).await.unwrap(), []);

@@ -23,7 +23,7 @@ use std::{sync::Arc, time::Duration};
 use futures::future::LocalBoxFuture;
 use subject::Subject;
 
-use crate::store::Store;
+use crate::storage::Store;
 
 /// Defines a test for each guarantee of [`Store`](crate::store::Store), in a module named `conformance`.
 ///

@@ -1,10 +1,8 @@
 //! A purged session leaves nothing behind.
 
 use super::subject::*;
-use crate::{
-    ErrorKind, Seq,
-    store::{Commit, Enqueue, Enqueued, Lease, List, Renewal, SessionRow, Then},
-};
+use crate::base::{ErrorKind, Seq};
+use crate::storage::{Commit, Enqueue, Enqueued, Lease, List, Renewal, SessionRow, Then};
 
 /// A leased session that has some of everything, and its latest commit.
 async fn filled(store: &Subject, key: &str) -> (Lease, Commit) {

@@ -1,10 +1,8 @@
 //! Records come back in order, as written, within the reader's bounds.
 
 use super::subject::*;
-use crate::{
-    Seq, Timestamp, TurnKey,
-    store::{Commit, MAX_ITEM_BYTES, Read, Record},
-};
+use crate::base::{Seq, Timestamp, TurnKey};
+use crate::storage::{Commit, MAX_ITEM_BYTES, Read, Record};
 
 /// The positions in one page, which must be the first few of `allowed` and at least one of them.
 async fn assert_page(store: &Subject, request: Read, allowed: &[u64]) {

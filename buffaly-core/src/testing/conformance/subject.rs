@@ -4,12 +4,10 @@ use std::{ops::Deref, sync::Arc, time::Duration};
 
 use tokio::time::{Instant, sleep};
 
-use crate::{
-    ErrorKind, Result, Seq, SessionId, Timestamp,
-    store::{
-        Bytes, Claim, Commit, Enqueue, Enqueued, Lease, List, Mail, NewSession, Read, ReadInbox, Record, Renew,
-        Renewal, SessionRow, Store, Then,
-    },
+use crate::base::{ErrorKind, Result, Seq, SessionId, Timestamp};
+use crate::storage::{
+    Bytes, Claim, Commit, Enqueue, Enqueued, Lease, List, Mail, NewSession, Read, ReadInbox, Record, Renew, Renewal,
+    SessionRow, Store, Then,
 };
 
 pub(super) const POOL: &str = "default";

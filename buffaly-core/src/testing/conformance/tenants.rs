@@ -1,10 +1,8 @@
 //! Sessions are apart whenever their tenants or keys differ by a byte.
 
 use super::subject::*;
-use crate::{
-    Seq, SessionId, SessionKey, Tenant,
-    store::{Claim, Commit, Enqueue, Lease, List, Renewal},
-};
+use crate::base::{Seq, SessionId, SessionKey, Tenant};
+use crate::storage::{Claim, Commit, Enqueue, Lease, List, Renewal};
 
 /// Gives each session its own contents, and checks that it keeps them while those before it are purged.
 async fn assert_apart(store: &Subject, sessions: Vec<SessionId>) {

@@ -1,10 +1,8 @@
 //! Named values, and the redaction of records.
 
 use super::subject::*;
-use crate::{
-    Seq, TurnKey,
-    store::{Bytes, Commit, Lease, MAX_ITEM_BYTES, Record},
-};
+use crate::base::{Seq, TurnKey};
+use crate::storage::{Bytes, Commit, Lease, MAX_ITEM_BYTES, Record};
 
 async fn write(store: &Subject, lease: &Lease, values: &[(&str, Option<&'static str>)]) {
     let values = values.iter().map(|(name, value)| (name.to_string(), value.map(Bytes::from))).collect();

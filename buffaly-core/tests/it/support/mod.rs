@@ -12,8 +12,8 @@ use std::{
     time::Duration,
 };
 
+pub(crate) use buffaly_core::testing::check_timeline;
 pub(crate) use context::*;
-pub(crate) use invariants::check_timeline;
 pub(crate) use watch::*;
 pub(crate) use world::{KEY, Process, World, profile, with_limits};
 

@@ -149,7 +149,7 @@ impl World {
     pub(super) async fn check(&self) {
         let asked = self.asked.requests.lock().unwrap().clone();
         for (id, entries) in self.timelines().await {
-            invariants::check_timeline(&entries);
+            super::check_timeline(&entries);
             invariants::check_requests(&entries, asked.get(&id).map_or(&[], Vec::as_slice));
         }
     }

@@ -65,6 +65,21 @@ fn a_kill_that_nobody_has_passed_down_binds_grandchildren() {
 }
 
 #[test]
+fn kill_passes_over_a_child_whose_session_is_missing() {
+    simulate(async |world| {
+        let Process { session, store, .. } = world.start(lead(world)).await;
+        submit(&session, play(json!([[delegate("a", json!([[work(json!({"seconds": 100}))]]))]]))).await;
+        until_running(world, 1).await;
+        let mut child = session.id().clone();
+        child.key = session.status().await.unwrap().children.remove(0).key;
+        buffaly_core::store::Store::purge(&store, &child).await.unwrap();
+
+        session.kill().await.unwrap();
+        assert_eq!(session.status().await.unwrap().state, SessionState::Halted);
+    });
+}
+
+#[test]
 fn slow_companions_take_no_place_that_a_person_needs() {
     simulate(async |world| {
         let lead = lead(world).companion(always(Handling::ask("Look.")));

@@ -105,7 +105,7 @@ fn a_slow_agents_queue_holds_one_message_of_a_schedule() {
 }
 
 #[test]
-fn a_schedule_outlasts_a_clerk_and_a_restore() {
+fn a_schedule_outlasts_a_process_that_only_reads_the_inbox_and_a_restore() {
     simulate(async |world| {
         let Process { session, runtime, .. } = world.client().await;
         session.schedule("tick", every_minute(), "Report.".into()).await.unwrap();

@@ -29,7 +29,8 @@ pub struct LocalEmbedder(Model);
 #[derive(Clone, Debug)]
 pub struct LocalReranker(Model);
 
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("{:?}", self.name)]
 struct Model {
     name: String,
     id: String,
@@ -123,12 +124,6 @@ impl Model {
             blocking(move || Encoder::load(&located.folder, purpose)).await.map(Arc::new)
         };
         self.encoder.get_or_try_init(load).await.cloned()
-    }
-}
-
-impl fmt::Debug for Model {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.name.fmt(f)
     }
 }
 

@@ -4,7 +4,7 @@ mod read;
 mod transaction;
 mod write;
 
-use std::{fmt, sync::Arc};
+use std::sync::Arc;
 
 use buffaly_core::{
     Result, SessionId, async_trait,
@@ -18,7 +18,8 @@ const CONNECTIONS: usize = 4;
 
 /// An index in a PostgreSQL database with pgvector 0.8 or later, which any number of machines can
 /// share. The store may be the same database, or any other.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("PostgresIndex({:?})", self.0.place())]
 pub struct PostgresIndex(Arc<Pool>);
 
 impl PostgresIndex {
@@ -71,12 +72,6 @@ impl SearchIndex for PostgresIndex {
     async fn read(&self, passages: &[PassageId]) -> Result<Vec<(PassageId, Passage)>> {
         let passages = passages.to_vec();
         self.transact(move |db| Box::pin(read::passages(db, passages))).await
-    }
-}
-
-impl fmt::Debug for PostgresIndex {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("PostgresIndex").field(&self.0.place()).finish()
     }
 }
 

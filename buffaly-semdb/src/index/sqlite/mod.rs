@@ -9,7 +9,6 @@ mod vectors;
 mod write;
 
 use std::{
-    fmt,
     path::PathBuf,
     sync::{Arc, Mutex},
 };
@@ -29,7 +28,8 @@ use crate::blocking;
 ///
 /// The file is created or opened by the first request, and may be deleted whenever no process has
 /// it open. A process holds 57 bytes in memory for each vector of 384 dimensions that it has searched.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("SqliteIndex({:?})", self.database.path)]
 pub struct SqliteIndex {
     database: Arc<Database>,
     sketches: Arc<Mutex<sketches::Cache>>,
@@ -129,12 +129,6 @@ impl SearchIndex for SqliteIndex {
     async fn read(&self, passages: &[PassageId]) -> Result<Vec<(PassageId, Passage)>> {
         let passages = passages.to_vec();
         self.look(move |db| rows::passages(db, &passages)).await
-    }
-}
-
-impl fmt::Debug for SqliteIndex {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("SqliteIndex").field(&self.database.path).finish()
     }
 }
 

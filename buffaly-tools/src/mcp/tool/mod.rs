@@ -4,7 +4,7 @@ mod name;
 mod output;
 mod schema;
 
-use std::{collections::HashSet, fmt, sync::Arc};
+use std::{collections::HashSet, sync::Arc};
 
 use buffaly_core::{
     ErrorKind, Result, async_trait,
@@ -19,7 +19,8 @@ use super::client::Link;
 ///
 /// It is named `server__tool`. If that would not suit every model provider, the name is cut to 64
 /// ASCII letters, digits, `_` and `-`, and ends in a digest of the two original names.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("McpTool {{ spec: {:?}, .. }}", self.spec)]
 pub struct McpTool {
     link: Arc<Link>,
     remote_name: String,
@@ -56,12 +57,6 @@ impl Tool for McpTool {
     async fn call(&self, call: ToolCall) -> Result<ToolOutput, ToolError> {
         let result = self.link.call(&self.remote_name, call.parse()?).await?;
         output::convert(result, &self.link.server.secrets)
-    }
-}
-
-impl fmt::Debug for McpTool {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("McpTool").field("spec", &self.spec).finish_non_exhaustive()
     }
 }
 

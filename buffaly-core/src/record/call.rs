@@ -1,0 +1,82 @@
+//! What is recorded about a call beside its arguments and its result.
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::CallId;
+
+/// What a call does to the world, which decides whether it runs again after a crash.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Effect {
+    /// It changes nothing, so it runs again.
+    ReadOnly,
+    /// A second run with the same [call id](crate::tool::ToolCall::id) changes nothing more, so it runs again.
+    Idempotent,
+    /// It never runs again: the model is told that the outcome is unknown.
+    #[default]
+    Once,
+}
+
+impl Effect {
+    pub(crate) fn is_repeatable(self) -> bool {
+        self != Self::Once
+    }
+}
+
+/// A person's answer to a call that waits for approval.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Decision {
+    /// Whether the call may run.
+    pub approved: bool,
+    /// Why. The model reads it after a denial.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// Who decided, in the host's terms.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by: Option<String>,
+}
+
+impl Decision {
+    /// The call may run.
+    pub fn approve() -> Self {
+        Self { approved: true, reason: None, by: None }
+    }
+
+    /// The call may not run.
+    pub fn deny() -> Self {
+        Self { approved: false, ..Self::approve() }
+    }
+
+    /// Says why.
+    #[must_use]
+    pub fn because(mut self, reason: impl Into<String>) -> Self {
+        self.reason = Some(reason.into());
+        self
+    }
+
+    /// Says who decided.
+    #[must_use]
+    pub fn by(mut self, user: impl Into<String>) -> Self {
+        self.by = Some(user.into());
+        self
+    }
+}
+
+/// A call that may or may not have taken effect.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Uncertain {
+    pub(crate) call: CallId,
+    pub(crate) tool: String,
+    pub(crate) fingerprint: u64,
+}
+
+/// What a parent and a child tell each other of such calls. It is stored, so its JSON form never changes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct UncertainCalls {
+    pub(crate) raised: Vec<Uncertain>,
+    /// The fingerprints of those that have been approved and run again.
+    pub(crate) settled: Vec<u64>,
+}

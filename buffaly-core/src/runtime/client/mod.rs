@@ -1,0 +1,23 @@
+//! What a host does with a session, from any process.
+
+mod access;
+mod context;
+mod handle;
+mod idle;
+mod intake;
+mod listing;
+mod promoted;
+mod queue_watcher;
+mod reader;
+mod recovery;
+mod schedules;
+mod session;
+mod status;
+mod typed;
+mod wait;
+
+pub(crate) use handle::Handle;
+pub use listing::Listing;
+pub(crate) use queue_watcher::QueueWatchers;
+pub use reader::{Listed, StoreReader};
+pub use session::Session;

@@ -1,0 +1,151 @@
+//! Where a session and its team stand.
+
+use crate::base::{ErrorKind, Result, SessionKey};
+use crate::machine::{AnswerProgress, Child, Room, Stage, State, Suspension};
+use crate::plugin::{
+    BudgetStatus, ChildStatus, CompanionStatus, ContextStatus, ScheduleStatus, SessionInfo, Status, WaitingCall,
+};
+use crate::record::Spent;
+use crate::record::entry::{BudgetSet, Failure, ScheduleSet};
+use crate::runtime::team::unless_gone;
+use crate::runtime::{Link, RowSummary, View, pool, seen_from_outside};
+
+pub(crate) async fn status(link: &Link) -> Result<Status> {
+    let View { row, profile, state, head } = link.view().await?;
+    let (mut approvals, parked): (Vec<_>, _) =
+        waiting_calls(&link.id().key, &state).partition(|call| call.awaited.is_none());
+    approvals.extend(raised(link, &state).await?);
+    let (children, companions) = (children(link, &state).await?, companions(link, &state).await?);
+    let (spent, budget) = spending(link, &state).await?;
+    let schedule =
+        |set: &ScheduleSet| ScheduleStatus { name: set.name.clone(), cron: set.cron.clone(), next: set.next };
+    let (context, plan, window) = (&state.context, &state.contents.plan.value, state.known_window(&profile));
+    let size = ContextStatus {
+        tokens: context.counter.tokens,
+        window,
+        threshold: window
+            .map(|window| Room::new(window.into(), profile.options.max_output_tokens, &profile.limits).threshold),
+        last_compaction: Some(context.last_compaction).filter(|seq| seq.0 > 0),
+        compaction_due: context.compaction_due.is_some(),
+    };
+    Ok(Status {
+        state: seen_from_outside(state.activity(), &row),
+        pool: pool::parts(&row.pool).1.map(str::to_owned),
+        binding: state.binding().cloned().unwrap_or_default(),
+        session: row.session,
+        profile: profile.name.to_string(),
+        lineage: state.lineage().clone(),
+        schedules: state.schedules.values().map(schedule).collect(),
+        halted: match (&state.interventions.paused, state.suspension()) {
+            (Some(reason), _) => Some(Failure::new(ErrorKind::Halted, reason)),
+            (_, Some(Suspension::Halted(reason))) => Some(reason.clone()),
+            _ => None,
+        },
+        queued: state.queue.len(),
+        epoch: context.epoch.as_ref().map_or(0, |epoch| epoch.start.number),
+        model: context.epoch.as_ref().map(|epoch| epoch.start.model.clone()),
+        selection: context.selection.clone(),
+        context: size,
+        target: Some(plan.target.clone()).filter(|target| !target.is_empty()),
+        next_step: plan.next_step().cloned(),
+        open_tasks: state.contents.live_tasks().map(|task| task.id).collect(),
+        restrictions: state.restrictions().collect(),
+        head,
+        turns: state.turns,
+        latest_turn: state.turn.map(|turn| turn.status).or(state.last_turn),
+        usage: state.spending.usage,
+        spent,
+        budget,
+        approvals,
+        parked,
+        children,
+        companions,
+    })
+}
+
+/// A session directly below this one, with the last event that it has dealt with.
+async fn member(link: &Link, key: &SessionKey) -> Result<Option<(SessionInfo, RowSummary)>> {
+    let found = link.shared.member(&link.id().beside(key)).await?;
+    let found = found.map(|(row, summary)| (summary.clone().into_info(row), summary));
+    Ok(found.filter(|(info, _)| info.lineage.parent() == Some(&link.id().key)))
+}
+
+async fn children(link: &Link, state: &State) -> Result<Vec<ChildStatus>> {
+    let mut children = Vec::new();
+    for Child { key, profile, relation, unanswered, answer, progress, .. } in state.team.children.iter().cloned() {
+        let state = member(link, &key).await?.map(|(info, _)| info.state);
+        let (deliverable, taken_up) = (answer.map(|(_, deliverable)| deliverable), progress == AnswerProgress::Read);
+        children.push(ChildStatus { key, profile, relation, state, unanswered, deliverable, taken_up });
+    }
+    Ok(children)
+}
+
+async fn companions(link: &Link, state: &State) -> Result<Vec<CompanionStatus>> {
+    let mut companions = Vec::new();
+    for companion in state.team.companions.iter().filter(|companion| !companion.is_detached) {
+        let (attached, member) = (companion.attached.clone(), member(link, &companion.attached.key).await?);
+        let handled = member.as_ref().and_then(|(_, summary)| summary.handled);
+        companions.push(CompanionStatus {
+            name: attached.name,
+            key: attached.key,
+            label: attached.label,
+            subscriptions: attached.subscriptions,
+            handler: attached.handler,
+            observes: member.as_ref().and_then(|(info, _)| info.lineage.parent().cloned()),
+            review_failed: member.as_ref().is_some_and(|(_, summary)| summary.review_failed),
+            state: member.map(|(info, _)| info.state),
+            handled_turn: handled.and_then(|(_, turn)| turn),
+            up_to_date: handled.map(|(entry, _)| entry) >= companion.told,
+            escalated: companion.escalated,
+            fault: companion.fault.clone(),
+        });
+    }
+    Ok(companions)
+}
+
+/// What the team has spent, and how that stands against the session's budget.
+async fn spending(link: &Link, state: &State) -> Result<(Spent, Option<BudgetStatus>)> {
+    let is_alone = state.team.members().next().is_none();
+    let spent = if is_alone { state.spending.spent } else { link.shared.spent_by(link.id()).await? };
+    let BudgetSet { budget, before, .. } = state.spending.budget;
+    Ok((spent, (!budget.is_unlimited()).then_some(BudgetStatus { limit: budget, spent: spent - before })))
+}
+
+/// The calls further down that wait for a decision, as their own sessions have them now.
+async fn raised(link: &Link, state: &State) -> Result<Vec<WaitingCall>> {
+    let mut sessions: Vec<_> =
+        state.team.raised.iter().filter(|(_, waits)| *waits).map(|(raised, _)| &raised.session).collect();
+    sessions.sort();
+    sessions.dedup();
+    let mut calls = Vec::new();
+    for key in sessions {
+        if let Some(view) =
+            unless_gone(link.beside(key).view().await)?.filter(|view| view.state.lineage().is_below(&link.id().key))
+        {
+            calls.extend(waiting_calls(key, &view.state).filter(|call| call.awaited.is_none()));
+        }
+    }
+    Ok(calls)
+}
+
+/// The calls of a session that wait for a decision or are parked.
+fn waiting_calls<'a>(session: &'a SessionKey, state: &'a State) -> impl Iterator<Item = WaitingCall> + 'a {
+    state.slots().iter().filter(|_| !state.is_ending()).filter_map(|slot| {
+        let (reason, awaited, deadline) = match &slot.stage {
+            Stage::AwaitingApproval(reason) => (Some(reason.clone()), None, None),
+            Stage::Parked(deadline, awaited) => (None, Some(*awaited), *deadline),
+            _ => return None,
+        };
+        let (session, tool, arguments) = (session.clone(), slot.tool.clone(), (*slot.arguments).clone());
+        Some(WaitingCall {
+            id: slot.id,
+            session,
+            tool,
+            arguments,
+            reason,
+            place: slot.place.clone(),
+            awaited,
+            deadline,
+        })
+    })
+}

@@ -1,0 +1,119 @@
+//! Following one message to the end of its turn.
+
+use std::{pin::pin, sync::Arc};
+
+use super::queue_watcher::Waiter;
+use super::session::Session;
+use crate::base::{Error, ErrorKind, Result, TurnKey};
+use crate::model::Finish;
+use crate::plugin::SessionState;
+use crate::record::entry::{Body, Outcome};
+use crate::record::{Answer, Receipt};
+use crate::runtime::event::{Event, Events};
+use crate::runtime::{RowSummary, Shared};
+
+/// `events` are the session's, from just after the receipt.
+pub(super) async fn for_answer(
+    shared: &Arc<Shared>,
+    session: &dyn Session,
+    receipt: &Receipt,
+    mut events: Events,
+) -> Result<Answer> {
+    let id = session.id();
+    let (mut turn, mut text, mut finish) = (None, String::new(), Finish::Complete);
+    let mut has_queue = false;
+    loop {
+        let event = unless_stuck(shared, session, receipt, turn, events.next()).await?;
+        let entry = match event {
+            Some(Ok(Event::Entry { entry, .. })) => entry,
+            Some(Err(error)) if !error.kind().is_transient() => return Err(set_back(&error)),
+            Some(_) => continue,
+            None => {
+                let message = format!("the runtime shut down before session {id} answered; the message is stored");
+                return Err(Error::new(ErrorKind::Unavailable, message));
+            }
+        };
+        match (&entry.body, turn.filter(|turn| entry.turn == Some(*turn))) {
+            (Body::Input(input), _) if input.id == receipt.id => turn = entry.turn,
+            (Body::InputQueued(_), _) => has_queue = true,
+            (Body::InputWithdrawn(withdrawn), _) if withdrawn.id == receipt.id => {
+                return Err(Error::new(ErrorKind::Withdrawn, format!("the message to session {id} was withdrawn")));
+            }
+            (Body::Reply(reply), Some(_)) => (text, finish) = (reply.text(), reply.finish),
+            (Body::TurnCompleted(completed), Some(turn)) => {
+                let (kind, what) = match &completed.outcome {
+                    Outcome::Answered => return Ok(Answer { text, finish, turn, usage: completed.usage }),
+                    Outcome::Stopped => (ErrorKind::Stopped, "was stopped".to_owned()),
+                    Outcome::Killed => (ErrorKind::Halted, "was killed; resume the session to go on".to_owned()),
+                    Outcome::Failed(failure) => (failure.kind, format!("failed: {}", failure.message)),
+                };
+                return Err(Error::new(kind, format!("the turn of session {id} {what}")));
+            }
+            _ => {}
+        }
+        if turn.is_none()
+            && has_queue
+            && let Some(mut waiter) = Waiter::take(shared, id, &receipt.id, entry.seq.next())
+        {
+            drop(events);
+            let from = unless_stuck(shared, session, receipt, turn, waiter.dequeued()).await?;
+            events = session.events(from.map_err(|error| set_back(&error))?);
+        }
+    }
+}
+
+/// Waits for news, and in the quiet looks for reasons why none will ever come.
+async fn unless_stuck<T>(
+    shared: &Shared,
+    session: &dyn Session,
+    receipt: &Receipt,
+    turn: Option<TurnKey>,
+    news: impl Future<Output = T>,
+) -> Result<T> {
+    let mut news = pin!(news);
+    loop {
+        let look = async {
+            tokio::time::sleep(shared.settings.poll_interval.saturating_mul(4)).await;
+            why_stuck(shared, session, receipt, turn.is_some()).await
+        };
+        tokio::select! {
+            biased;
+            news = &mut news => return Ok(news),
+            looked = look => match looked {
+                Err(error) if !error.kind().is_transient() => return Err(error),
+                _ => {}
+            },
+        }
+    }
+}
+
+fn set_back(error: &Error) -> Error {
+    let message = format!("{error}. The message is stored, and its turn goes on once that is mended");
+    Error::new(error.kind(), message).with_source(error.clone())
+}
+
+/// Fails if the store is in lasting trouble, the session is gone, or the message is held in the queue.
+async fn why_stuck(shared: &Shared, session: &dyn Session, receipt: &Receipt, has_begun: bool) -> Result<()> {
+    let id = session.id();
+    if let Some(error) = shared.trouble_with(id) {
+        return Err(set_back(&error));
+    }
+    if shared.leases.token(id).is_some() {
+        return Ok(());
+    }
+    shared.until_poll().await;
+    let row = shared.row(id).await?;
+    let (kind, advice) = match RowSummary::of(&row)?.state {
+        _ if has_begun || row.mail > 0 => return Ok(()),
+        SessionState::Stopped => {
+            (ErrorKind::Stopped, "is stopped; the message stays queued until it is resumed or sent another")
+        }
+        SessionState::Halted => (ErrorKind::Halted, "is halted; the message stays queued until it is resumed"),
+        SessionState::Archived => (ErrorKind::Halted, "is archived; the message stays queued until it is resumed"),
+        _ => return Ok(()),
+    };
+    if session.queued().await?.iter().any(|input| input.id == receipt.id) {
+        return Err(Error::new(kind, format!("session {id} {advice}")));
+    }
+    Ok(())
+}

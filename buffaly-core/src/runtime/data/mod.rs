@@ -1,0 +1,13 @@
+//! Moving and erasing what is stored: export, restore, copy, fork, redaction and purge.
+
+pub(crate) mod copies;
+mod copy;
+mod fork;
+mod purge;
+pub(crate) mod redact;
+mod rename;
+pub(crate) mod restore;
+pub(crate) mod transfer;
+
+pub use copy::{Copied, copy};
+pub(crate) use restore::{Purpose, RESTORING};

@@ -1,0 +1,103 @@
+//! The event bus: committed entries and streamed text, for one session or a whole runtime.
+//!
+//! Only the runtime publishes, and only what is on disk, apart from [deltas](Event::Delta). It never waits for a subscriber.
+//!
+//! ```
+//! # async fn demo(runtime: &buffaly_core::Runtime) -> buffaly_core::Result<()> {
+//! let mut events = runtime.event_bus().subscribe();
+//! while let Some(event) = events.next().await.transpose()? {
+//!     println!("{event:?}");
+//! }
+//! # Ok(())
+//! # }
+//! ```
+
+mod reader;
+mod relay;
+mod subscribers;
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use futures::{Stream, StreamExt, stream::BoxStream};
+pub(crate) use reader::{Listener, session_events};
+pub(crate) use relay::RelayEnd;
+pub use relay::{Packets, Relay};
+pub(crate) use subscribers::Subscribers;
+
+use super::Shared;
+use crate::base::{Result, Seq, SessionId, TurnKey};
+use crate::model::Delta;
+use crate::record::entry::Entry;
+
+/// Where a runtime's events are subscribed to, from [`Runtime::event_bus`](crate::Runtime::event_bus). It gives no way to
+/// change a session, and does not keep the runtime running.
+#[derive(Clone, derive_more::Debug)]
+#[debug("EventBus {{ .. }}")]
+pub struct EventBus(pub(super) Arc<Shared>);
+
+impl EventBus {
+    /// The entries that this runtime commits from now on, in any session, and the text that it streams.
+    pub fn subscribe(&self) -> Events {
+        reader::runtime_events(&self.0)
+    }
+
+    /// Every entry of one session from a position on, whichever process writes it, and its streamed text.
+    pub fn subscribe_to(&self, session: &SessionId, from: Seq) -> Result<Events> {
+        self.0.admit_tenant(&session.tenant).map(|()| reader::session_events(&self.0, session, from))
+    }
+}
+
+/// Something that happened in a session.
+///
+/// It serialises as its fields: `{"session": …, "entry": …}` or `{"session": …, "turn": …, "delta": …}`.
+#[derive(Clone, Debug, serde::Serialize)]
+#[serde(untagged)]
+#[non_exhaustive]
+pub enum Event {
+    /// An entry was committed. Its [body](crate::entry::Body) says what happened.
+    #[non_exhaustive]
+    Entry {
+        /// The session.
+        session: SessionId,
+        /// The entry.
+        entry: Arc<Entry>,
+    },
+    /// More of a reply arrived. Deltas are not stored, reach other processes only over a [`Relay`],
+    /// and are dropped for a slow reader; the `reply` entry that follows has the whole text.
+    #[non_exhaustive]
+    Delta {
+        /// The session.
+        session: SessionId,
+        /// The turn.
+        turn: TurnKey,
+        /// What arrived.
+        delta: Delta,
+    },
+}
+
+/// A stream of [`Event`]s, which ends when its runtime shuts down.
+///
+/// A reader that falls behind never slows a session and never misses an entry: it is refilled from
+/// the store. An error reports trouble with the store, and the stream goes on after it. Only a
+/// runtime's stream that lags on over 100,000 sessions leaves entries out, which it reports as
+/// [`QueueFull`](crate::ErrorKind::QueueFull).
+#[derive(derive_more::Debug)]
+#[debug("Events {{ .. }}")]
+pub struct Events(BoxStream<'static, Result<Event>>);
+
+impl Events {
+    /// The next event. Dropping this future loses none.
+    pub async fn next(&mut self) -> Option<Result<Event>> {
+        self.0.next().await
+    }
+}
+
+impl Stream for Events {
+    type Item = Result<Event>;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.0.poll_next_unpin(context)
+    }
+}

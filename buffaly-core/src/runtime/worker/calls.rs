@@ -1,0 +1,68 @@
+//! Judging and running one tool call.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::time::timeout;
+use tracing::Instrument;
+
+use super::caller::ModelCaller;
+use super::leases::LeaseGuard;
+use super::tasks::Report;
+use crate::base::{Seq, catch_panic};
+use crate::machine::{CallEnd, Checked};
+use crate::plugin::tool::{Tool, ToolCall};
+use crate::plugin::{NextTool, Ruling};
+use crate::runtime::spans;
+
+const POLICY_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// Checks a call, and then looks for an order from above, since a policy may take long.
+pub(super) async fn judge(
+    caller: Arc<ModelCaller>,
+    guard: Arc<LeaseGuard>,
+    tool: Option<Arc<dyn Tool>>,
+    call: ToolCall,
+    assigned: Option<Seq>,
+) -> Report {
+    let (checked, scope) = (check(&caller, tool, &call).await, &call.scope);
+    let checked = match guard.retry(|| guard.shared.order_against(scope.session(), &scope.lineage, assigned)).await {
+        Ok(order) => order.map_or(checked, Checked::Overruled),
+        Err(error) => Checked::Ruled(Ruling::Deny(format!("the orders of its team cannot be read ({error})"))),
+    };
+    Report::Checked(call.id, checked)
+}
+
+/// Asks the policies. Before a person is asked, so is the tool, if it is given.
+async fn check(caller: &ModelCaller, tool: Option<Arc<dyn Tool>>, call: &ToolCall) -> Checked {
+    let mut strictest = Ruling::Allow;
+    for policy in &caller.profile.policies {
+        strictest =
+            strictest.stricter(match timeout(POLICY_TIMEOUT, catch_panic(async { policy.check(call).await })).await {
+                Ok(Ok(ruling)) => ruling,
+                Ok(Err(panic)) => Ruling::Deny(format!("the policy crashed ({panic})")),
+                Err(_) => Ruling::Deny("the policy did not answer in time".to_owned()),
+            });
+    }
+    let would_ask = matches!(strictest, Ruling::Ask(_)) || strictest == Ruling::Allow && call.spec.needs_approval;
+    if let Some(tool) = tool.filter(|_| would_ask)
+        && let Ok(Ok(Err(fault))) = timeout(POLICY_TIMEOUT, catch_panic(async { tool.check(call).await })).await
+    {
+        return Checked::Invalid(fault);
+    }
+    Checked::Ruled(strictest)
+}
+
+pub(super) async fn run(caller: Arc<ModelCaller>, tool: Arc<dyn Tool>, call: ToolCall) -> Report {
+    let _cancel = call.cancelled.clone().drop_guard();
+    let (limit, span) =
+        (call.spec.timeout.unwrap_or(caller.profile.limits.tool_timeout), spans::tool(&caller.shared, &call));
+    let next = NextTool { hooks: &caller.profile.hooks, call: &call, tool: &*tool };
+    // A panic while a timed-out future is dropped is caught as well.
+    let end = match catch_panic(async { timeout(limit, next.run()).await }).instrument(span.clone()).await {
+        Ok(Ok(result)) => CallEnd::Returned(result),
+        Ok(Err(_)) => CallEnd::TimedOut(limit),
+        Err(panic) => CallEnd::Panicked(panic),
+    };
+    spans::tool_ended(&caller.shared, &span, &end);
+    Report::Ended(call.id, end, call.versions.take_noted())
+}

@@ -1,4 +1,4 @@
-//! Turns a refused `write_file` into the `edit_file` that makes the same change.
+//! Turns a refused write or edit into the `edit_file` that makes the same change.
 
 use buffaly_core::tool::ToolOutput;
 use memchr::memmem;
@@ -11,25 +11,42 @@ use crate::confine::{Place, Scope};
 const LONGEST: usize = 600;
 pub(super) const ADVICE: &str = "Use edit_file, with only the part to change as old_text and new_text.";
 
-/// The call to make, if the change lies in one place and touches nothing hidden, or else general advice.
-pub(super) fn advice(scope: &Scope, place: &Place, old: &[u8], new: &str) -> String {
-    let (scrubbed, new) = (text::scrub(scope, old), ToolOutput::unquote(new).replace("\r\n", "\n"));
-    // A model writes a Latin-1 letter back as it was shown, or as it guesses it.
+/// A file's text as a model may write it back: a Latin-1 letter as it was shown, or as the model guesses it.
+fn views(scope: &Scope, file: &[u8]) -> [String; 2] {
+    let scrubbed = text::scrub(scope, file);
     let views = [text::show(&scrubbed), encoding_rs::WINDOWS_1252.decode_without_bom_handling(&scrubbed).0];
-    let views = views.map(|view| view.replace("\r\n", "\n"));
+    views.map(|view| view.replace("\r\n", "\n"))
+}
+
+fn plain(written: &str) -> String {
+    ToolOutput::unquote(written).replace("\r\n", "\n")
+}
+
+/// Whether the text is the file's own, as the model sees that.
+pub(super) fn is_unchanged(scope: &Scope, file: &[u8], new: &str) -> bool {
+    views(scope, file).iter().any(|view| view.trim_end() == plain(new).trim_end())
+}
+
+/// What to do in place of writing the whole file.
+pub(super) fn advice(scope: &Scope, place: &Place, file: &[u8], new: &str) -> String {
+    let edit = views(scope, file).iter().find_map(|view| narrower_edit(scope, place, file, view, new));
+    edit.unwrap_or_else(|| ADVICE.to_owned())
+}
+
+/// The call that changes `old` to `new`, if they differ in one place of the file and in nothing hidden.
+pub(super) fn narrower_edit(scope: &Scope, place: &Place, file: &[u8], old: &str, new: &str) -> Option<String> {
     let separators: [fn(char) -> bool; 2] = [|letter| letter == '\n', char::is_whitespace];
-    let edits = separators.iter().flat_map(|separator| views.iter().map(|view| changed_part(view, &new, *separator)));
-    let mut usable = edits.filter(|(from, to)| {
+    let mut edits = separators.into_iter().map(|separator| changed_part(old, &plain(new), separator));
+    let (from, to) = edits.find(|(from, to)| {
         (1..LONGEST).contains(&from.len())
             && to.len() < LONGEST
             && from != to
-            && memmem::find_iter(old, from).count() == 1
+            && memmem::find_iter(file, from).count() == 1
             && faithful::added_stand_in(scope, from.as_bytes(), to).is_none()
-            && (to.is_ascii() || str::from_utf8(old).is_ok())
-    });
-    let Some((from, to)) = usable.next() else { return ADVICE.to_owned() };
+            && (to.is_ascii() || str::from_utf8(file).is_ok())
+    })?;
     let [path, from, to] = [place.to_string(), from, to].map(Value::from);
-    format!(r#"Make this change with edit_file: {{"path": {path}, "old_text": {from}, "new_text": {to}}}"#)
+    Some(format!(r#"Make this change with edit_file: {{"path": {path}, "old_text": {from}, "new_text": {to}}}"#))
 }
 
 /// Both texts without the pieces that they begin and end with alike. An insertion keeps a neighbour to find it by.

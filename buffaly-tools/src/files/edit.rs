@@ -5,7 +5,10 @@ use std::{
     ops::Range,
 };
 
-use buffaly_core::tool::{ToolError, ToolOutput};
+use buffaly_core::{
+    Secrets,
+    tool::{ToolError, ToolOutput},
+};
 use memchr::{memchr, memmem, memrchr};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -81,6 +84,14 @@ fn apply(scope: &Scope, place: &Place, mut arguments: Arguments) -> Result<Strin
         let hidden = || {
             "old_text was not found once, so nothing changed. Leave out the part that is shown as [secret].".to_owned()
         };
+        let Arguments { old_text, new_text, .. } = arguments;
+        let has_hidden_part = shown != text && old_text.contains(Secrets::MASK)
+            || str::from_utf8(&text).is_err() && old_text.contains("\\x");
+        if let Some(edit) =
+            has_hidden_part.then(|| difference::narrower_edit(scope, place, &text, old_text, new_text)).flatten()
+        {
+            return Refusal::Match(format!("old_text has a part that cannot be matched, so nothing changed. {edit}"));
+        }
         Refusal::Match(if shown == text { reason } else { find(&shown, arguments).err().unwrap_or_else(hidden) })
     })?;
     if str::from_utf8(&text).is_err() {

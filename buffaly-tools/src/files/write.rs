@@ -57,6 +57,9 @@ pub(crate) fn write(scope: &Scope, Arguments { path, content }: Arguments) -> Re
     let old = encoding.decode(&old).unwrap_or_default();
     let advice = || difference::advice(scope, &place, &old, &content);
     if let Some(stand_in) = faithful::added_stand_in(scope, &old, &content) {
+        if difference::is_unchanged(scope, &old, &content) {
+            return Ok(format!("`{place}` already has this text, so it is left as it is."));
+        }
         let advice = if existed { advice() } else { "Leave it out, or copy the file with a command.".to_owned() };
         return Err(faithful::refusal(&stand_in, &advice).into());
     }

@@ -112,6 +112,7 @@ async fn a_mask_is_not_written_over_its_secret() {
     assert!(refusal.contains("`[secret]` only stands for text"), "{refusal}");
     assert!(refusal.contains(r#""old_text": "port = 80", "new_text": "port = 81""#), "{refusal}");
     agent.call("edit_file", json!({"path": "app.conf", "old_text": "80", "new_text": "81"})).await;
+    assert!(agent.write("app.conf", &shown.replace("80", "81")).await.contains("already has this text"));
     assert_eq!(agent.fixture.bytes("app.conf"), format!("port = 81\nkey = {KEY}\n").as_bytes());
 }
 
@@ -131,6 +132,8 @@ async fn a_latin_1_file_is_searched_and_its_escapes_are_stored_nowhere() {
     assert!(agent.write("copy", "caf\\xE9 = 81\n").await.contains("only stands for text"));
     let refusal = agent.write("menu", "café = 81\n").await;
     assert!(refusal.contains("is not UTF-8") && refusal.contains(r#""old_text": "80", "new_text": "81""#), "{refusal}");
+    let edit = json!({"path": "menu", "old_text": r"caf\x99 = 80", "new_text": r"caf\x99 = 81"});
+    assert!(agent.call("edit_file", edit).await.contains(r#""old_text": "80", "new_text": "81""#));
     assert_eq!(agent.fixture.bytes("menu"), b"caf\xE9 = 80\n");
 }
 

@@ -128,6 +128,8 @@ pub enum Delivery {
     #[default]
     Queue,
     /// In the running turn, before its next model request. With no turn to join, in its own.
+    ///
+    /// If the turn waits for approval, a user's message closes the calls that wait, as not run.
     Steer,
 }
 

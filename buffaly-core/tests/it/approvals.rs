@@ -1,10 +1,10 @@
 //! Policies, and the decisions of people.
 
 use buffaly_core::{
-    Decision, ErrorKind, Policy, Rules, Ruling,
+    Decision, ErrorKind, Message, Policy, Rules, Ruling,
     SessionState::Waiting,
     async_trait,
-    entry::CallStatus::{Denied, Invalid, Succeeded},
+    entry::CallStatus::{Denied, Invalid, NotRun, Succeeded},
     testing::Step,
     tool::{FnTool, ToolCall},
 };
@@ -54,6 +54,39 @@ fn the_gated_calls_of_one_reply_are_decided_separately_and_in_any_order() {
         assert_fails(session.deny(calls[1].id, "no").await, ErrorKind::Conflict, "already been approved");
         assert_eq!((statuses(&session).await, world.runs("pay").len()), (vec![Denied, Succeeded], 1));
         assert_has(&dialogue(&world.last_request())[2], "once is enough");
+    });
+}
+
+#[test]
+fn a_steering_message_closes_the_calls_that_wait_and_a_queued_one_does_not() {
+    simulate(async |world| {
+        world.script([Step::calls([("pay", json!({})), ("ship", json!({}))]), Step::say("Dropped."), Step::say("Hi.")]);
+        let tools = [world.tool("pay").needs_approval(), world.tool("ship")];
+        let Process { session, runtime, .. } = world.start(profile().tools(tools)).await;
+        let receipt = submit(&session, "Pay and ship.").await;
+        let call = until_state(&session, Waiting).await.approvals.remove(0);
+        submit(&session, "Hello.").await;
+        runtime.until_idle().await.unwrap();
+        assert_eq!(session.status().await.unwrap().approvals.len(), 1);
+
+        assert_eq!(session.send(Message::new("Never mind.").steer()).await.unwrap().text, "Dropped.");
+        assert_eq!(session.wait(&receipt).await.unwrap().text, "Dropped.");
+        assert_eq!(session.timeline().call(call.id).await.unwrap().result.unwrap().status, NotRun);
+        assert_fails(session.approve(call.id).await, ErrorKind::Conflict, "is not waiting for approval");
+        assert!(world.runs("pay").is_empty() && world.runs("ship").is_empty());
+    });
+}
+
+#[test]
+fn steering_that_comes_while_the_model_writes_is_not_left_behind_an_approval() {
+    simulate(async |world| {
+        world.script([Step::call("pay", json!({})).after(MINUTE), Step::say("Dropped.")]);
+        let Process { session, .. } = world.start(profile().tool(world.tool("pay").needs_approval())).await;
+        submit(&session, "Pay.").await;
+        tokio::time::sleep(SECOND).await;
+
+        assert_eq!(session.send(Message::new("Never mind.").steer()).await.unwrap().text, "Dropped.");
+        assert!(world.runs("pay").is_empty());
     });
 }
 

@@ -59,13 +59,16 @@ impl Host {
         if !std::mem::replace(&mut self.has_tried_unkeyed, true) {
             self.send(&session, "Unkeyed.", "Unkeyed.".into()).await?;
         }
-        self.send(&session, "Steering.", Message::new("Steering.").key("steering").steer()).await?;
         loop {
             runtime.until_idle().await?;
             let status = session.status().await?;
             match (status.approvals.first(), status.parked.first()) {
                 (Some(call), _) => session.approve(call.id).await?,
-                (None, Some(call)) => session.complete(call.id, Ok("Delivered.".into())).await?,
+                (None, Some(call)) => {
+                    // Any earlier, it would close the call that needs approval.
+                    self.send(&session, "Steering.", Message::new("Steering.").key("steering").steer()).await?;
+                    session.complete(call.id, Ok("Delivered.".into())).await?
+                }
                 (None, None) if status.state == SessionState::Idle => return Ok(()),
                 (None, None) => panic!("the session is stuck: {status:?}"),
             }

@@ -217,6 +217,14 @@ impl Team {
         self.children.iter().find(|child| child.key == *key)
     }
 
+    /// Whether the child that has this call's message, or a session below it, waits for approval.
+    pub(crate) fn has_approval_under(&self, call: CallId) -> bool {
+        let Some(child) = self.children.iter().find(|child| child.unanswered.contains(&call)) else { return false };
+        let below = format!("{}/", child.key);
+        let mut waiting = self.raised.iter().filter(|(_, waits)| *waits).map(|(approval, _)| &approval.session);
+        waiting.any(|key| *key == child.key || key.as_str().starts_with(&below))
+    }
+
     /// Whether a bounded child has yet to answer a call.
     pub(crate) fn is_at_work_on(&self, call: CallId) -> bool {
         self.children.iter().any(|child| child.is_at_work() && child.unanswered.contains(&call))

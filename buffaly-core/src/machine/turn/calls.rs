@@ -106,7 +106,7 @@ impl Machine {
     }
 
     /// Closes a call that will not go on, saying whether it may have taken effect.
-    fn abandon(&mut self, slot: &Slot, if_unstarted: CallStatus, cause: &str) {
+    pub(super) fn abandon(&mut self, slot: &Slot, if_unstarted: CallStatus, cause: &str) {
         // A person's or a policy's reason may be a whole sentence.
         let cause = cause.strip_suffix('.').unwrap_or(cause);
         match slot.effect {

@@ -9,6 +9,7 @@ mod reply;
 mod sequence;
 mod slot;
 mod state;
+mod steering;
 mod uncertain;
 mod writes;
 
@@ -55,7 +56,12 @@ impl Machine {
 
     /// Takes one step, and says whether another may follow without waiting.
     fn step(&mut self, actions: &mut Vec<Action>) -> bool {
+        // Before the calls move on, so that none starts which the message would have closed.
+        self.close_for_steering();
         self.settle_calls(actions);
+        if self.close_for_steering() {
+            return true;
+        }
         let Some(turn) = &self.state.turn else { return self.between_turns(actions) };
         if self.asking || !turn.calls.is_empty() || self.handling && turn.event.is_some() {
             return false;

@@ -50,6 +50,20 @@ fn a_specialist_cannot_allow_itself_what_its_parent_must_ask_for() {
 }
 
 #[test]
+fn steering_the_root_ends_the_wait_for_a_grandchilds_approval() {
+    simulate(async |world| {
+        let Process { session, runtime, .. } = world.start(lead(world)).await;
+        let paying = json!([[["pay", {}]]]);
+        submit(&session, play(json!([[delegate("a", json!([[delegate("b", paying)]]))]]))).await;
+        until(&session, 1, "approval.raised").await;
+
+        session.send(buffaly_core::Message::new(play(json!([]))).steer()).await.unwrap();
+        runtime.until_idle().await.unwrap();
+        assert!(session.status().await.unwrap().approvals.is_empty() && world.runs("pay").is_empty());
+    });
+}
+
+#[test]
 fn a_grandchilds_approval_surfaces_at_the_root_and_outlives_every_process() {
     simulate(async |world| {
         let first = world.start(lead(world)).await;

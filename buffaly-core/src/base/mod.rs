@@ -20,8 +20,10 @@ pub use limits::Limits;
 pub use secrets::{Secret, Secrets};
 pub(crate) use sync::{catch_panic, lock};
 pub(crate) use text::{has_phrase, sentences};
+#[cfg_attr(not(feature = "testing"), allow(unreachable_pub, reason = "only `testing` exports it"))]
+pub use time::Clock;
+pub use time::Timestamp;
 pub(crate) use time::UtcOffset;
-pub use time::{Clock, Timestamp};
 
 /// Keeps a trait for the runtime to implement, so that it can gain methods without a break.
 pub trait Sealed {}

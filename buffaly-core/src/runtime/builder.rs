@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use super::event::{Relay, RelayEnd};
 use super::{Common, Runtime, Shared, check_specialists, pool, worker};
-use crate::base::{Clock, Error, Result, Secrets, Tenant};
+use crate::base::{Error, Result, Secrets, Tenant};
 use crate::model::{Catalogue, Provider};
 use crate::plugin::companion::{Companion, Declared};
 use crate::plugin::{Credentials, Hook, Policy, Profile};
@@ -151,7 +151,7 @@ impl RuntimeBuilder {
 
     /// Sets where it reads the time.
     #[cfg(feature = "testing")]
-    pub fn clock(mut self, clock: Clock) -> Self {
+    pub fn clock(mut self, clock: crate::base::Clock) -> Self {
         self.shared.clock = clock;
         self
     }

@@ -53,6 +53,22 @@ fn nested_calls_are_on_the_timeline_pass_policy_and_stay_out_of_the_models_conte
 }
 
 #[test]
+fn a_call_goes_on_when_the_one_that_held_it_is_closed_after_its_nested_call() {
+    simulate(async |world| {
+        let calls = [("script", json!({"calls": [["pay", {}]]})), ("ship", json!({}))];
+        world.script([Step::calls(calls), Step::say("Planned.")]);
+        let Process { session, .. } = world.start(scripting(world).builtins(&[buffaly_core::Builtin::Plan])).await;
+        let receipt = submit(&session, "Pay and ship.").await;
+        let call = until_state(&session, SessionState::Waiting).await.approvals.remove(0);
+        session.intervene(buffaly_core::Intervention::PlanFirst).await.unwrap();
+        session.deny(call.id, "No.").await.unwrap();
+
+        assert_eq!(session.wait(&receipt).await.unwrap().text, "Planned.");
+        assert!(world.runs("ship").is_empty());
+    });
+}
+
+#[test]
 fn a_thousand_discoverable_tools_cost_no_tokens_and_the_model_can_call_one_by_name() {
     simulate(async |world| {
         let mut sizes = Vec::new();

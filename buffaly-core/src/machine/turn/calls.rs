@@ -44,8 +44,14 @@ impl Machine {
                 continue;
             };
             self.settle(&slot, actions);
-            // A nested call that has just been closed lets its outer one go on.
-            open.extend(slot.outer.filter(|_| self.state.slot(id).is_none()));
+            match slot.outer {
+                _ if self.state.slot(id).is_some() => {}
+                // A nested call that has just been closed lets its outer one go on.
+                Some(outer) => open.push_back(outer),
+                // The calls that waited behind that one have already been passed over.
+                None if !slot.nested.is_empty() => open = self.state.slots().iter().map(|slot| slot.id).collect(),
+                None => {}
+            }
         }
     }
 

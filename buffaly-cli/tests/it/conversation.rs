@@ -45,6 +45,14 @@ fn queued_messages_are_listed_withdrawn_and_run_by_a_worker() {
 }
 
 #[test]
+fn a_steering_message_is_answered_in_place_of_an_approval() {
+    let desk = Desk::new([Reply::Call("write_file", json!({"path": "a.txt", "content": "x"}))]);
+    desk.run(&["send", "s", "go"]).fails(3, "buffaly approve s ");
+    desk.run(&["send", "s", "Never mind.", "--steer"]).ok();
+    assert!(!desk.path("a.txt").exists() && desk.last_request().to_string().contains("before approving it"));
+}
+
+#[test]
 fn a_denied_write_is_not_made_and_the_model_hears_why() {
     let desk = Desk::new([Reply::Call("write_file", json!({"path": "a.txt", "content": "x"}))]);
     desk.run(&["send", "s", "go"]).fails(3, "buffaly approve s ");

@@ -56,8 +56,6 @@ impl Machine {
 
     /// Takes one step, and says whether another may follow without waiting.
     fn step(&mut self, actions: &mut Vec<Action>) -> bool {
-        // Before the calls move on, so that none starts which the message would have closed.
-        self.close_for_steering();
         self.settle_calls(actions);
         if self.close_for_steering() {
             return true;

@@ -87,6 +87,8 @@ impl Machine {
     pub(crate) fn queue_arrived(&mut self) {
         if let Some(input) = self.arrived.take() {
             self.record(Body::InputQueued(input));
+            // At once, so that a status no longer lists those approvals, and a later decision finds them closed.
+            self.close_for_steering();
         }
     }
 

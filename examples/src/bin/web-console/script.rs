@@ -1,4 +1,4 @@
-//! What the scripted model says, as the agent, its children and its watcher. It knows the page's three suggestions.
+//! What the scripted model says, as the agent, its children and its watcher. It knows the three suggestions.
 
 use std::time::Duration;
 
@@ -7,6 +7,13 @@ use buffaly_core::{
     testing::Step,
 };
 use serde_json::{Value, json};
+
+/// What the page offers in a new session: an incident, a long answer for trying Stop, and a slow tool for trying Kill.
+pub(crate) const SUGGESTIONS: [&str; 3] = [
+    "Checkout is slow. Find out why, and fix it.",
+    "Write the rollback runbook for every region.",
+    "Run a load test on checkout.",
+];
 
 const PLAN: [&str; 4] = ["Read the log and the metrics", "Name the cause", "Roll back", "Measure again"];
 const HASTY_ANSWER: &str = "Release 4.2 looks up tax once for each item, which drains the database pool. Solved.";

@@ -36,7 +36,7 @@
 //! | Commits to review | [`repository::Repository`] | `buffaly-tools` |
 //! | Which calls may run | [`Policy`] | [`Rules`] |
 //! | Code around requests and calls | [`Hook`] | |
-//! | Streamed text across processes | [`Relay`] | |
+//! | Streamed text across processes | [`Relay`] | `buffaly-postgres`, [`LocalRelay`] |
 //! | Tenants' keys | [`Credentials`] | |
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
@@ -80,8 +80,8 @@ pub use record::{
     MessageContext, Receipt, Relation, Spent, Timeline, entry, entry::Failure,
 };
 pub use runtime::{
-    Listing, Runtime, RuntimeBuilder, Serve, Session, event,
-    event::{Event, Events, Packets, Relay},
+    Listing, Runtime, RuntimeBuilder, Serve, Session, chat, event,
+    event::{Event, Events, LocalRelay, Packets, Relay},
 };
 
 pub mod store {

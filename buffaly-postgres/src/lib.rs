@@ -14,10 +14,11 @@
 //! ```
 
 mod builder;
-mod changes;
 mod connection;
 mod error;
+mod listen;
 mod pool;
+mod relay;
 mod schema;
 mod settings;
 mod sql;
@@ -27,4 +28,5 @@ mod tls;
 pub use builder::PostgresStoreBuilder;
 pub use error::describe_error;
 pub use pool::Pool;
+pub use relay::PostgresRelay;
 pub use store::PostgresStore;

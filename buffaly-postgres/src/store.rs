@@ -1,6 +1,6 @@
 //! The store: sends each request to its statement, and explains what fails.
 
-use std::sync::Arc;
+use std::{future::ready, sync::Arc};
 
 use buffaly_core::{
     Error, ErrorKind, Result, SessionId, async_trait,
@@ -9,8 +9,11 @@ use buffaly_core::{
         SessionRow, Store,
     },
 };
+use futures::StreamExt;
 
-use crate::{PostgresStoreBuilder, changes, error::Fault, pool::Pool, schema::Schema, sql::Database};
+use crate::{
+    PostgresRelay, PostgresStoreBuilder, error::Fault, listen::listen, pool::Pool, schema::Schema, sql::Database,
+};
 
 /// Keeps sessions in a schema of a PostgreSQL database, which any number of processes may share.
 ///
@@ -48,6 +51,12 @@ impl PostgresStore {
     /// It is one atomic statement, and changes nothing in a schema that is current.
     pub fn ddl(schema: &str) -> Result<String> {
         Ok(Schema::new(schema)?.ddl())
+    }
+
+    /// A relay through this database, for [`RuntimeBuilder::relay`](buffaly_core::RuntimeBuilder::relay). With it a
+    /// reply streams to subscribers on every machine. Each runtime that has it holds one more connection.
+    pub async fn relay(&self) -> Result<PostgresRelay> {
+        PostgresRelay::open(&self.database).await.map_err(self.cannot("set up a relay in"))
     }
 
     pub(crate) fn new(pool: Pool) -> Self {
@@ -103,6 +112,10 @@ impl Store for PostgresStore {
     }
 
     fn changes(&self) -> Option<Changes> {
-        Some(changes::listen(self.database.pool.connector.clone()))
+        let hints = listen(self.database.pool.connector.clone(), self.database.schema.name());
+        // Anyone in the database may notify the channel.
+        Some(Box::pin(hints.filter_map(|hint| {
+            ready(hint.payload().split_once('\n').and_then(|(tenant, key)| SessionId::new(tenant, key).ok()))
+        })))
     }
 }

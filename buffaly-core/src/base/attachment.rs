@@ -10,7 +10,9 @@ use super::{Error, Result, text};
 /// An image or a PDF for a model to look at. Cloning it does not copy the data.
 ///
 /// It displays as its name, type and size, which the model reads where it is not shown the attachment itself.
-#[derive(Clone, PartialEq, Eq, Serialize, Deserialize, derive_more::Display, derive_more::Debug)]
+#[derive(
+    Clone, PartialEq, Eq, Serialize, Deserialize, derive_more::Display, derive_more::Debug, schemars::JsonSchema,
+)]
 #[display("{} ({}, {} bytes)", self.name().unwrap_or("an attachment"), self.media_type, self.size())]
 #[debug("{}", self)]
 pub struct Attachment {

@@ -27,8 +27,9 @@ macro_rules! name {
         ///
         #[doc = concat!("Text in any script, of at most ", $max, " bytes, without control characters.")]
         /// It compares as bytes, so case and spaces matter.
-        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, schemars::JsonSchema)]
         #[serde(try_from = "String")]
+        #[schemars(description = $what)]
         pub struct $name(Arc<str>);
 
         impl $name {
@@ -203,7 +204,21 @@ impl<T: AsRef<str>, K: AsRef<str>> TryFrom<(T, K)> for SessionId {
 
 /// An entry's position in its session. The first is 1, and there are no gaps.
 /// As the head of a session, 0 means that it has no entries.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Display)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    Display,
+    schemars::JsonSchema,
+)]
 #[display("{}", self.0)]
 pub struct Seq(pub u64);
 
@@ -219,7 +234,9 @@ impl Seq {
 }
 
 /// Identifies a turn by the position of its `turn.started` entry.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Display)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Display, schemars::JsonSchema,
+)]
 #[display("{}", self.0)]
 pub struct TurnKey(pub Seq);
 
@@ -228,7 +245,20 @@ pub struct TurnKey(pub Seq);
 /// It reads `12-0-9f3a1c2b4d5e6f70`: the position of the reply that made the call, the call's place
 /// in that reply, and a digest of the session's incarnation, the tool's name and the arguments. So
 /// it differs between sessions, and an approval of it cannot apply to other arguments.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Display, derive_more::Debug)]
+#[derive(
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    Display,
+    derive_more::Debug,
+    schemars::JsonSchema,
+)]
 #[serde(try_from = "String", into = "String")]
 #[display("{}-{}-{:016x}", self.reply, self.index, self.digest)]
 #[debug("CallId({})", self)]

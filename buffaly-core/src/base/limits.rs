@@ -35,6 +35,8 @@ pub struct Limits {
     pub context_timeout: Duration,
     /// How long a call may run if its tool does not say; 10 minutes by default.
     pub tool_timeout: Duration,
+    /// How long a call waits for approval if its tool does not say; for ever by default. It is then closed as not run.
+    pub approval_timeout: Option<Duration>,
     /// Retries of a model request that failed in a way that may pass; 4 by default.
     pub retries: u32,
     /// The wait before the first retry, which doubles each time; half a second by default.
@@ -59,7 +61,7 @@ pub struct Limits {
     pub depth: usize,
     /// Bounded children at work for one parent, its specialists, and the unanswered messages to each; 16 by default.
     pub children: usize,
-    /// How long a call waits for another session's answer; 24 hours by default.
+    /// How long a call waits for another session's answer, or for a sender's tool; 24 hours by default.
     pub answer_timeout: Duration,
     /// The longest sleep; 31 days by default.
     pub sleep: Duration,
@@ -103,6 +105,7 @@ impl Limits {
             ("refusals", self.refusals == 0, "1"),
             ("repeated_bytes", self.repeated_bytes < 256, "256"),
             ("tool_timeout", self.tool_timeout.is_zero(), "a millisecond"),
+            ("approval_timeout", self.approval_timeout == Some(Duration::ZERO), "a millisecond"),
             ("answer_timeout", self.answer_timeout.is_zero(), "a millisecond"),
             ("crashes", self.crashes == 0, "1"),
             ("queued", self.queued == 0, "1"),
@@ -128,6 +131,7 @@ impl Default for Limits {
             repeated_bytes: 2500,
             context_timeout: Duration::from_secs(5),
             tool_timeout: Duration::from_secs(600),
+            approval_timeout: None,
             retries: 4,
             retry_delay: Duration::from_millis(500),
             max_retry_delay: Duration::from_secs(120),

@@ -8,7 +8,20 @@ use serde::{Deserialize, Serialize};
 use super::{Error, Result};
 
 /// A moment in UTC, to the millisecond. It displays, parses and serialises as RFC 3339.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, derive_more::Display)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    derive_more::Display,
+    schemars::JsonSchema,
+)]
 #[serde(try_from = "String", into = "String")]
 #[display("{:.3}", self.exact())]
 pub struct Timestamp(i64);

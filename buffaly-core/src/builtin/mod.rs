@@ -5,12 +5,14 @@ mod lean;
 mod plan;
 mod recovery;
 mod results;
+mod sender;
 mod sleep;
 mod task;
 pub(crate) mod team;
 mod unlisted;
 
 use lean::Lean;
+pub(crate) use sender::with_senders_tools;
 pub(crate) use task::how_to_close;
 pub(crate) use unlisted::{cued_by, how_to_call};
 

@@ -18,7 +18,9 @@ mod turn;
 
 use std::{collections::HashMap, sync::Arc};
 
-pub(crate) use context::{ContextState, Epoch, InView, Planned, Room, TokenCounter, Transcript, plan_compaction};
+pub(crate) use context::{
+    ContextState, Epoch, Hidden, InView, Planned, Room, TokenCounter, Transcript, plan_compaction,
+};
 pub(crate) use intervention::{Interventions, Suspension};
 pub(crate) use schedule::{CLOCK_SLACK, Schedules};
 pub(crate) use state::State;
@@ -26,12 +28,15 @@ pub(crate) use team::{AnswerProgress, Child, OutgoingMail, Payload, PendingAnswe
 pub(crate) use turn::{CallEnd, Checked, Last, Sent, Slot, Stage, Turn, fingerprint, shown_result};
 
 use crate::base::{CallId, Secrets, Seq, SessionKey, Timestamp, TurnKey};
+use crate::builtin;
 use crate::plugin::Profile;
 use crate::record::entry::{Body, Entry, Input, Notice, TurnPart, Values};
 use crate::storage::Incarnation;
 
 pub(crate) struct Machine {
     state: State,
+    own_profile: Arc<Profile>,
+    /// The same, with the tools that the sender of the latest turn's message offers.
     profile: Arc<Profile>,
     key: SessionKey,
     incarnation: Incarnation,
@@ -95,12 +100,15 @@ impl Machine {
         secrets: Secrets,
         now: Timestamp,
     ) -> Self {
+        let offered = state.turn.as_ref().map_or(&[][..], |turn| &turn.senders_tools);
+        let (profile, own_profile) = (builtin::with_senders_tools(&profile, offered), profile);
         // A loaded copy of the tools would be most of a session's memory.
         if let Some(epoch) = state.context.epoch.as_mut().filter(|epoch| epoch.start.tools == profile.listed) {
             epoch.start.tools = Arc::clone(&profile.listed);
         }
         Self {
             state,
+            own_profile,
             profile,
             key,
             incarnation,
@@ -120,6 +128,10 @@ impl Machine {
 
     pub(crate) fn state(&self) -> &State {
         &self.state
+    }
+
+    pub(crate) fn profile(&self) -> &Arc<Profile> {
+        &self.profile
     }
 
     pub(crate) fn into_state(mut self) -> State {
@@ -169,7 +181,7 @@ impl Machine {
     /// When the machine next has something to do, if no mail or report comes first.
     pub(crate) fn wake_at(&self) -> Option<Timestamp> {
         let deadlines = self.state.slots().iter().filter_map(|slot| match slot.stage {
-            Stage::Parked(deadline, _) => deadline,
+            Stage::Parked(deadline, _) | Stage::AwaitingApproval(_, deadline) => deadline,
             _ => None,
         });
         let retry = self.state.turn.as_ref().and_then(|turn| turn.retry_at).filter(|_| !self.asking);

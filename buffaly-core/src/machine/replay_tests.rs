@@ -116,6 +116,11 @@ impl History {
             (6..10, Some(call)) => {
                 Request::Complete { call, status: CallStatus::Succeeded, text, attachments: Vec::new() }
             }
+            (0, _) => {
+                let replaces = Some(from(json!({"id": "first", "entry": entry})));
+                let tools = from(json!([{"name": "show", "description": text, "parameters": {"type": "object"}}]));
+                Request::Input(Input { replaces, tools, ..self.message().into_input().unwrap() })
+            }
             (..10, _) => Request::Input(self.message().into_input().unwrap()),
             (10, _) => state.queue.back().map_or(Request::Archive, |input| Request::Withdraw(input.id.clone())),
             (11, _) => [Request::Stop, Request::Kill][usize::from(self.below(2) == 0)].clone(),

@@ -31,7 +31,7 @@ impl Machine {
             Schedule(set) => self.set_schedule(*set),
             Unschedule(name) => self.remove_schedule(name),
             Stop | Kill | Resume | Archive | Pause(_) | Unpause | Cancel(_) => self.receive_intervention(request),
-            Create(_) | Wake => {}
+            Create(_) | Wake | Whole(_) => {}
         }
     }
 

@@ -26,6 +26,8 @@ pub(crate) struct State {
     pub(crate) last_turn: Option<TurnStatus>,
     pub(crate) turns: u64,
     pub(crate) uncertain: VecDeque<Uncertain>,
+    /// Where the latest call with effects was made.
+    pub(super) last_effect: Seq,
     pub(crate) seen: Seen,
     /// Whether a tool has shown it history, which may be that of any session that it may search.
     pub(crate) has_read_history: bool,

@@ -23,6 +23,7 @@
 //! }
 //! ```
 
+mod delta;
 mod info;
 mod messages;
 mod options;
@@ -30,9 +31,8 @@ mod reply;
 mod request;
 mod signature;
 
-use std::sync::Arc;
-
 use async_trait::async_trait;
+pub use delta::{Delta, Deltas};
 pub(crate) use info::split_model;
 pub use info::{Catalogue, Describe, ModelInfo, Prices};
 pub use messages::Messages;
@@ -81,45 +81,5 @@ pub trait Provider: Send + Sync + 'static {
     /// the tenants to whom [`Credentials`](crate::Credentials) gives none.
     fn has_host_key(&self) -> bool {
         true
-    }
-}
-
-/// A piece of a reply that is still arriving.
-#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Delta {
-    /// More of the answer.
-    Text(String),
-    /// More of the model's reasoning.
-    Reasoning(String),
-}
-
-/// Where a provider sends [`Delta`]s. Sending never blocks. The default discards them.
-#[derive(Clone, Default, derive_more::Debug)]
-#[debug("Deltas {{ .. }}")]
-pub struct Deltas(Option<Arc<dyn Fn(Delta) + Send + Sync>>);
-
-impl Deltas {
-    /// Passes each delta to a function that must not block.
-    pub fn new(receive: impl Fn(Delta) + Send + Sync + 'static) -> Self {
-        Self(Some(Arc::new(receive)))
-    }
-
-    /// Sends more of the answer.
-    pub fn text(&self, text: &str) {
-        self.send(Delta::Text(text.to_owned()));
-    }
-
-    /// Sends more of the model's reasoning.
-    pub fn reasoning(&self, text: &str) {
-        self.send(Delta::Reasoning(text.to_owned()));
-    }
-
-    pub(crate) fn send(&self, delta: Delta) {
-        let (Delta::Text(text) | Delta::Reasoning(text)) = &delta;
-        if let Some(receive) = self.0.as_ref().filter(|_| !text.is_empty()) {
-            receive(delta);
-        }
     }
 }

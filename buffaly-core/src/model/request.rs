@@ -1,12 +1,12 @@
 //! What a model is asked.
 
-use std::{borrow::Cow, sync::Arc};
+use std::{borrow::Cow, collections::HashSet, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Block, Messages, RequestOptions};
-use crate::base::{Attachment, Secret};
+use crate::base::{Attachment, Error, Result, Secret, json};
 
 /// One request to a model. Cloning it does not copy the history.
 ///
@@ -71,6 +71,27 @@ impl ToolDefinition {
     /// A definition with these parts.
     pub fn new(name: impl Into<String>, description: impl Into<String>, parameters: Value) -> Self {
         Self { name: name.into(), description: description.into(), parameters }
+    }
+
+    /// Refuses a list that a protocol could not express.
+    pub(crate) fn check_all<'a>(tools: impl IntoIterator<Item = &'a Self>) -> Result<()> {
+        let mut names = HashSet::new();
+        for Self { name, parameters, .. } in tools {
+            let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"_-".contains(&byte);
+            let fault = if name.is_empty() || name.len() > 64 || !name.bytes().all(is_plain) {
+                "needs a name of 1 to 64 ASCII letters, digits, `_` and `-`"
+            } else if !names.insert(name) {
+                "is there twice; rename one"
+            } else if parameters["type"] != "object" {
+                "must take a struct with named fields, since models send arguments as a JSON object"
+            } else if json::is_unstorable(parameters) {
+                "has a schema that nests too deeply, or has a key that serde_json reserves"
+            } else {
+                continue;
+            };
+            return Err(Error::invalid(format!("the tool {name:?} {fault}")));
+        }
+        Ok(())
     }
 }
 

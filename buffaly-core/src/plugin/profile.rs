@@ -1,6 +1,6 @@
 //! What kind of agent a session is.
 
-use std::{collections::HashSet, sync::Arc};
+use std::sync::Arc;
 
 use jiff::tz::{TimeZone, TimeZoneDatabase};
 
@@ -9,7 +9,7 @@ use super::companion::{Companion, Declared};
 use super::context::ContextSource;
 use super::tool::{Tool, ToolSpec};
 use super::{Builtin, Hook, Inspector, Policy};
-use crate::base::{Error, Limits, Result, Timestamp, UtcOffset, check_name, json};
+use crate::base::{Error, Limits, Result, Timestamp, UtcOffset, check_name};
 use crate::model::{RequestOptions, ToolDefinition, split_model};
 use crate::record::Budget;
 
@@ -318,23 +318,7 @@ impl Profile {
         if self.context_tokens == Some(0) {
             return Err(Error::invalid("its window is 0 tokens"));
         }
-        let mut names = HashSet::new();
-        for ToolDefinition { name, parameters, .. } in self.tools.iter().map(|offered| &offered.spec.definition) {
-            let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"_-".contains(&byte);
-            let fault = if name.is_empty() || name.len() > 64 || !name.bytes().all(is_plain) {
-                "needs a name of 1 to 64 ASCII letters, digits, `_` and `-`"
-            } else if !names.insert(name) {
-                "is there twice; rename one"
-            } else if parameters["type"] != "object" {
-                "must take a struct with named fields, since models send arguments as a JSON object"
-            } else if json::is_unstorable(parameters) {
-                "has a schema that nests too deeply, or has a key that serde_json reserves"
-            } else {
-                continue;
-            };
-            return Err(Error::invalid(format!("the tool {name:?} {fault}")));
-        }
-        Ok(())
+        ToolDefinition::check_all(self.tools.iter().map(|offered| &offered.spec.definition))
     }
 }
 

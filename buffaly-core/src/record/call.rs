@@ -1,8 +1,10 @@
 //! What is recorded about a call beside its arguments and its result.
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use crate::base::CallId;
+use super::Message;
+use crate::base::{CallId, Error, Result, json};
 
 /// What a call does to the world, which decides whether it runs again after a crash.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -36,12 +38,15 @@ pub struct Decision {
     /// Who decided, in the host's terms.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub by: Option<String>,
+    /// What the call runs with, in place of the model's arguments.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub arguments: Option<Value>,
 }
 
 impl Decision {
     /// The call may run.
     pub fn approve() -> Self {
-        Self { approved: true, reason: None, by: None }
+        Self { approved: true, reason: None, by: None, arguments: None }
     }
 
     /// The call may not run.
@@ -61,6 +66,33 @@ impl Decision {
     pub fn by(mut self, user: impl Into<String>) -> Self {
         self.by = Some(user.into());
         self
+    }
+
+    /// Approves the call with this JSON object in place of its arguments. Policy judges the new ones, and the model
+    /// reads of the change with the result.
+    #[must_use]
+    pub fn with_arguments(mut self, arguments: Value) -> Self {
+        self.arguments = Some(arguments);
+        self
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        for (what, size, limit) in [
+            ("the decision has", json::size(&(&self.reason, &self.by)), Message::MAX_CONTEXT_BYTES),
+            ("the edited arguments have", json::size(&self.arguments), Message::MAX_BYTES),
+        ] {
+            if size > limit {
+                return Err(Error::invalid(format!("{what} {size} bytes; the limit is {limit}")));
+            }
+        }
+        match &self.arguments {
+            Some(_) if !self.approved => Err(Error::invalid("a denial cannot have edited arguments")),
+            Some(edited) if !edited.is_object() => Err(Error::invalid("the edited arguments must be a JSON object")),
+            Some(edited) if json::is_unstorable(edited) => {
+                Err(Error::invalid(format!("the object of edited arguments {}", json::UNSTORABLE)))
+            }
+            _ => Ok(()),
+        }
     }
 }
 

@@ -8,7 +8,7 @@ use super::entry::{
 };
 use super::layers::{Edit, Editor};
 use super::{Binding, Decision, LoggedMessage, MessageContext, Spent, UncertainCalls};
-use crate::base::{Attachment, CallId, Error, InputId, Result, Seq, SessionKey, TurnKey};
+use crate::base::{Attachment, CallId, Error, InputId, Result, Seq, SessionKey, TurnKey, json};
 use crate::storage::Mail;
 
 const REDACTION_KEY: &str = "redact/";
@@ -72,13 +72,23 @@ pub(crate) enum Request {
     },
     /// Asks only that a worker looks at the session.
     Wake,
+    /// Around a request with fields that an older worker would pass over. That one cannot read this, and so hands the
+    /// session on. It exists only in the inbox.
+    Whole(Box<Request>),
 }
 
 impl Request {
     pub(crate) fn parse(mail: &Mail) -> Result<Self> {
-        serde_json::from_str(&mail.body).map_err(|cause| {
-            Error::invalid(format!("Mail {} cannot be read ({cause}). It held: {}", mail.key, mail.body))
-        })
+        let unreadable =
+            |cause| Error::invalid(format!("Mail {} cannot be read ({cause}). It held: {}", mail.key, mail.body));
+        match serde_json::from_str(&mail.body).map_err(unreadable)? {
+            Self::Whole(request) => Ok(*request),
+            request => Ok(request),
+        }
+    }
+
+    pub(crate) fn into_body(self) -> String {
+        json::to_text(&if self.reader_version() >= 4 { Self::Whole(Box::new(self)) } else { self })
     }
 
     /// The mail key. Requests that must count once have the same key every time.
@@ -97,6 +107,9 @@ impl Request {
     /// The oldest format in which it can be read.
     pub(crate) fn reader_version(&self) -> u32 {
         match self {
+            Self::Input(input) => input.reader_version(),
+            Self::Schedule(set) => set.input.reader_version(),
+            Self::Decide { decision, .. } if decision.arguments.is_some() => 4,
             Self::Bind { .. } | Self::Pause(_) | Self::Unpause | Self::Cancel(_) => 3,
             Self::Create(created) if !created.binding.is_empty() => 3,
             _ => 1,
@@ -151,7 +164,7 @@ impl Order {
         let aborts = match request {
             Request::Kill => true,
             Request::Stop => false,
-            Request::Input(input) if input.restricts() => false,
+            Request::Input(input) if input.restricts() || input.replaces.is_some() => false,
             _ => return None,
         };
         Some(Self { at: Seq(u64::MAX), aborts })

@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::entry::{Input, Origin};
-use crate::base::{Attachment, Error, InputId, Result, Seq, TurnKey, json};
-use crate::model::{Finish, RequestOptions, Usage};
+use crate::base::{Attachment, Error, InputId, Result, Seq, TurnKey, is_default, json};
+use crate::model::{Finish, RequestOptions, ToolDefinition, Usage};
 
 /// Input for a session. A string converts to one that waits for a turn of its own.
 ///
@@ -22,6 +22,11 @@ pub struct Message {
     key: Option<String>,
     delivery: Delivery,
     attachments: Vec<Attachment>,
+    tools: Vec<ToolDefinition>,
+    notes: Vec<String>,
+    pub(crate) replaces: Option<InputId>,
+    /// Whether its content is that of the message that it replaces.
+    is_repeat: bool,
     pub(crate) origin: Origin,
     pub(crate) context: MessageContext,
     pub(crate) options: RequestOptions,
@@ -30,13 +35,67 @@ pub struct Message {
 impl Message {
     /// The longest text, in bytes.
     pub const MAX_BYTES: usize = 1 << 20;
-    /// The most that context and options may take as JSON, in bytes.
+    /// The most that context and options may take as JSON, in bytes. Tools and notes together may take as much again.
     pub const MAX_CONTEXT_BYTES: usize = 64 << 10;
 
     /// A message with this text.
     pub fn new(text: impl Into<String>) -> Self {
-        let (key, delivery, attachments, context, options) = Default::default();
-        Self { text: text.into(), key, delivery, attachments, origin: Origin::User, context, options }
+        let (key, delivery, attachments, tools, notes, replaces, is_repeat, context, options) = Default::default();
+        let (text, origin) = (text.into(), Origin::User);
+        Self { text, key, delivery, attachments, tools, notes, replaces, is_repeat, origin, context, options }
+    }
+
+    /// Asks for another answer to a user's message, by [replacing](Self::replacing) that with its own text and
+    /// attachments. Context, options, tools and notes are the earlier ones too, unless they are given.
+    pub fn regenerate(earlier: InputId) -> Self {
+        Self { is_repeat: true, ..Self::new("").replacing(earlier) }
+    }
+
+    /// Takes the place of a user's earlier message, as when a person edits one. That message and all that followed it
+    /// leave the model's context and the transcript, and a running turn is stopped. The timeline keeps them, and the
+    /// Plan and the other layers stay as they are.
+    ///
+    /// If a call with effects has started since that message, the model is told so, and in the new turn every call with
+    /// effects waits for approval. Sending fails with [`NotFound`](crate::ErrorKind::NotFound) if the transcript does
+    /// not have the message.
+    #[must_use]
+    pub fn replacing(mut self, earlier: InputId) -> Self {
+        self.replaces = Some(earlier);
+        self
+    }
+
+    /// Offers a tool that the sender runs, such as one of a web page, for the turn that this message begins.
+    ///
+    /// A call passes policy and then parks, until the host [completes](crate::Session::complete) it or the profile's
+    /// `answer_timeout` ends. A tool of the profile that has the same name is used instead.
+    #[must_use]
+    pub fn tool(mut self, tool: ToolDefinition) -> Self {
+        self.tools.push(tool);
+        self
+    }
+
+    /// Adds text that the model reads after the message and the transcript leaves out, such as what the user's screen
+    /// shows. It has no more authority than the message.
+    #[must_use]
+    pub fn note(mut self, note: impl Into<String>) -> Self {
+        self.notes.push(note.into());
+        self
+    }
+
+    /// Fills in what a regenerated message takes from its last version.
+    pub(crate) fn inherit(&mut self, earlier: &Input) {
+        fn unless_given<T: Clone + Default + PartialEq>(own: &mut T, earlier: &T) {
+            if is_default(own) {
+                own.clone_from(earlier);
+            }
+        }
+        if std::mem::take(&mut self.is_repeat) {
+            (self.text, self.attachments) = (earlier.text.clone(), earlier.attachments.clone());
+            unless_given(&mut self.context, &earlier.context);
+            unless_given(&mut self.options, &earlier.options);
+            unless_given(&mut self.tools, &earlier.tools);
+            unless_given(&mut self.notes, &earlier.notes);
+        }
     }
 
     /// Adds an image or a document.
@@ -81,10 +140,10 @@ impl Message {
 
     /// Fails as sending would if the message is blank or past a limit.
     pub fn check(&self) -> Result<()> {
-        let Self { text, key, attachments, context, options, .. } = self;
+        let Self { text, key, attachments, context, options, tools, notes, .. } = self;
         key.as_ref().map(InputId::new).transpose()?;
         Attachment::check_all(attachments)?;
-        if text.trim().is_empty() {
+        if text.trim().is_empty() && !self.is_repeat {
             return Err(Error::invalid("the message is empty"));
         }
         if text.len() > Self::MAX_BYTES {
@@ -96,20 +155,22 @@ impl Message {
         if context.metadata.iter().any(json::is_unstorable_field) {
             return Err(Error::invalid(format!("the message's metadata {}", json::UNSTORABLE)));
         }
-        let (size, limit) = (json::size(&(&context, &options)), Self::MAX_CONTEXT_BYTES);
-        if size > limit {
-            return Err(Error::invalid(format!(
-                "the message's context and options have {size} bytes; the limit is {limit}"
-            )));
+        let limit = Self::MAX_CONTEXT_BYTES;
+        for (what, size) in
+            [("context and options", json::size(&(context, options))), ("tools and notes", json::size(&(tools, notes)))]
+        {
+            if size > limit {
+                return Err(Error::invalid(format!("the message's {what} have {size} bytes; the limit is {limit}")));
+            }
         }
-        Ok(())
+        ToolDefinition::check_all(tools)
     }
 
     pub(crate) fn into_input(self) -> Result<Input> {
         self.check()?;
-        let Self { text, key, delivery, attachments, origin, context, options } = self;
+        let Self { text, key, delivery, attachments, tools, notes, origin, context, options, .. } = self;
         let id = key.map_or_else(|| Ok(InputId::random()), InputId::new)?;
-        Ok(Input { attachments, delivery, context, options, ..Input::internal(id, origin, text, &[], 0) })
+        Ok(Input { attachments, delivery, context, options, tools, notes, ..Input::internal(id, origin, text, &[], 0) })
     }
 }
 
@@ -129,7 +190,8 @@ pub enum Delivery {
     Queue,
     /// In the running turn, before its next model request. With no turn to join, in its own.
     ///
-    /// If the turn waits for approval, a user's message closes the calls that wait, as not run.
+    /// If the turn waits for approval, a user's message closes the calls that wait, as not run. It also
+    /// ends the wait for a [sender's tool](Message::tool).
     Steer,
 }
 
@@ -180,7 +242,7 @@ impl MessageContext {
 }
 
 /// Proof that a message is on disk. With it, any process can wait for the reply, at any later time.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[non_exhaustive]
 pub struct Receipt {
     /// The message's id.

@@ -126,7 +126,7 @@ pub struct CallRecord {
     pub turn: TurnKey,
     /// The call that made it, if the model did not.
     pub outer: Option<CallId>,
-    /// What was asked for.
+    /// What was asked for, with the arguments as its approver edited them.
     pub request: CallBlock,
     /// The decision on it, if it needed one and got one.
     pub decision: Option<Decision>,
@@ -150,7 +150,12 @@ impl CallRecord {
 
     pub(crate) fn apply(&mut self, entry: &Entry) {
         match &entry.body {
-            Body::ApprovalDecided(decided) if decided.call == self.id => self.decision = Some(decided.decision.clone()),
+            Body::ApprovalDecided(decided) if decided.call == self.id => {
+                if let Some(edited) = &decided.decision.arguments {
+                    self.request.arguments = edited.clone();
+                }
+                self.decision = Some(decided.decision.clone());
+            }
             Body::CallFinished(result) if result.call == self.id => self.result = Some(result.clone()),
             _ => {}
         }

@@ -52,6 +52,7 @@ impl Watch {
             let (whole, more) = match &delta {
                 Delta::Text(more) => (&mut *answer, more),
                 Delta::Reasoning(more) => (&mut *reasoning, more),
+                Delta::Call { .. } => return self.deltas.send(delta),
             };
             let strides = whole.len() / repetition::STRIDE;
             whole.push_str(text::tail(more, self.kept_bytes()));

@@ -4,6 +4,7 @@
 //! starts tasks. A host's `client` handle holds a `link`, which reads from the store and writes by mail.
 
 mod builder;
+pub mod chat;
 pub(crate) mod client;
 mod data;
 pub mod event;
@@ -40,7 +41,7 @@ use troubles::Troubles;
 
 use crate::base::{Error, ErrorKind, Result, SessionId, Tenant};
 use crate::model::ModelInfo;
-use crate::plugin::check_profile_name;
+use crate::plugin::{SessionInfo, check_profile_name};
 use crate::record::Binding;
 use crate::record::entry::SessionCreated;
 use crate::storage::{List, Store};
@@ -127,10 +128,27 @@ impl Runtime {
         Handle::open(self, id, &summary).await
     }
 
+    /// A session as a listing shows it, which is cheaper than its status. It is [`NotFound`](ErrorKind::NotFound) if
+    /// the session does not exist.
+    pub async fn info(&self, id: impl TryInto<SessionId, Error: Into<Error>>) -> Result<SessionInfo> {
+        let row = self.shared.row(&self.admit(id)?).await?;
+        Ok(RowSummary::of(&row)?.into_info(row))
+    }
+
     /// A tenant's sessions in order of key, hidden ones included. The tenant is a [`Tenant`] or its name.
     pub fn sessions(&self, tenant: impl AsRef<str>) -> Listing {
         match Tenant::new(tenant).and_then(|tenant| self.shared.admit_tenant(&tenant).map(|()| tenant)) {
             Ok(tenant) => Listing::of(&self.shared, Some(tenant)),
+            Err(refusal) => Listing::refused(refusal),
+        }
+    }
+
+    /// Those of a tenant's [sessions](Self::sessions) whose keys sort after this one, as bytes. Give the last key of a
+    /// page for the next, or a prefix to begin with the keys that extend it.
+    pub fn sessions_after(&self, last: &SessionId) -> Listing {
+        let request = List { tenant: Some(last.tenant.clone()), after: Some(last.clone()), ..List::new(256) };
+        match self.shared.admit_tenant(&last.tenant) {
+            Ok(()) => Listing::matching(&self.shared, request),
             Err(refusal) => Listing::refused(refusal),
         }
     }

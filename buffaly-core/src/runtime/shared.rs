@@ -11,7 +11,7 @@ use super::data::RESTORING;
 use super::event::{RelayEnd, Subscribers};
 use super::worker::{Leases, Opened, Signal};
 use super::{Providers, Roster, RowSummary, Serve, Troubles, pool};
-use crate::base::{Clock, Error, ErrorKind, Result, Secrets, SessionId, Tenant, json, lock};
+use crate::base::{Clock, Error, ErrorKind, Result, Secrets, SessionId, Tenant, lock};
 use crate::machine::{Machine, State};
 use crate::plugin::Profile;
 use crate::record::entry::SessionCreated;
@@ -187,7 +187,7 @@ impl Shared {
     ) -> Result<Enqueued> {
         self.secrets.scrub_all(&mut request);
         let reader_version = request.reader_version();
-        let mail = Enqueue { create, reader_version, ..Enqueue::new(session.clone(), key, json::to_text(&request)) };
+        let mail = Enqueue { create, reader_version, ..Enqueue::new(session.clone(), key, request.into_body()) };
         if mail.body.len() > MAX_ITEM_BYTES {
             let size = mail.body.len();
             return Err(Error::invalid(format!(

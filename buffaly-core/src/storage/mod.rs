@@ -18,7 +18,7 @@ pub use row::{CommitId, Enqueued, Incarnation, Lease, LeaseToken, Mail, Record, 
 use crate::base::{Result, SessionId};
 
 /// The newest session format that this release reads.
-pub const READER_VERSION: u32 = 3;
+pub const READER_VERSION: u32 = 4;
 
 /// The largest record body, mail body or value that the runtime writes. A store must take these.
 pub const MAX_ITEM_BYTES: usize = 32 << 20;

@@ -90,6 +90,14 @@ impl Provider for ScriptedProvider {
                 tokio::time::sleep(pace).await;
             }
         }
+        let blocks = end.iter().flatten().flat_map(|reply| &reply.blocks);
+        let calls = blocks.filter_map(|block| if let Block::Call(call) = block { Some(call) } else { None });
+        for (index, call) in calls.enumerate().filter(|_| !pace.is_zero()).collect::<Vec<_>>() {
+            for piece in call.arguments.to_string().split_inclusive([' ', ':']) {
+                deltas.call(index, &call.name, piece);
+                tokio::time::sleep(pace).await;
+            }
+        }
         match end {
             Some(result) => result,
             None => std::future::pending().await,
@@ -199,7 +207,7 @@ impl Step {
         self
     }
 
-    /// Waits this long after each word that it streams.
+    /// Waits this long after each word that it streams, and streams the arguments of its calls too.
     #[must_use]
     pub fn paced(mut self, pace: Duration) -> Self {
         self.pace = pace;

@@ -191,7 +191,9 @@ fn events_answers_and_calls_serialise_for_a_web_host() {
         }
 
         let id = json!({"tenant": "default", "key": KEY});
-        assert!(sent.contains(&json!({"session": id, "turn": answer.turn, "delta": {"text": "Done."}})), "{sent:?}");
+        let delta =
+            json!({"session": id, "turn": answer.turn, "attempt": 7, "position": 0, "delta": {"text": "Done."}});
+        assert!(sent.contains(&delta), "{sent:?}");
         assert_eq!(sent.pop().unwrap(), json!({"session": id, "entry": entries(&session).await.pop()}));
         assert_eq!(json!(answer), json!({"text": "Done.", "finish": "complete", "turn": answer.turn, "usage": {}}));
         let call = json!(session.timeline().call(world.runs("work")[0].id()).await.unwrap());

@@ -47,8 +47,8 @@ impl ReplyDecoder {
     }
 
     fn extend(&mut self, delta: &Value, index: Option<u64>) -> Result<Progress, Fault> {
-        let block = match self.blocks.iter_mut().rfind(|block| index.is_none() || block.index == index) {
-            Some(block) => block,
+        let at = match self.blocks.iter().rposition(|block| index.is_none() || block.index == index) {
+            Some(at) => at,
             None if delta["type"] == "text_delta" => {
                 return self.open(&json!({"type": "text", "text": delta["text"]}), index);
             }
@@ -59,6 +59,12 @@ impl ReplyDecoder {
         let [text, thinking, arguments, signature] = pieces;
         self.deltas.text(text);
         self.deltas.reasoning(thinking);
+        let is_call = |block: &Open| block.start["type"] == "tool_use";
+        if is_call(&self.blocks[at]) {
+            let place = self.blocks[..at].iter().filter(|block| is_call(block)).count();
+            self.deltas.call(place, text_in(&self.blocks[at].start, "name"), arguments);
+        }
+        let block = &mut self.blocks[at];
         block.text.extend([text, thinking, arguments]);
         block.signature.push_str(signature);
         Ok(if pieces.iter().all(|piece| piece.is_empty()) { Progress::None } else { Progress::Advanced })

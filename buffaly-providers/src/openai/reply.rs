@@ -57,6 +57,10 @@ impl ReplyDecoder {
         self.joined.add(text)?;
         self.items[at].streamed.push_str(text);
         self.show(kind, text);
+        if kind == "function_call" {
+            let place = self.items[..at].iter().filter(|item| item.kind() == kind).count();
+            self.deltas.call(place, text_in(&self.items[at].value, "name"), text);
+        }
         Ok(if text.is_empty() { Progress::None } else { Progress::Advanced })
     }
 

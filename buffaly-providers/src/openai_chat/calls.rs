@@ -3,7 +3,7 @@
 //! The protocol says that an index names a call. Servers also omit the index, give every call the
 //! same one, change the id on every fragment, or repeat the name, so no one field can be trusted.
 
-use buffaly_core::model::{Block, CallBlock, Finish};
+use buffaly_core::model::{Block, CallBlock, Deltas, Finish};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
 
@@ -31,6 +31,8 @@ struct Call {
     name: String,
     arguments: String,
     nesting: Nesting,
+    /// How much of the arguments has been sent as deltas.
+    shown: usize,
     /// Gemini's signature, which must go back on the same call.
     extra_content: Option<Value>,
 }
@@ -70,17 +72,24 @@ impl Calls {
         self.0.is_empty()
     }
 
-    pub(super) fn add(&mut self, fragment: Fragment, joined: &mut Joined) -> Result<(), Fault> {
+    pub(super) fn add(&mut self, fragment: Fragment, joined: &mut Joined, deltas: &Deltas) -> Result<(), Fault> {
         let piece = Call::from(fragment);
         joined.add(&piece.arguments)?;
-        let mut nearest = self.nearest(&piece).map(|at| &mut self.0[at]);
+        let (mut place, count) = (self.nearest(&piece), self.0.len());
+        let mut nearest = place.map(|at| &mut self.0[at]);
         nearest.iter_mut().for_each(|call| call.nesting.follow(&call.arguments));
         match nearest {
             Some(call) if call.is_restated_by(&piece) => {
                 call.extra_content = piece.extra_content.or(call.extra_content.take())
             }
             Some(call) if !call.is_followed_by(&piece) => call.extend(piece),
-            _ => self.0.push(piece),
+            _ => {
+                place = Some(count);
+                self.0.push(piece);
+            }
+        }
+        if let Some(place) = place {
+            self.0[place].show(place, deltas);
         }
         if self.0.len() > MAX_CALLS { Err(Fault::Violation("sent too many tool calls in one reply")) } else { Ok(()) }
     }
@@ -132,6 +141,14 @@ impl Call {
         }
     }
 
+    /// An empty object is kept back, since the real arguments may yet replace it.
+    fn show(&mut self, place: usize, deltas: &Deltas) {
+        if !self.name.is_empty() && self.arguments != "{}" {
+            deltas.call(place, &self.name, self.arguments.get(self.shown..).unwrap_or_default());
+            self.shown = self.arguments.len();
+        }
+    }
+
     fn has_all_arguments(&self) -> bool {
         self.nesting.open == 0
             && self.arguments.trim_end().ends_with('}')
@@ -147,7 +164,7 @@ impl Call {
         }
         // Gateways to Anthropic open a call with an empty object, and then stream the real one.
         if self.arguments == "{}" && !piece.arguments.trim().is_empty() {
-            (self.arguments, self.nesting) = Default::default();
+            (self.arguments, self.nesting, self.shown) = Default::default();
         }
         self.arguments.push_str(&piece.arguments);
         self.extra_content = piece.extra_content.or(self.extra_content.take());
@@ -167,6 +184,7 @@ impl From<Fragment> for Call {
                 Some(value) => value.to_string(),
             },
             nesting: Nesting::default(),
+            shown: 0,
             extra_content: fragment.extra_content,
         }
     }

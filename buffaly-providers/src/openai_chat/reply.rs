@@ -122,7 +122,7 @@ impl ReplyDecoder {
         }
         self.say(message.refusal.as_deref().unwrap_or_default())?;
         for fragment in message.tool_calls.unwrap_or_default() {
-            self.calls.add(fragment, &mut self.joined)?;
+            self.calls.add(fragment, &mut self.joined, &self.deltas)?;
             self.advanced = true;
         }
         Ok(())

@@ -2,10 +2,12 @@
 
 mod compaction;
 mod epochs;
+mod hidden;
 mod state;
 mod transcript;
 
 pub(crate) use compaction::{Planned, Room, plan_compaction};
+pub(crate) use hidden::Hidden;
 pub(crate) use state::{ContextState, Epoch, TokenCounter, opening};
 pub(crate) use transcript::{Cut, InView, Transcript};
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::Hidden;
 use crate::base::Seq;
 use crate::machine::State;
 use crate::model::ToolDefinition;
@@ -21,8 +22,7 @@ pub(crate) struct ContextState {
     pub(crate) summary: Option<Summary>,
     /// The model for which the summary was written, which alone can read its opaque form.
     summary_model: String,
-    /// Also those that a summary has replaced, so that they are never recalled.
-    pub(crate) excluded: Vec<Seq>,
+    pub(crate) hidden: Hidden,
     pub(crate) selection: Option<Selection>,
     /// What must happen before the model's next step.
     pub(crate) compaction_due: Option<Trigger>,
@@ -148,9 +148,13 @@ impl ContextState {
                 self.rebuild_due = Some(EpochReason::ModelSelected);
             }
             Body::EntryExcluded(excluded) => {
-                self.excluded.push(excluded.entry);
+                self.hidden.exclude(excluded.entry);
                 self.last_removal = entry.seq;
                 self.rebuild_due.get_or_insert(EpochReason::EntryRemoved);
+            }
+            Body::Rewound(rewound) => {
+                self.hidden.rewind(rewound.from..entry.seq);
+                self.rebuild_due.get_or_insert(EpochReason::Rewound);
             }
             Body::EntryRedacted(_) => {
                 self.last_removal = entry.seq;

@@ -5,15 +5,21 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::ContextState;
+use super::hidden::LastingEffects;
+use super::{ContextState, Hidden};
 use crate::base::{Attachment, CallId, Secrets, Seq, Timestamp, json, text};
 use crate::model::{AssistantMessage, Block, Messages, ModelMessage, ResultMessage, UserMessage};
 use crate::record::entry::{
-    Body, CallFinished, CallStatus, ContextAdded, Entry, Imported, Input, Origin, Rejected, Reply, ReplyFailed,
+    ApprovalDecided, Body, CallFinished, CallStatus, ContextAdded, Entry, Imported, Input, Origin, Rejected, Reply,
+    ReplyFailed,
 };
-use crate::record::{ContextItem, LABEL, Role, note, render, tool_names, unlabelled};
+use crate::record::{ContextItem, Decision, LABEL, Role, note, render, tool_names, unlabelled};
 
 const EXCLUDED: &str = "[The host has removed this from your context.]";
+const REPLACED_IN_SUMMARY: &str = "This message replaces an earlier version. If the summary tells of that version or \
+    of what followed it, that is withdrawn, though the effects of its calls remain.";
+/// How much of an approver's arguments the model is shown.
+const EDITED_BYTES: usize = 4000;
 /// Protocols add a few tokens to each message. An attachment's cost varies widely, so usage corrects it.
 const MESSAGE_TOKENS: u64 = 4;
 const ATTACHMENT_TOKENS: u64 = 1500;
@@ -24,7 +30,10 @@ pub(crate) struct Transcript {
     /// Where the epoch began. Reasoning and provider data from before it are left out.
     epoch: Seq,
     attachments_from: Seq,
-    excluded: Vec<Seq>,
+    hidden: Hidden,
+    lasting_effects: LastingEffects,
+    /// The last entry that the summary stands for.
+    summarised: Seq,
     secrets: Secrets,
     /// How many there were when it was opened.
     known_secrets: usize,
@@ -37,6 +46,8 @@ pub(crate) struct Transcript {
     pub(crate) tokens: u64,
     /// The last reply's calls. Their results join the messages together, in call order.
     open: Vec<(CallId, ResultMessage)>,
+    /// The arguments that approvers have given those calls.
+    edited: HashMap<CallId, String>,
     wire_ids: HashSet<String>,
     /// What code has added to its messages.
     pub(crate) in_view: Arc<InView>,
@@ -55,8 +66,10 @@ impl Transcript {
     pub(crate) fn open(context: &ContextState, secrets: &Secrets) -> Self {
         let (epoch, attachments_from) =
             context.epoch.as_ref().map(|epoch| (epoch.seq, epoch.start.attachments_from)).unwrap_or_default();
-        let (excluded, known_secrets, secrets) = (context.excluded.clone(), secrets.len(), secrets.clone());
-        let mut transcript = Self { epoch, attachments_from, excluded, secrets, known_secrets, ..Self::default() };
+        let (hidden, summarised) = (context.hidden.clone(), context.summarised);
+        let (known_secrets, secrets) = (secrets.len(), secrets.clone());
+        let mut transcript =
+            Self { epoch, attachments_from, hidden, summarised, secrets, known_secrets, ..Self::default() };
         if let Some(opening) = context.opening() {
             transcript.push(ModelMessage::user(opening));
         }
@@ -72,15 +85,25 @@ impl Transcript {
     }
 
     pub(crate) fn apply(&mut self, entry: &Entry) {
-        let (seq, is_excluded) = (entry.seq, self.excluded.contains(&entry.seq));
+        let (seq, is_excluded) = (entry.seq, self.hidden.is_excluded(entry.seq));
         match &entry.body {
+            _ if self.hidden.is_rewound(seq) => self.lasting_effects.apply(entry, &self.hidden),
             Body::CallFinished(result) => self.add_result(result, seq, is_excluded),
             Body::Input(_) if is_excluded => self.begin(seq, ModelMessage::user(EXCLUDED)),
             _ if is_excluded => {}
             Body::Input(input) => {
                 let mut user = UserMessage::new(input.shown(entry.at));
                 user.attachments = self.admit(&input.attachments, seq, &mut user.text);
+                if let Some(replaced) = &input.replaces {
+                    let in_summary = (replaced.entry <= self.summarised).then(|| REPLACED_IN_SUMMARY.to_owned());
+                    for fact in in_summary.into_iter().chain(self.lasting_effects.take_note()) {
+                        user.text.extend(["\n\n", &note(&fact)]);
+                    }
+                }
                 self.begin(seq, ModelMessage::User(user));
+            }
+            Body::ApprovalDecided(ApprovalDecided { call, decision: Decision { arguments: Some(edited), .. } }) => {
+                self.edited.insert(*call, unlabelled(&text::shorten(&edited.to_string(), EDITED_BYTES)));
             }
             Body::Announcement(announcement) => {
                 self.begin(seq, ModelMessage::user(format!("{LABEL} {}", unlabelled(&announcement.text))))
@@ -103,7 +126,7 @@ impl Transcript {
 
     /// The items join the message that they were gathered for, which has not been sent yet.
     fn add_context(&mut self, added: &ContextAdded) {
-        let is_allowed = |item: &&ContextItem| item.source().is_none_or(|source| !self.excluded.contains(&source));
+        let is_allowed = |item: &&ContextItem| item.source().is_none_or(|source| !self.hidden.contains(source));
         let items: Vec<_> = added.items.iter().filter(is_allowed).collect();
         if items.is_empty() {
             return;
@@ -163,7 +186,7 @@ impl Transcript {
     }
 
     fn add_result(&mut self, result: &CallFinished, seq: Seq, is_excluded: bool) {
-        let index = result.call.index as usize;
+        let (index, edited) = (result.call.index as usize, self.edited.remove(&result.call));
         if self.open.get(index).is_none_or(|(id, _)| *id != result.call) {
             return;
         }
@@ -172,6 +195,10 @@ impl Transcript {
             "" => ("(no output)".to_owned(), &result.attachments[..]),
             _ => (unlabelled(&result.text), &result.attachments[..]),
         };
+        if let Some(edited) = edited.filter(|_| !is_excluded) {
+            let fact = format!("The person who approved this call changed its arguments to {edited}. Respect that.");
+            text.extend(["\n\n", &note(&fact)]);
+        }
         let attachments = self.admit(attachments, seq, &mut text);
         let message = &mut self.open[index].1;
         (message.text, message.attachments, message.failed) =
@@ -257,6 +284,9 @@ impl Input {
             Origin::Companion { label, .. } => labelled(label),
             Origin::Schedule { name, due } => labelled(&format!("Schedule {name}, due {due}")),
         };
+        for sent in &self.notes {
+            text.extend(["\n\n", "Context from my application:\n", &unlabelled(sent)]);
+        }
         if let Some(offset) = self.utc_offset {
             text.extend(["\n\n", &note(&format!("The clock says {}.", offset.date_and_time(at)))]);
         }

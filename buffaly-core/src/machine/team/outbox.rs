@@ -91,7 +91,7 @@ impl State {
         let at_work = || self.team.children.iter().filter(|child| child.is_at_work());
         let to = |key: Option<&SessionKey>, payload| Vec::from_iter(key.cloned().map(|key| (key, payload)));
         let settle = |call| {
-            let waits = self.slot(call).is_some_and(|slot| matches!(slot.stage, Stage::AwaitingApproval(_)));
+            let waits = self.slot(call).is_some_and(|slot| matches!(slot.stage, Stage::AwaitingApproval(..)));
             to(lineage.root().filter(|_| waits), Payload::Settle(call))
         };
         match &entry.body {

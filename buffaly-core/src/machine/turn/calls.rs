@@ -9,8 +9,7 @@ use crate::machine::{Action, Flight, Machine};
 use crate::plugin::tool::{Output, ToolError, ToolOutput, ToolSpec};
 use crate::plugin::{Builtin, Profile, Ruling};
 use crate::record::entry::{
-    ApprovalRequested, Author, Awaited, Body, CallFinished, CallHeld, CallParked, CallStarted, CallStatus, Outcome,
-    TaskWritten, ValueRef,
+    Author, Awaited, Body, CallFinished, CallHeld, CallParked, CallStarted, CallStatus, Outcome, TaskWritten, ValueRef,
 };
 use crate::record::layers::{Edit, Editor, TaskStatus};
 use crate::record::{Effect, Intervention, Order, tool_names};
@@ -86,6 +85,10 @@ impl Machine {
                 self.abandon(slot, CallStatus::Unknown, cause);
             }
             Stage::Ready | Stage::Started => self.dispatch(slot, &spec, actions),
+            Stage::AwaitingApproval(_, Some(deadline)) if *deadline <= self.now => {
+                let cause = "nobody approved it in time. Do not try it again now; say that it was not done";
+                self.abandon(slot, CallStatus::NotRun, cause);
+            }
             Stage::Parked(until, Awaited::Time) => self.settle_sleep(slot, *until),
             Stage::Parked(Some(deadline), _) if *deadline <= self.now => {
                 self.finish(
@@ -127,9 +130,8 @@ impl Machine {
             let reason = denial.reason.as_deref().unwrap_or("no reason was given");
             return self.abandon(slot, CallStatus::Denied, &format!("a person denied this call: {reason}"));
         }
-        let is_restricted = |order| self.state.restrictions().any(|restriction| restriction == order);
-        let must_diagnose = is_restricted(Intervention::DiagnoseFirst) && spec.effect != Effect::ReadOnly;
-        if is_restricted(Intervention::PlanFirst) && !tool_names::PLANNING.contains(&slot.tool.as_str()) {
+        let must_plan = self.state.restrictions().any(|order| order == Intervention::PlanFirst);
+        if must_plan && !tool_names::PLANNING.contains(&slot.tool.as_str()) {
             return self.abandon(
                 slot,
                 CallStatus::Denied,
@@ -137,7 +139,7 @@ impl Machine {
             );
         }
         // Waiting for approval would keep the order from the model, and ask a person to judge a guess.
-        if must_diagnose && slot.decision.is_none() && self.state.is_unread(Intervention::DiagnoseFirst) {
+        if self.must_diagnose(spec) && slot.decision.is_none() && self.state.is_unread(Intervention::DiagnoseFirst) {
             return self.abandon(slot, CallStatus::Denied, "you are told to diagnose first, in the next message");
         }
         if let Some(place) = slot.place.as_ref().filter(|place| spec.place.as_ref() != Some(place)) {
@@ -171,26 +173,13 @@ impl Machine {
             None if is_unjudged => Ruling::Allow,
             None => return actions.push(Action::Check(slot.id)),
         };
-        let question = match ruling {
-            Ruling::Deny(reason) => {
-                return self.abandon(slot, CallStatus::Denied, &format!("policy denies this call: {reason}"));
-            }
-            _ if slot.decision.is_some() => None,
-            _ if self.state.uncertain_twin(slot).is_some() => {
-                Some("an identical call ran before, and may already have taken effect".to_owned())
-            }
-            _ if must_diagnose => {
-                Some("the agent was told to diagnose first; approving this lets it make changes again".to_owned())
-            }
-            Ruling::Ask(reason) => Some(text::shorten(&reason, 8 << 10)),
-            Ruling::Allow if spec.needs_approval => Some("this tool needs approval".to_owned()),
-            Ruling::Allow | Ruling::Approve => None,
-        };
+        if let Ruling::Deny(reason) = ruling {
+            return self.abandon(slot, CallStatus::Denied, &format!("policy denies this call: {reason}"));
+        }
         let (call, tool) = (slot.id, slot.tool.clone());
-        if let Some(reason) = question {
+        if let Some(reason) = self.why_ask(slot, spec, &ruling) {
             self.in_flight.remove(&call);
-            let place = spec.place.clone();
-            self.record(Body::ApprovalRequested(ApprovalRequested { call, tool, reason, place, by_tool: false }));
+            self.record(Body::ApprovalRequested(self.approval_request(slot, &reason)));
         } else if let Some(behind) = behind {
             self.hold(call, behind);
         } else {
@@ -203,17 +192,6 @@ impl Machine {
     fn hold(&mut self, call: CallId, behind: CallId) {
         self.in_flight.remove(&call);
         self.record(Body::CallHeld(CallHeld { call, behind }));
-    }
-
-    /// The tool has found that this call needs a person.
-    fn ask_for_tool(&mut self, call: CallId, reason: &str) {
-        let Some(slot) = self.state.slot(call) else { return };
-        if slot.decision.is_some() || self.state.is_ending() {
-            return self.finish(call, CallStatus::NotRun, &format!("not run: {reason}."));
-        }
-        let (tool, reason) = (slot.tool.clone(), text::shorten(reason, 8 << 10));
-        let place = self.profile.offered(&tool).and_then(|offered| offered.spec.place.clone());
-        self.record(Body::ApprovalRequested(ApprovalRequested { call, tool, reason, place, by_tool: true }));
     }
 
     pub(crate) fn call_checked(&mut self, call: CallId, checked: Checked) {
@@ -249,6 +227,9 @@ impl Machine {
             }
             CallEnd::Returned(Ok(ToolOutput(Output::Parked(patience)))) => {
                 self.park(call, patience.map(|patience| self.now.after(patience)), Awaited::Host);
+            }
+            CallEnd::Returned(Ok(ToolOutput(Output::ForSender))) => {
+                self.park(call, Some(self.now.after(self.profile.limits.answer_timeout)), Awaited::Sender);
             }
             CallEnd::Returned(Ok(ToolOutput(Output::Nested(tool, arguments)))) => self.nest(call, tool, arguments),
             CallEnd::Returned(Ok(ToolOutput(Output::Sleep(wake)))) => self.sleep(call, wake),

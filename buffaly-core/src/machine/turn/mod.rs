@@ -1,5 +1,6 @@
 //! The loop: start a turn, ask the model, settle its calls, and end the turn.
 
+mod approval;
 mod calls;
 mod failure;
 mod nested;
@@ -21,8 +22,9 @@ pub(crate) use state::{Last, Turn};
 
 use super::{Action, Cancel, Flight, Machine, Suspension};
 use crate::base::ErrorKind;
+use crate::builtin;
 use crate::record::entry::{
-    Body, BudgetSet, ContextAdded, Failure, Input, Origin, Outcome, TurnCompleted, TurnRecovered, TurnStarted,
+    Body, BudgetSet, ContextAdded, Failure, Input, Origin, Outcome, Rewound, TurnCompleted, TurnRecovered, TurnStarted,
 };
 use crate::record::{ContextItem, Delivery};
 
@@ -113,6 +115,10 @@ impl Machine {
     }
 
     fn start_turn(&mut self, input: Input) {
+        self.profile = builtin::with_senders_tools(&self.own_profile, &input.tools);
+        if let Some(replaced) = &input.replaces {
+            self.record(Body::Rewound(Rewound { from: self.state.context.hidden.start_of_rewind(replaced.entry) }));
+        }
         self.adopt_profile();
         self.adopt_companions();
         if self.state.spending.budget.by.is_none() && self.state.spending.budget.budget != self.profile.budget {

@@ -19,6 +19,9 @@ impl State {
             Body::Input(input) => {
                 self.unqueue(&input.id);
                 self.taken.push(input.id.clone());
+                if let Some((turn, replaced)) = self.turn.as_mut().zip(input.replaces.as_ref()) {
+                    turn.may_repeat_effects = self.last_effect > self.context.hidden.start_of_rewind(replaced.entry);
+                }
             }
             Body::TurnStarted(_) => {
                 self.turns += 1;
@@ -45,6 +48,11 @@ impl State {
     fn correct(&mut self, mut correction: Input) {
         let (steering, others): (Vec<_>, Vec<_>) =
             self.queue.drain(..).partition(|queued| queued.delivery == Delivery::Steer);
+        // A replacement needs a turn of its own, and would hide whatever went before it.
+        if correction.replaces.is_some() {
+            self.queue = [correction].into_iter().chain(steering).chain(others).collect();
+            return;
+        }
         if !steering.is_empty() {
             correction.delivery = Delivery::Steer;
         }
@@ -64,13 +72,19 @@ impl State {
 impl Machine {
     pub(crate) fn receive_for_turn(&mut self, request: Request) {
         let stage_of = |call| self.state.slot(call).map(|slot| &slot.stage);
+        let is_undecided = |stage: &Stage| matches!(stage, Stage::AwaitingApproval(_, deadline) if deadline.is_none_or(|time| self.now < time));
         match request {
-            Request::Input(input) => self.arrived = Some(input),
+            Request::Input(input) => {
+                if input.replaces.is_some() && (self.state.turn.is_some() || !self.state.queue.is_empty()) {
+                    self.receive_intervention(Request::Stop);
+                }
+                self.arrived = Some(input);
+            }
             Request::Withdraw(id) if self.state.queue.iter().any(|queued| queued.id == id) => {
                 self.record(Body::InputWithdrawn(InputWithdrawn { id }));
             }
             Request::Decide { call, decision }
-                if matches!(stage_of(call), Some(Stage::AwaitingApproval(_))) && !self.state.is_ending() =>
+                if stage_of(call).is_some_and(is_undecided) && !self.state.is_ending() =>
             {
                 self.record(Body::ApprovalDecided(ApprovalDecided { call, decision }));
             }

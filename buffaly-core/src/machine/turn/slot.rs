@@ -35,7 +35,8 @@ pub(crate) struct Slot {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Stage {
     Ready,
-    AwaitingApproval(String),
+    /// With the reason and the deadline.
+    AwaitingApproval(String, Option<Timestamp>),
     /// It waits for this earlier call of its reply.
     Held(CallId),
     Started,
@@ -92,6 +93,12 @@ impl Slot {
         }
     }
 
+    /// Gives it the arguments that its approver wrote.
+    pub(super) fn edit(&mut self, arguments: &Value) {
+        let edited = Self::new(self.id, &CallBlock::new("", &self.tool, arguments.clone()));
+        (self.arguments, self.likeness) = (edited.arguments, edited.likeness);
+    }
+
     pub(crate) fn is_open(&self) -> bool {
         !matches!(self.stage, Stage::Finished(..))
     }
@@ -101,6 +108,9 @@ impl State {
     pub(crate) fn apply_to_calls(&mut self, body: &Body) {
         match body {
             Body::CallStarted(started) => {
+                if started.effect != Effect::ReadOnly {
+                    self.last_effect = started.call.reply();
+                }
                 if let Some(slot) = self.slot(started.call).cloned() {
                     // A tool that takes no command may well ignore one, and succeed without running it.
                     let takes_command =

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{Repeats, Slot, Stage};
 use crate::base::{CallId, ErrorKind, Seq, Timestamp, TurnKey, json, text};
 use crate::machine::State;
-use crate::model::{CallBlock, Finish, RequestOptions, Usage};
+use crate::model::{CallBlock, Finish, RequestOptions, ToolDefinition, Usage};
 use crate::plugin::TurnStatus;
 use crate::record::entry::{Awaited, Body, CallFinished, Constraint, Entry, EpochReason, Origin, Outcome, Reply};
 use crate::record::{Effect, MessageContext, Uncertain, UncertainCalls, tool_names};
@@ -27,6 +27,10 @@ pub(crate) struct Turn {
     pub(crate) message: String,
     pub(crate) needs_context: bool,
     pub(crate) options: RequestOptions,
+    /// The tools that its first input offers.
+    pub(crate) senders_tools: Vec<ToolDefinition>,
+    /// Whether it replaces a part of the conversation in which calls had effects.
+    pub(super) may_repeat_effects: bool,
     pub(crate) last: Last,
     /// The calls of the last reply, until all have results.
     pub(crate) calls: Vec<Slot>,
@@ -87,6 +91,8 @@ impl Turn {
             contexts: Vec::new(),
             requests: Vec::new(),
             options: RequestOptions::default(),
+            senders_tools: Vec::new(),
+            may_repeat_effects: false,
             last: Last::Input,
             calls: Vec::new(),
             ending: None,
@@ -147,7 +153,9 @@ impl Turn {
                     // Each question of a review has its own form.
                     self.options = RequestOptions::default();
                 }
-                self.origin.get_or_insert_with(|| input.origin.clone());
+                if self.origin.is_none() {
+                    (self.origin, self.senders_tools) = (Some(input.origin.clone()), input.tools.clone());
+                }
                 self.follows_guidance |= matches!(input.origin, Origin::Companion { .. });
                 self.requests.push((entry.seq, input.repeated(entry.at)));
                 let earlier = if self.needs_context { self.message.as_str() } else { "" };
@@ -187,14 +195,18 @@ impl Turn {
             },
             Body::ApprovalRequested(request) => {
                 self.update(request.call, |slot| {
-                    (slot.stage, slot.place) = (Stage::AwaitingApproval(request.reason.clone()), request.place.clone());
+                    slot.stage = Stage::AwaitingApproval(request.reason.clone(), request.deadline);
+                    slot.place = request.place.clone();
                     slot.effect.take_if(|_| request.by_tool);
                 });
             }
             Body::CallHeld(held) => self.update(held.call, |slot| slot.stage = Stage::Held(held.behind)),
             Body::ApprovalDecided(decided) => {
                 self.update(decided.call, |slot| {
-                    (slot.stage, slot.decision) = (Stage::Ready, Some(decided.decision.clone()))
+                    (slot.stage, slot.decision) = (Stage::Ready, Some(decided.decision.clone()));
+                    if let Some(edited) = &decided.decision.arguments {
+                        slot.edit(edited);
+                    }
                 });
             }
             Body::CallStarted(started) => {

@@ -20,15 +20,24 @@ impl Machine {
         let closed: Vec<_> =
             slots.iter().filter(|slot| self.awaits_a_person(slot) || is_unstarted(slot)).cloned().collect();
         for slot in &closed {
-            self.abandon(slot, CallStatus::NotRun, "the user sent a new message before approving it. Read that first");
+            let awaited = if matches!(slot.stage, Stage::Parked(_, Awaited::Sender)) {
+                "its result came"
+            } else {
+                "approving it"
+            };
+            self.abandon(
+                slot,
+                CallStatus::NotRun,
+                &format!("the user sent a new message before {awaited}. Read that first"),
+            );
         }
         true
     }
 
-    /// Whether it waits for approval, or for a child that does, at any depth.
+    /// Whether it waits for approval or for the sender's tool, or for a child that waits for approval, at any depth.
     fn awaits_a_person(&self, slot: &Slot) -> bool {
         match slot.stage {
-            Stage::AwaitingApproval(_) => true,
+            Stage::AwaitingApproval(..) | Stage::Parked(_, Awaited::Sender) => true,
             Stage::Parked(_, Awaited::Session) => self.state.team.has_approval_under(slot.id),
             _ => false,
         }

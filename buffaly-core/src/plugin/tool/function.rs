@@ -115,6 +115,13 @@ impl FnTool {
         self
     }
 
+    /// Sets how long a call waits for approval before it is closed as not run.
+    #[must_use]
+    pub fn approval_timeout(mut self, limit: Duration) -> Self {
+        self.spec.approval_timeout = Some(limit);
+        self
+    }
+
     /// Declares that the tool is meant to be called again and again, so that repeats are not a loop.
     #[must_use]
     pub fn polling(mut self) -> Self {

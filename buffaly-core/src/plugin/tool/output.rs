@@ -18,6 +18,8 @@ pub struct ToolOutput(pub(crate) Output);
 pub(crate) enum Output {
     Text(String, Vec<Attachment>),
     Parked(Option<Duration>),
+    /// The call waits for the sender of the turn's message.
+    ForSender,
     /// From built-in tools: the machine acts, in the commit that holds the result.
     Edit(Box<Edit>),
     Compact,

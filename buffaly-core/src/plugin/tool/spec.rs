@@ -17,6 +17,8 @@ pub struct ToolSpec {
     pub timeout: Option<Duration>,
     /// Whether a call waits for approval unless a policy says otherwise.
     pub needs_approval: bool,
+    /// How long a call waits for approval before it is closed as not run. `None` leaves it to the profile's limits.
+    pub approval_timeout: Option<Duration>,
     /// Whether the tool is meant to be called again and again, so that repeats are not a loop.
     pub polling: bool,
     /// Whether its calls neither affect nor depend on the other calls of a reply, and so run beside them.
@@ -33,8 +35,20 @@ pub struct ToolSpec {
 impl ToolSpec {
     /// A tool that is not safe to repeat and needs no approval.
     pub fn new(definition: ToolDefinition) -> Self {
-        let (effect, timeout, needs_approval, polling, independent, place, cues, examples) = Default::default();
-        Self { definition, effect, timeout, needs_approval, polling, independent, place, cues, examples }
+        let (effect, timeout, needs_approval, approval_timeout, polling, independent, place, cues, examples) =
+            Default::default();
+        Self {
+            definition,
+            effect,
+            timeout,
+            needs_approval,
+            approval_timeout,
+            polling,
+            independent,
+            place,
+            cues,
+            examples,
+        }
     }
 
     /// The name that the model calls it by.

@@ -18,6 +18,9 @@ pub struct ApprovalRequested {
     /// Where the tool [acts](crate::tool::ToolSpec::place). The approval holds for no other place.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub place: Option<String>,
+    /// When the call is closed as not run, if nobody has decided it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deadline: Option<Timestamp>,
     /// Whether the tool itself asked, after its start and before it did anything.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) by_tool: bool,
@@ -84,7 +87,7 @@ pub struct CallParked {
 }
 
 /// What a parked call waits for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Awaited {
@@ -95,6 +98,8 @@ pub enum Awaited {
     Session,
     /// Its deadline: the agent sleeps.
     Time,
+    /// Whoever sent the turn's message, and [offered the tool](crate::Message::tool). The host passes its result on.
+    Sender,
 }
 
 /// A call got its one result.
@@ -137,7 +142,7 @@ pub struct ValueRef {
 }
 
 /// How a call went.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum CallStatus {

@@ -57,6 +57,8 @@ pub enum EpochReason {
     FallbackEnded,
     /// An entry was excluded or redacted.
     EntryRemoved,
+    /// A message was regenerated or edited, so what had come of it left the context.
+    Rewound,
     /// Attachments were too many, too large, or not for this model, and are now only named.
     AttachmentsShed,
     /// The server refused signed or encrypted content of its own.
@@ -172,6 +174,15 @@ pub struct ModelSelected {
 pub struct EntryExcluded {
     /// The entry.
     pub entry: Seq,
+}
+
+/// A message is about to be [replaced](crate::Message::replacing). It and all between it and this entry leave the
+/// model's context and the transcript. The timeline keeps them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Rewound {
+    /// The message's position.
+    pub from: Seq,
 }
 
 /// An entry's content was erased.

@@ -3,8 +3,8 @@
 use serde_json::{Map, Value};
 
 use super::{
-    ArtifactSaved, Body, CallFinished, ChildAnswered, EpochStarted, Input, Outcome, PlanWritten, Redaction, Reply,
-    ReplyFailed, TaskWritten, TurnCompleted, ValueRef,
+    ApprovalDecided, ArtifactSaved, Body, CallFinished, ChildAnswered, EpochStarted, Input, Outcome, PlanWritten,
+    Redaction, Reply, ReplyFailed, TaskWritten, TurnCompleted, ValueRef,
 };
 use crate::model::Block;
 use crate::record::layers::PlanDocument;
@@ -16,7 +16,13 @@ pub(super) fn blank<'a>(texts: impl IntoIterator<Item = &'a mut String>) -> bool
 
 pub(super) fn input(input: &mut Input, _: &ValueRef) -> bool {
     (input.steering, input.context, input.options, input.attachments) = Default::default();
+    (input.tools, input.notes) = Default::default();
     blank([&mut input.text])
+}
+
+pub(super) fn decision(ApprovalDecided { decision, .. }: &mut ApprovalDecided, _: &ValueRef) -> bool {
+    decision.arguments = decision.arguments.as_ref().map(|_| Value::Object(Map::new()));
+    blank(&mut decision.reason)
 }
 
 pub(super) fn reply(reply: &mut Reply, _: &ValueRef) -> bool {

@@ -120,6 +120,8 @@ bodies! {
     "compaction.due" => CompactionDue(CompactionDue), Within, no_text, not_erased;
     /// the model no longer sees an entry.
     "entry.excluded" => EntryExcluded(EntryExcluded), Within, no_text, not_erased;
+    /// the conversation goes back to before a message, which the next turn replaces.
+    "conversation.rewound" => Rewound(Rewound), Outside, no_text, not_erased;
     /// an entry's content was erased.
     "entry.redacted" => EntryRedacted(Redaction), Within, no_text, not_erased;
     /// the Plan was revised.
@@ -171,7 +173,7 @@ bodies! {
     "approval.requested" => ApprovalRequested(ApprovalRequested), Within,
         |it| some(&it.reason), |it, _| blank([&mut it.reason]);
     /// it got one.
-    "approval.decided" => ApprovalDecided(ApprovalDecided), Within, no_text, |it, _| blank(&mut it.decision.reason);
+    "approval.decided" => ApprovalDecided(ApprovalDecided), Within, no_text, erase::decision;
     /// a tool made a call of its own.
     "call.nested" => CallNested(CallNested), Within,
         no_text, |it, _| { it.arguments = Value::Object(Default::default()); true };

@@ -29,7 +29,8 @@ pub use call::{
 pub(crate) use codec::Values;
 pub use companion::{CompanionAttached, CompanionDetached, EventReceived, GuidanceSent, ReviewRecorded};
 pub use epoch::{
-    CompactionDue, EntryExcluded, EpochReason, EpochStarted, ModelSelected, Redaction, Selection, Snapshot, Trigger,
+    CompactionDue, EntryExcluded, EpochReason, EpochStarted, ModelSelected, Redaction, Rewound, Selection, Snapshot,
+    Trigger,
 };
 pub use kinds::Body;
 pub(crate) use kinds::TurnPart;
@@ -45,7 +46,7 @@ pub use session::{
 };
 pub use team::{ChildAnswered, ChildAssigned, ChildRemoved, Deliverable, MailDelivered, TeamApproval, Undelivered};
 pub use timer::{BudgetSet, ScheduleFired, ScheduleRemoved, ScheduleSet};
-pub(crate) use turn::Constraint;
+pub(crate) use turn::{Constraint, Replaced};
 pub use turn::{
     ContextAdded, Input, InputWithdrawn, Origin, Outcome, Rejected, Reply, ReplyFailed, TurnCancelled, TurnCompleted,
     TurnRecovered, TurnStarted,
@@ -88,6 +89,13 @@ impl Body {
     /// The oldest format in which it can be read, and its content erased.
     pub(crate) fn reader_version(&self) -> u32 {
         match self {
+            Self::Rewound(_)
+            | Self::ApprovalRequested(ApprovalRequested { deadline: Some(_), .. })
+            | Self::CallParked(CallParked { awaited: Awaited::Sender, .. }) => 4,
+            Self::ApprovalDecided(decided) if decided.decision.arguments.is_some() => 4,
+            Self::Input(input) | Self::InputQueued(input) | Self::ScheduleSet(ScheduleSet { input, .. }) => {
+                input.reader_version()
+            }
             Self::ContextAdded(_) | Self::ReplyFailed(ReplyFailed { rejected: Some(_), .. }) => 2,
             Self::SessionBound(_)
             | Self::SessionPaused(_)

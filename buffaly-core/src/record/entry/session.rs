@@ -112,7 +112,7 @@ pub struct Unknown {
 }
 
 /// An [`Error`] in a form that serialises, as the timeline keeps it. `Failure::from(&error)` makes one.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[non_exhaustive]
 pub struct Failure {
     /// What went wrong.

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Failure;
 use crate::base::{Attachment, CallId, InputId, Seq, SessionKey, Timestamp, TurnKey, UtcOffset, is_default};
-use crate::model::{Block, CallBlock, Finish, RequestOptions, Usage};
+use crate::model::{Block, CallBlock, Finish, RequestOptions, ToolDefinition, Usage};
 use crate::record::{ContextItem, Delivery, Intervention, MessageContext, UncertainCalls};
 
 /// A message that a session accepted.
@@ -31,6 +31,14 @@ pub struct Input {
     /// The sender's request options.
     #[serde(default, skip_serializing_if = "is_default")]
     pub options: RequestOptions,
+    /// The tools that the sender runs, for the turn that the message begins.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tools: Vec<ToolDefinition>,
+    /// What the model reads after the text, and a transcript leaves out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) replaces: Option<Replaced>,
     /// How many messages between sessions have led to it since one from the host or a schedule.
     #[serde(default, skip_serializing_if = "is_default")]
     pub hops: u32,
@@ -47,7 +55,24 @@ pub struct Input {
     pub(crate) utc_offset: Option<UtcOffset>,
 }
 
+/// The first version of a message that has been regenerated or edited.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Replaced {
+    pub(crate) id: InputId,
+    pub(crate) entry: Seq,
+}
+
 impl Input {
+    /// The id by which people know it, which all versions of a message share.
+    pub(crate) fn first_id(&self) -> &InputId {
+        self.replaces.as_ref().map_or(&self.id, |first| &first.id)
+    }
+
+    /// The oldest format in which it can be read.
+    pub(crate) fn reader_version(&self) -> u32 {
+        if self.tools.is_empty() && self.notes.is_empty() && self.replaces.is_none() { 1 } else { 4 }
+    }
+
     /// As a person reads it: a companion's guidance begins with its label.
     pub(super) fn text(&self) -> Option<Cow<'_, str>> {
         Some(match &self.origin {
@@ -74,6 +99,9 @@ impl Input {
             delivery,
             context,
             options,
+            tools: Vec::new(),
+            notes: Vec::new(),
+            replaces: None,
             hops,
             steering,
             answers,
@@ -93,7 +121,7 @@ impl Input {
 }
 
 /// Where an input came from. The runtime stamps it, so no text can imitate it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Origin {

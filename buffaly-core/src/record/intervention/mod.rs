@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 /// A diagnostic order to an agent, for [`Session::intervene`](crate::Session::intervene).
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Intervention {

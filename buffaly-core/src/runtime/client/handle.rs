@@ -19,6 +19,7 @@ use crate::record::entry::{Author, Body, CallStatus, Entry, Input, Origin, Redac
 use crate::record::{
     Answer, Binding, Budget, Cron, Decision, Intervention, LoggedMessage, Message, Receipt, Relation, Request, Timeline,
 };
+use crate::runtime::chat::{self, Page, Updates};
 use crate::runtime::data::copies;
 use crate::runtime::event::{Events, Listener, session_events};
 use crate::runtime::team::{companions, orders};
@@ -100,7 +101,19 @@ impl Session for Handle {
     }
 
     fn events(&self, from: Seq) -> Events {
-        session_events(self.shared(), self.id(), from)
+        Listener::new(self.shared(), self.id()).join(from)
+    }
+
+    async fn follow(&self, receipt: &Receipt) -> Result<Updates> {
+        chat::follow(&self.link, receipt).await
+    }
+
+    async fn updates(&self, from: Option<Seq>) -> Result<Updates> {
+        chat::subscribe(&self.link, from).await
+    }
+
+    async fn transcript(&self, before: Option<Seq>, limit: usize) -> Result<Page> {
+        chat::page(&self.link, before, limit).await
     }
 
     async fn status(&self) -> Result<Status> {
@@ -124,7 +137,8 @@ impl Session for Handle {
     }
 
     async fn wait(&self, receipt: &Receipt) -> Result<Answer> {
-        wait::for_answer(self.shared(), self, receipt, self.events(receipt.after.next())).await
+        wait::for_answer(self.shared(), self, receipt, session_events(self.shared(), self.id(), receipt.after.next()))
+            .await
     }
 
     async fn queued(&self) -> Result<Vec<Input>> {
@@ -157,17 +171,18 @@ impl Session for Handle {
     }
 
     async fn decide(&self, call: CallId, decision: Decision) -> Result<()> {
-        let (size, limit) = (json::size(&decision), Message::MAX_CONTEXT_BYTES);
-        if size > limit {
-            return Err(Error::invalid(format!("the decision has {size} bytes; the limit is {limit}")));
-        }
+        decision.check()?;
         let (link, state) = team::maker_of(&self.link, call).await?;
-        let approved = decision.approved;
-        if state.slot(call).is_some_and(|slot| matches!(slot.stage, Stage::AwaitingApproval(_))) {
+        let mut wanted = (decision.approved, decision.arguments.clone());
+        self.shared().secrets.scrub_all(&mut wanted);
+        if state.slot(call).is_some_and(|slot| matches!(slot.stage, Stage::AwaitingApproval(..))) {
             link.deliver(Request::Decide { call, decision }).await?;
         }
         match link.timeline.call(call).await?.decision {
-            Some(first) if first.approved == approved => Ok(()),
+            Some(first) if (first.approved, &first.arguments) == (wanted.0, &wanted.1) => Ok(()),
+            Some(first) if first.approved && wanted.0 => {
+                Err(self.conflict(call, "has already been approved with other arguments"))
+            }
             Some(first) if first.approved => Err(self.conflict(call, "has already been approved")),
             Some(_) => Err(self.conflict(call, "has already been denied")),
             None => Err(self.conflict(call, "is not waiting for approval")),

@@ -5,13 +5,13 @@ use std::time::Duration;
 use futures::TryStreamExt;
 use tokio::sync::oneshot;
 
-use crate::base::{Error, ErrorKind, Limits, Result, Seq};
+use crate::base::{Error, ErrorKind, InputId, Limits, Result, Seq};
 use crate::machine::State;
 use crate::plugin::SessionState;
-use crate::record::entry::{Body, Input, Redaction};
-use crate::record::{Message, Receipt, Request};
+use crate::record::entry::{Body, Input, Redaction, Replaced};
+use crate::record::{Delivery, Message, Receipt, Request};
 use crate::runtime::worker::Signal;
-use crate::runtime::{Link, RowSummary};
+use crate::runtime::{Link, RowSummary, chat};
 
 /// How long a sender waits for a runner to commit its message. A runner that is stuck on the store
 /// never answers, and only the inbox tells the sender why.
@@ -26,7 +26,10 @@ pub(super) enum Route {
 
 pub(crate) async fn accept(link: &Link, message: Message) -> Result<(Receipt, Route)> {
     let (shared, has_key) = (&link.shared, message.has_key());
-    let mut input = message.into_input()?;
+    let mut input = match message.replaces.clone() {
+        Some(earlier) => Box::pin(replacement(link, message, earlier)).await?,
+        None => message.into_input()?,
+    };
     shared.secrets.scrub_all(&mut input);
     let id = input.id.clone();
     // Only the inbox can tell whether a sender's own key has been used before.
@@ -57,6 +60,14 @@ pub(crate) async fn accept(link: &Link, message: Message) -> Result<(Receipt, Ro
         Box::pin(check_repeat(link, &sent, posted.after)).await?;
     }
     Ok((Receipt { id, after: posted.after }, Route::Inbox))
+}
+
+async fn replacement(link: &Link, mut message: Message, earlier: InputId) -> Result<Input> {
+    message.check()?;
+    let (entry, earlier) = chat::users_message(link, &earlier).await?;
+    message.inherit(&earlier);
+    let first = earlier.replaces.unwrap_or(Replaced { id: earlier.id, entry });
+    Ok(Input { replaces: Some(first), delivery: Delivery::Queue, ..message.into_input()? })
 }
 
 /// Fails if the message that first had this key said something else.

@@ -21,3 +21,4 @@ pub use listing::Listing;
 pub(crate) use queue_watcher::QueueWatchers;
 pub use reader::{Listed, StoreReader};
 pub use session::Session;
+pub(crate) use status::approvals;

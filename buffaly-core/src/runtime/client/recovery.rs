@@ -123,11 +123,11 @@ fn unfinished(state: &State, tail: &[Entry], asking: Option<CallId>) -> String {
     let open = state.slots().iter().filter(|slot| Some(slot.id) != asking).filter_map(|slot| {
         let stage = match slot.stage {
             Stage::Ready => "not started",
-            Stage::AwaitingApproval(_) => "waits for approval",
+            Stage::AwaitingApproval(..) => "waits for approval",
             Stage::Held(_) => "waits for an earlier call",
             Stage::Started => "started, with no result yet",
             Stage::Nesting => "waits for a call that it made",
-            Stage::Parked(_, Awaited::Host) => "waits for the host",
+            Stage::Parked(_, Awaited::Host | Awaited::Sender) => "waits for the host",
             Stage::Parked(_, Awaited::Session) => "waits for another session's answer",
             Stage::Parked(_, Awaited::Time) => "sleeps",
             Stage::Finished(..) => return None,

@@ -9,6 +9,9 @@ use crate::runtime::Link;
 
 pub(super) async fn schedule(link: &Link, name: &str, cron: Cron, message: Message) -> Result<()> {
     check_word("schedule's name", name)?;
+    if message.replaces.is_some() {
+        return Err(Error::invalid("a schedule's message cannot replace another"));
+    }
     let cron = Cron::new(cron.expression(), cron.zone())?;
     let next = cron
         .next_after(link.shared.clock.now())

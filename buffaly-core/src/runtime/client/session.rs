@@ -11,6 +11,7 @@ use crate::plugin::tool::{ToolError, ToolSpec};
 use crate::plugin::{Recovery, Status, WaitingCall};
 use crate::record::entry::{Body, Entry, Input, Redaction, Selection, Snapshot};
 use crate::record::{Answer, Binding, Budget, Cron, Decision, Intervention, LoggedMessage, Message, Receipt, Timeline};
+use crate::runtime::chat::{Page, Updates};
 use crate::runtime::event::{Event, Events};
 
 /// A named, durable conversation with an agent. Get one from [`Runtime::session`](crate::Runtime::session).
@@ -28,8 +29,20 @@ pub trait Session: Sealed + fmt::Debug + Send + Sync {
     fn timeline(&self) -> &Arc<dyn Timeline>;
 
     /// Its entries from this position on, first from the store and then as they are committed,
-    /// each once and in order. Text that this process streams comes between them.
+    /// each once and in order. Streamed text comes between them, beginning with the reply so far.
     fn events(&self, from: Seq) -> Events;
+
+    /// What a person sees come of one message: all so far, then each change, up to a clear [end](crate::chat::End).
+    /// Any process can follow it, any number of times. Dropping the stream does nothing to the turn.
+    async fn follow(&self, receipt: &Receipt) -> Result<Updates>;
+
+    /// The same for the whole session and without end, so also for the turns that guidance, schedules and specialists
+    /// begin. It starts with the turn that has the entry `from`, or else with the latest, and at most 1,000 items back.
+    async fn updates(&self, from: Option<Seq>) -> Result<Updates>;
+
+    /// The conversation as people see it, newest first: about `limit` items, up to 1,000, and always whole turns. For
+    /// the next page, give this one's [`older`](Page::older) as `before`. Its cost does not depend on the session's age.
+    async fn transcript(&self, before: Option<Seq>, limit: usize) -> Result<Page>;
 
     /// Where it stands.
     async fn status(&self) -> Result<Status>;

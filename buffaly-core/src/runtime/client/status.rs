@@ -12,9 +12,8 @@ use crate::runtime::{Link, RowSummary, View, pool, seen_from_outside};
 
 pub(crate) async fn status(link: &Link) -> Result<Status> {
     let View { row, profile, state, head } = link.view().await?;
-    let (mut approvals, parked): (Vec<_>, _) =
-        waiting_calls(&link.id().key, &state).partition(|call| call.awaited.is_none());
-    approvals.extend(raised(link, &state).await?);
+    let approvals = approvals(link, &state).await?;
+    let parked = waiting_calls(&link.id().key, &state).filter(|call| call.awaited.is_some()).collect();
     let (children, companions) = (children(link, &state).await?, companions(link, &state).await?);
     let (spent, budget) = spending(link, &state).await?;
     let schedule =
@@ -111,13 +110,13 @@ async fn spending(link: &Link, state: &State) -> Result<(Spent, Option<BudgetSta
     Ok((spent, (!budget.is_unlimited()).then_some(BudgetStatus { limit: budget, spent: spent - before })))
 }
 
-/// The calls further down that wait for a decision, as their own sessions have them now.
-async fn raised(link: &Link, state: &State) -> Result<Vec<WaitingCall>> {
+/// The calls that wait for a decision. Those further down are as their own sessions have them now.
+pub(crate) async fn approvals(link: &Link, state: &State) -> Result<Vec<WaitingCall>> {
     let mut sessions: Vec<_> =
         state.team.raised.iter().filter(|(_, waits)| *waits).map(|(raised, _)| &raised.session).collect();
     sessions.sort();
     sessions.dedup();
-    let mut calls = Vec::new();
+    let mut calls: Vec<_> = waiting_calls(&link.id().key, state).filter(|call| call.awaited.is_none()).collect();
     for key in sessions {
         if let Some(view) =
             unless_gone(link.beside(key).view().await)?.filter(|view| view.state.lineage().is_below(&link.id().key))
@@ -132,7 +131,7 @@ async fn raised(link: &Link, state: &State) -> Result<Vec<WaitingCall>> {
 fn waiting_calls<'a>(session: &'a SessionKey, state: &'a State) -> impl Iterator<Item = WaitingCall> + 'a {
     state.slots().iter().filter(|_| !state.is_ending()).filter_map(|slot| {
         let (reason, awaited, deadline) = match &slot.stage {
-            Stage::AwaitingApproval(reason) => (Some(reason.clone()), None, None),
+            Stage::AwaitingApproval(reason, deadline) => (Some(reason.clone()), None, *deadline),
             Stage::Parked(deadline, awaited) => (None, Some(*awaited), *deadline),
             _ => return None,
         };

@@ -112,13 +112,16 @@ impl Trail {
             (
                 Body::Input(a) | Body::InputQueued(a) | Body::GuidanceStale(a) | Body::GuidanceEscalated(a),
                 Body::Input(b) | Body::InputQueued(b) | Body::GuidanceStale(b) | Body::GuidanceEscalated(b),
-            ) if a.id == b.id => true,
+            ) if a.id == b.id || a.first_id() == b.first_id() && a.text == b.text => true,
             _ if scheduled(&entry.body).is_some_and(|message| scheduled(&self.original.body) == Some(message)) => true,
             (Body::CallFinished(result), Body::ChildAnswered(answered)) if answered.call == result.call => true,
             (Body::Input(input) | Body::InputQueued(input), Body::ChildAnswered(answered)) => {
                 InputId::of_call(answered.call) == input.id
             }
             (Body::ChildAssigned(assigned), Body::Reply(_)) => assigned.call.reply() == self.original.seq,
+            (Body::ApprovalDecided(decided), Body::Reply(_) | Body::CallNested(_)) => {
+                decided.call.reply() == self.original.seq && decided.decision.arguments.is_some()
+            }
             // A model that is asked again often says the same.
             (Body::ReplyFailed(failed), Body::Reply(_)) if failed.rejected.is_some() => {
                 entry.turn == self.original.turn

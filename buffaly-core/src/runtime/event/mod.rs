@@ -12,6 +12,7 @@
 //! # }
 //! ```
 
+mod attempt;
 mod reader;
 mod relay;
 mod subscribers;
@@ -20,10 +21,11 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
+pub(crate) use attempt::Attempt;
 use futures::{Stream, StreamExt, stream::BoxStream};
 pub(crate) use reader::{Listener, session_events};
 pub(crate) use relay::RelayEnd;
-pub use relay::{Packets, Relay};
+pub use relay::{LocalRelay, Packets, Relay};
 pub(crate) use subscribers::Subscribers;
 
 use super::Shared;
@@ -45,13 +47,14 @@ impl EventBus {
 
     /// Every entry of one session from a position on, whichever process writes it, and its streamed text.
     pub fn subscribe_to(&self, session: &SessionId, from: Seq) -> Result<Events> {
-        self.0.admit_tenant(&session.tenant).map(|()| reader::session_events(&self.0, session, from))
+        self.0.admit_tenant(&session.tenant).map(|()| Listener::new(&self.0, session).join(from))
     }
 }
 
 /// Something that happened in a session.
 ///
-/// It serialises as its fields: `{"session": …, "entry": …}` or `{"session": …, "turn": …, "delta": …}`.
+/// It serialises as its fields: `{"session": …, "entry": …}` or `{"session": …, "turn": …, "attempt": …,
+/// "position": …, "delta": …}`.
 #[derive(Clone, Debug, serde::Serialize)]
 #[serde(untagged)]
 #[non_exhaustive]
@@ -64,14 +67,21 @@ pub enum Event {
         /// The entry.
         entry: Arc<Entry>,
     },
-    /// More of a reply arrived. Deltas are not stored, reach other processes only over a [`Relay`],
-    /// and are dropped for a slow reader; the `reply` entry that follows has the whole text.
+    /// More of a reply arrived. Deltas are not stored, and reach other processes only over a [`Relay`].
+    ///
+    /// A session's stream gives each attempt from its start and without gaps, however late or slow its reader is. A
+    /// runtime's stream drops deltas for a slow reader. The `reply` entry that follows has the whole text, and
+    /// `reply.failed` or `turn.recovered` makes the attempt void.
     #[non_exhaustive]
     Delta {
         /// The session.
         session: SessionId,
         /// The turn.
         turn: TurnKey,
+        /// Tells one request to the model from every other: the session's head when it was made.
+        attempt: Seq,
+        /// How many bytes the attempt's earlier deltas have.
+        position: u64,
         /// What arrived.
         delta: Delta,
     },

@@ -3,8 +3,10 @@
 use std::{collections::VecDeque, sync::Arc};
 
 use futures::{StreamExt, stream};
+use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::attempt::Piece;
 use super::subscribers::{Item, Subscription};
 use super::{Event, Events};
 use crate::base::{Error, ErrorKind, Result, Seq, SessionId};
@@ -31,7 +33,9 @@ pub(crate) struct Listener(Reader);
 
 impl Listener {
     pub(crate) fn new(shared: &Arc<Shared>, session: &SessionId) -> Self {
-        let cursor = Cursor { session: session.clone(), next: Seq::FIRST, last_reply: Seq(0), polled_under: None };
+        let (last_reply, polled_under, attempt, position, asked) = Default::default();
+        let cursor =
+            Cursor { session: session.clone(), next: Seq::FIRST, last_reply, polled_under, attempt, position, asked };
         Self(Reader::new(shared, Some(cursor)))
     }
 
@@ -40,6 +44,12 @@ impl Listener {
         let mut reader = self.at(from);
         reader.catch_up(END);
         reader.into_events()
+    }
+
+    /// The same, with the reply so far once it has caught up with the store.
+    pub(crate) fn join(mut self, from: Seq) -> Events {
+        self.0.is_late = true;
+        self.replay(from)
     }
 
     /// The stream from an entry that this runtime has committed since, which spares that read.
@@ -65,6 +75,8 @@ struct Reader {
     ahead: Option<Item>,
     /// Whether the last read failed, so that the next waits a little.
     failed: bool,
+    /// Whether a reply may have begun before it subscribed.
+    is_late: bool,
 }
 
 /// How far the stream of one session has come.
@@ -75,6 +87,27 @@ struct Cursor {
     last_reply: Seq,
     /// This process's lease on the session when the store was last polled.
     polled_under: Option<LeaseToken>,
+    /// The latest attempt, and how many of its bytes have been given.
+    attempt: Seq,
+    position: u64,
+    /// When another process was last asked for the rest of those.
+    asked: Option<Instant>,
+}
+
+impl Cursor {
+    /// What is new in a piece. `Err` means that something before it is missing.
+    fn advance(&mut self, piece: Piece) -> Result<Option<Piece>, ()> {
+        if piece.after < self.last_reply.max(self.attempt) {
+            return Ok(None);
+        }
+        if piece.after > self.attempt {
+            (self.attempt, self.position) = (piece.after, 0);
+        }
+        if piece.position > self.position {
+            return Err(());
+        }
+        Ok(piece.from(self.position).inspect(|new| self.position = new.end()))
+    }
 }
 
 /// Entries to fetch from the store before going on.
@@ -103,6 +136,7 @@ impl Reader {
             ready: VecDeque::new(),
             ahead: None,
             failed: false,
+            is_late: false,
         }
     }
 
@@ -129,6 +163,10 @@ impl Reader {
                 if let Err(error) = filled {
                     return Some(Err(error));
                 }
+                continue;
+            }
+            if std::mem::take(&mut self.is_late) {
+                self.fetch_reply_so_far();
                 continue;
             }
             let item = match self.ahead.take() {
@@ -158,7 +196,7 @@ impl Reader {
     fn accept(&mut self, item: Item) {
         let precedes = match &item {
             Item::Entry(_, entry, _) => Seq(entry.seq.0.saturating_sub(1)),
-            Item::Delta { after, .. } => *after,
+            Item::Delta(_, piece) => piece.after,
             _ => Seq(0),
         };
         if self.cursor.as_ref().is_some_and(|cursor| cursor.next <= precedes) {
@@ -167,14 +205,43 @@ impl Reader {
         }
         match item {
             Item::Entry(session, entry, _) => self.push(session, entry),
-            Item::Delta { session, turn, after, delta } => {
-                if self.cursor.as_ref().is_none_or(|cursor| cursor.last_reply <= after) {
-                    self.ready.push_back(Event::Delta { session, turn, delta });
+            Item::Delta(session, piece) => {
+                if self.push_delta(session, piece).is_err() {
+                    self.fetch_reply_so_far();
                 }
             }
+            Item::Missed(_, _, to) if self.cursor.as_ref().is_some_and(|cursor| cursor.next > to) => {}
             Item::Missed(_, _, to) if self.cursor.is_some() => self.catch_up(to),
             Item::Missed(session, from, to) => self.refill = Some(Refill { session, from, to }),
             Item::Trouble(_) => {}
+        }
+    }
+
+    fn push_delta(&mut self, session: SessionId, piece: Piece) -> Result<(), ()> {
+        let new = match &mut self.cursor {
+            Some(cursor) => cursor.advance(piece)?,
+            None => Some(piece),
+        };
+        if let Some(Piece { turn, after, position, delta }) = new {
+            self.ready.push_back(Event::Delta { session, turn, attempt: after, position, delta });
+        }
+        Ok(())
+    }
+
+    /// Takes what it lacks of the running attempt from this runtime, or asks the one that has the session.
+    fn fetch_reply_so_far(&mut self) {
+        let (Some(cursor), settings) = (&mut self.cursor, &self.shared.settings) else { return };
+        let (session, next) = (cursor.session.clone(), cursor.next);
+        if let Some(pieces) = self.shared.subscribers.reply_so_far(&session) {
+            // A later attempt follows its entries, in the subscription.
+            for piece in pieces.into_iter().filter(|piece| piece.after < next) {
+                let _ = self.push_delta(session.clone(), piece);
+            }
+        } else if let Some(relay) = &settings.relay
+            && cursor.asked.is_none_or(|time| time.elapsed() >= settings.poll_interval)
+        {
+            cursor.asked = Some(Instant::now());
+            relay.ask_for_reply(&session, cursor.attempt, cursor.position);
         }
     }
 
@@ -203,7 +270,10 @@ impl Reader {
 
     fn push(&mut self, session: SessionId, entry: Arc<Entry>) {
         if let Some(cursor) = &mut self.cursor {
-            if matches!(entry.body, Body::Reply(_) | Body::ReplyFailed(_) | Body::TurnCompleted(_)) {
+            if matches!(
+                entry.body,
+                Body::Reply(_) | Body::ReplyFailed(_) | Body::TurnRecovered(_) | Body::TurnCompleted(_)
+            ) {
                 cursor.last_reply = cursor.last_reply.max(entry.seq);
             }
             if entry.seq < cursor.next {

@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex};
 
 use tokio::sync::Notify;
 
-use crate::base::{Error, ErrorKind, Seq, SessionId, TurnKey, lock};
-use crate::model::Delta;
+use super::attempt::{Piece, Pieces};
+use crate::base::{Error, ErrorKind, Seq, SessionId, lock};
 use crate::record::entry::Entry;
 
 /// Items that a subscriber can have waiting before it is left to refill from the store.
@@ -19,21 +19,18 @@ const MISSED_SESSIONS: usize = 100_000;
 type Topic = Option<SessionId>;
 
 #[derive(Clone, Default)]
-pub(crate) struct Subscribers(Arc<Mutex<BTreeMap<Topic, Vec<Arc<Mailbox>>>>>);
+pub(crate) struct Subscribers {
+    topics: Arc<Mutex<BTreeMap<Topic, Vec<Arc<Mailbox>>>>>,
+    pub(super) attempts: Arc<Mutex<BTreeMap<SessionId, Pieces>>>,
+}
 
 #[derive(Clone)]
 pub(super) enum Item {
     /// With its size as JSON.
     Entry(SessionId, Arc<Entry>, usize),
-    /// `after` is the session's head when the model was asked.
-    Delta {
-        session: SessionId,
-        turn: TurnKey,
-        after: Seq,
-        delta: Delta,
-    },
+    Delta(SessionId, Piece),
     Trouble(Error),
-    /// Entries that did not fit, from the first to the last.
+    /// Entries that did not fit, or that another process has committed, from the first to the last.
     Missed(SessionId, Seq, Seq),
 }
 
@@ -41,7 +38,7 @@ impl Item {
     fn size(&self) -> usize {
         match self {
             Self::Entry(.., size) => *size,
-            Self::Delta { delta: Delta::Text(text) | Delta::Reasoning(text), .. } => text.len(),
+            Self::Delta(_, piece) => piece.delta.content().len(),
             Self::Trouble(_) | Self::Missed(..) => 0,
         }
     }
@@ -65,7 +62,7 @@ struct Waiting {
 impl Subscribers {
     pub(super) fn subscribe(&self, topic: Topic) -> Subscription {
         let mailbox = Arc::new(Mailbox::default());
-        lock(&self.0).entry(topic.clone()).or_default().push(Arc::clone(&mailbox));
+        lock(&self.topics).entry(topic.clone()).or_default().push(Arc::clone(&mailbox));
         Subscription { subscribers: self.clone(), topic, mailbox }
     }
 
@@ -73,14 +70,13 @@ impl Subscribers {
         self.publish(session, &Item::Entry(session.clone(), Arc::new(entry), size));
     }
 
-    pub(crate) fn delta(&self, session: &SessionId, turn: TurnKey, after: Seq, delta: Delta) {
-        self.publish(session, &Item::Delta { session: session.clone(), turn, after, delta });
+    pub(super) fn delta(&self, session: &SessionId, piece: Piece) {
+        self.publish(session, &Item::Delta(session.clone(), piece));
     }
 
-    /// Another process's delta is for the session's subscribers alone, since only they get its entries.
-    pub(super) fn relayed(&self, session: &SessionId, turn: TurnKey, after: Seq, delta: Delta) {
-        let item = Item::Delta { session: session.clone(), turn, after, delta };
-        lock(&self.0).get(&Some(session.clone())).into_iter().flatten().for_each(|mailbox| mailbox.put(&item));
+    /// Another process's news is for the session's subscribers alone, since only they get its entries.
+    pub(super) fn relayed(&self, session: &SessionId, item: Item) {
+        lock(&self.topics).get(&Some(session.clone())).into_iter().flatten().for_each(|mailbox| mailbox.put(&item));
     }
 
     /// Reports trouble with one session, or with `None` trouble that concerns them all.
@@ -88,12 +84,12 @@ impl Subscribers {
         let item = Item::Trouble(error.clone());
         match session {
             Some(session) => self.publish(session, &item),
-            None => lock(&self.0).values().flatten().for_each(|mailbox| mailbox.put(&item)),
+            None => lock(&self.topics).values().flatten().for_each(|mailbox| mailbox.put(&item)),
         }
     }
 
     fn publish(&self, session: &SessionId, item: &Item) {
-        let topics = lock(&self.0);
+        let topics = lock(&self.topics);
         for topic in [Some(session.clone()), None] {
             topics.get(&topic).into_iter().flatten().for_each(|mailbox| mailbox.put(item));
         }
@@ -159,7 +155,7 @@ fn loss(entries: u64) -> Error {
 
 impl Drop for Subscription {
     fn drop(&mut self) {
-        let mut topics = lock(&self.subscribers.0);
+        let mut topics = lock(&self.subscribers.topics);
         if let Some(mailboxes) = topics.get_mut(&self.topic) {
             mailboxes.retain(|mailbox| !Arc::ptr_eq(mailbox, &self.mailbox));
             if mailboxes.is_empty() {

@@ -45,8 +45,7 @@ impl Bill {
     }
 
     pub(crate) fn count(&self, delta: &Delta) {
-        let (Delta::Text(text) | Delta::Reasoning(text)) = delta;
-        lock(&self.tally).written += text::tokens(text) as u64;
+        lock(&self.tally).written += text::tokens(delta.content()) as u64;
     }
 
     /// Prices a reply. Its counts stay the server's, since those calibrate our own.

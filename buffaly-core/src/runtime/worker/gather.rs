@@ -7,7 +7,7 @@ use tokio::time::timeout;
 
 use crate::base::{Result, Seq, catch_panic, json, text};
 use crate::builtin;
-use crate::machine::InView;
+use crate::machine::{Hidden, InView};
 use crate::plugin::Profile;
 use crate::plugin::context::{ContextRequest, ContextSource};
 use crate::record::entry::Body;
@@ -25,7 +25,7 @@ pub(crate) struct Gathering {
     pub(crate) state: String,
     pub(crate) reminder: Option<ContextItem>,
     pub(crate) in_view: Arc<InView>,
-    pub(crate) excluded: Vec<Seq>,
+    pub(crate) hidden: Hidden,
     pub(crate) window: Option<u32>,
 }
 
@@ -39,7 +39,7 @@ impl Gathering {
         }
         let mut withheld = Vec::new();
         for source in
-            items.iter().filter_map(ContextItem::source).filter(|_| !self.excluded.is_empty()).collect::<Vec<_>>()
+            items.iter().filter_map(ContextItem::source).filter(|_| !self.hidden.is_empty()).collect::<Vec<_>>()
         {
             withheld.extend(self.is_excluded(source).await.unwrap_or(true).then_some(source));
         }
@@ -80,7 +80,7 @@ impl Gathering {
             }
             origins.push(call.id.reply());
         }
-        Ok(origins.iter().any(|origin| self.excluded.contains(origin)))
+        Ok(origins.iter().any(|origin| self.hidden.contains(*origin)))
     }
 
     async fn ask(&self, source: &dyn ContextSource, profile: &Profile) -> Vec<ContextItem> {

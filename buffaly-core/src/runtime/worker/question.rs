@@ -51,7 +51,7 @@ impl Question {
             state: state.contents.tools_called_for(),
             reminder: state.contents.reminder(),
             in_view: Arc::clone(&transcript.in_view),
-            excluded: context.excluded.clone(),
+            hidden: context.hidden.clone(),
             window: sent.window,
         });
         let options = &request.options;

@@ -149,7 +149,7 @@ impl Runner {
             self.deliveries.start(&self.guard, &self.link, self.machine.state());
             self.quarantine.take_if(|_| self.machine.state().turn.as_ref().is_none_or(|turn| turn.crashes == 0));
             for action in actions {
-                self.tasks.start(action, self.machine.state()).await?;
+                self.tasks.start(action, &self.machine).await?;
             }
             self.wait().await?;
         }
@@ -356,6 +356,9 @@ impl Runner {
         for (entry, size) in entries.into_iter().zip(sizes) {
             self.tasks.committed(&entry);
             guard.shared.subscribers.entry(guard.session(), entry, size);
+        }
+        if let Some(relay) = guard.shared.settings.relay.as_ref().filter(|_| self.head > commit.head) {
+            relay.committed(guard.session(), self.head);
         }
         senders.into_iter().for_each(|sender| _ = sender.send(commit.head));
         if redacted.is_some() {

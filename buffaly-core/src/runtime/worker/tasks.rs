@@ -2,7 +2,7 @@
 //!
 //! Plugins' code runs only here, each piece in a task of its own, with its panics caught.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::task;
@@ -17,15 +17,16 @@ use super::leases::LeaseGuard;
 use super::reservation::Wanted;
 use super::step::Step;
 use super::{calls, handler, step};
-use crate::base::{CallId, Error, Limits, Result, Seq, TurnKey, lock};
+use crate::base::{CallId, Error, Result, Seq, TurnKey};
 use crate::machine::{Action, CallEnd, Cancel, Checked, Machine, Sent, Slot, State, Transcript};
-use crate::model::{Delta, Deltas, ModelReply, Usage};
+use crate::model::{ModelReply, Usage};
 use crate::plugin::Scope;
 use crate::plugin::companion::Handling;
 use crate::plugin::tool::{Tool, ToolCall, Versions};
 use crate::record::entry::{Body, Entry, Failure, Snapshot, codec};
 use crate::record::{ContextItem, Order};
 use crate::replies::Rejection;
+use crate::runtime::event::Attempt;
 use crate::runtime::{Link, spans};
 
 /// How long Kill waits for aborted tools to be dropped. Only one that blocks its thread takes longer.
@@ -70,7 +71,7 @@ pub(super) struct Tasks {
 /// The model's step, with the text so far and its cost, which Stop keeps.
 struct Stepping {
     task: AbortHandle,
-    partial: Arc<Mutex<String>>,
+    attempt: Option<Attempt>,
     bill: Option<Arc<Bill>>,
 }
 
@@ -106,7 +107,11 @@ impl Tasks {
     }
 
     /// Starts an action whose entries are committed.
-    pub(crate) async fn start(&mut self, action: Action, state: &State) -> Result<()> {
+    pub(crate) async fn start(&mut self, action: Action, machine: &Machine) -> Result<()> {
+        let (state, profile) = (machine.state(), machine.profile());
+        if !Arc::ptr_eq(profile, &self.caller.profile) {
+            self.caller = Arc::new(ModelCaller { shared: Arc::clone(&self.link.shared), profile: Arc::clone(profile) });
+        }
         let scope = self.scope(state);
         let span = if state.turn.is_some() {
             self.turn_span.get_or_insert_with(|| spans::turn(&scope, state)).clone()
@@ -178,14 +183,13 @@ impl Tasks {
     async fn step(&mut self, state: &State, scope: Scope, span: Span) -> Result<()> {
         let damaged = || codec::damaged(self.link.id(), "it has a turn outside any epoch".into());
         let (epoch, caller) = (state.context.epoch.as_ref().ok_or_else(damaged)?, Arc::clone(&self.caller));
-        let partial = Arc::new(Mutex::new(String::new()));
         let Some(info) = caller.shared.providers.known(&epoch.start.model) else {
             let model = epoch.start.model.clone();
             let describe = async move {
                 caller.shared.providers.info(&scope.session().tenant, &model).await;
                 Stepped::Described
             };
-            self.spawn_step(describe.instrument(span), partial, None);
+            self.spawn_step(describe.instrument(span), None, None);
             return Ok(());
         };
         let (transcript, fixed) = match self.transcript.take().filter(|(transcript, _)| transcript.serves(epoch.seq)) {
@@ -194,7 +198,7 @@ impl Tasks {
         };
         let mut step = step::next(&scope, &info, state, epoch, &transcript, fixed);
         self.transcript = Some((transcript, fixed));
-        let deltas = self.deltas(&scope, state, Arc::clone(&partial));
+        let (attempt, deltas) = Attempt::begin(&self.link.shared, scope.session(), scope.turn, state.head);
         let is_bound = !(state.spending.budget.budget.is_unlimited() && state.lineage().ancestors.is_empty());
         let rounds = state.turn.as_ref().filter(|_| is_bound).map(|turn| turn.status.rounds);
         let (guard, model) = (Arc::clone(&self.guard), epoch.start.model.clone());
@@ -226,35 +230,18 @@ impl Tasks {
                 Step::Fail(failure) => Stepped::Failed(failure),
             }
         };
-        self.spawn_step(work.instrument(span), partial, billed);
+        self.spawn_step(work.instrument(span), Some(attempt), billed);
         Ok(())
     }
 
     fn spawn_step(
         &mut self,
         work: impl Future<Output = Stepped> + Send + 'static,
-        partial: Arc<Mutex<String>>,
+        attempt: Option<Attempt>,
         bill: Option<Arc<Bill>>,
     ) {
         let task = self.running.spawn(async { Report::Stepped(task::id(), work.await) });
-        self.stepping = Some(Stepping { task, partial, bill });
-    }
-
-    fn deltas(&self, scope: &Scope, state: &State, partial: Arc<Mutex<String>>) -> Deltas {
-        let (subscribers, session, turn, after) =
-            (self.link.shared.subscribers.clone(), scope.session().clone(), scope.turn, state.head);
-        let relay = self.link.shared.settings.relay.clone();
-        Deltas::new(move |delta| {
-            if let (Delta::Text(more), mut partial) = (&delta, lock(&partial))
-                && partial.len() + more.len() <= Limits::MAX_OUTPUT_BYTES
-            {
-                partial.push_str(more);
-            }
-            if let Some(relay) = &relay {
-                relay.send(&session, turn, after, &delta);
-            }
-            subscribers.delta(&session, turn, after, delta);
-        })
+        self.stepping = Some(Stepping { task, attempt, bill });
     }
 
     /// The next report, or `None` at once if nothing is running.
@@ -337,9 +324,9 @@ impl Tasks {
             }
         };
         let _ = timeout(ABORT_PATIENCE, dropped).await;
-        if let Some(Stepping { partial, bill, .. }) = self.stepping.take() {
+        if let Some(Stepping { attempt, bill, .. }) = self.stepping.take() {
             machine.model_cancelled(
-                std::mem::take(&mut lock(&partial)),
+                attempt.map(|attempt| attempt.text()).unwrap_or_default(),
                 bill.map(|bill| bill.usage()).unwrap_or_default(),
             );
         }

@@ -139,10 +139,15 @@ fn a_relays_packet_keeps_its_form() {
         let relay = std::sync::Arc::new(Loudspeaker(channel));
         world.start_with(|builder| builder.profile(profile()).relay(relay)).await.session.send("Hello.").await.unwrap();
 
-        let packet = json!({
-            "sender": "ID", "session": {"tenant": "default", "key": KEY}, "turn": 1, "after": 1, "delta": {"text": "OK."},
-        });
-        assert_shapes(&packets.recv().await.unwrap(), &packet.to_string());
+        let session = json!({"tenant": "default", "key": KEY});
+        let mut packet = packets.recv().await.unwrap();
+        while packet.contains("head") {
+            assert_shapes(&packet, &json!({"sender": "ID", "session": session, "head": 1}).to_string());
+            packet = packets.recv().await.unwrap();
+        }
+        let delta =
+            json!({"sender": "ID", "session": session, "turn": 1, "after": 1, "position": 0, "delta": {"text": "OK."}});
+        assert_shapes(&packet, &delta.to_string());
     });
 }
 

@@ -1,9 +1,8 @@
-//! Hints at due sessions, through `LISTEN` on a connection of their own.
+//! `LISTEN` on a connection of its own, which outlasts lost connections.
 
 use std::time::Duration;
 
-use buffaly_core::{SessionId, store::Changes};
-use futures::stream;
+use futures::{Stream, stream};
 use tokio::{
     sync::mpsc,
     time::{sleep, timeout},
@@ -19,10 +18,10 @@ const BACKLOG: usize = 1024;
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
-/// Connects when first polled, and disconnects when dropped.
-pub(crate) fn listen(connector: Connector) -> Changes {
-    let listener = Listener { listen: format!("LISTEN {}", connector.schema), connector, line: None };
-    Box::pin(stream::unfold(listener, |mut listener| async { Some((listener.next().await, listener)) }))
+/// The notifications of a channel, whose name is safe inside quotes. Connects when first polled, and disconnects when dropped.
+pub(crate) fn listen(connector: Connector, channel: &str) -> impl Stream<Item = Notification> + Send + use<> {
+    let listener = Listener { listen: format!("LISTEN \"{channel}\""), connector, line: None };
+    stream::unfold(listener, |mut listener| async { Some((listener.next().await, listener)) })
 }
 
 struct Listener {
@@ -32,11 +31,11 @@ struct Listener {
 }
 
 impl Listener {
-    async fn next(&mut self) -> SessionId {
+    async fn next(&mut self) -> Notification {
         let mut pause = FIRST_PAUSE;
         loop {
             match self.receive().await {
-                Ok(session) => return session,
+                Ok(notification) => return notification,
                 Err(fault) => tracing::debug!(?fault, "cannot listen to PostgreSQL; trying again"),
             }
             pause = if self.line.take().is_some() { FIRST_PAUSE } else { LONGEST_PAUSE.min(pause * 2) };
@@ -44,7 +43,7 @@ impl Listener {
         }
     }
 
-    async fn receive(&mut self) -> Outcome<SessionId> {
+    async fn receive(&mut self) -> Outcome<Notification> {
         let patience = self.connector.request_timeout;
         let (connection, hints) = match &mut self.line {
             Some(line) => line,
@@ -56,16 +55,11 @@ impl Listener {
             }
         };
         loop {
-            let Ok(Some(hint)) = timeout(patience, hints.recv()).await else {
-                // A dead server is as quiet as an idle one, until it is asked.
-                within(patience, async { Ok(connection.client.batch_execute(&self.listen).await?) }).await?;
-                continue;
-            };
-            // Anyone in the database may notify the channel.
-            if let Some(Ok(session)) = hint.payload().split_once('\n').map(|(tenant, key)| SessionId::new(tenant, key))
-            {
-                return Ok(session);
+            if let Ok(Some(notification)) = timeout(patience, hints.recv()).await {
+                return Ok(notification);
             }
+            // A dead server is as quiet as an idle one, until it is asked.
+            within(patience, async { Ok(connection.client.batch_execute(&self.listen).await?) }).await?;
         }
     }
 }

@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use buffaly_core::{Secret, store::Store};
+use buffaly_core::{Relay, Secret, store::Store};
 use buffaly_postgres::PostgresStore;
 use buffaly_sqlite::SqliteStore;
 use buffaly_sqlserver::SqlServerStore;
@@ -81,6 +81,14 @@ impl Location {
             }
             _ => false,
         }
+    }
+
+    /// With its relay between processes, if it has one.
+    pub(crate) async fn open_with_relay(&self) -> Result<(Arc<dyn Store>, Option<Arc<dyn Relay>>)> {
+        let Self::Postgres(address) = self else { return Ok((self.open().await?, None)) };
+        let store = PostgresStore::connect(address.expose()).await?;
+        let relay = store.relay().await?;
+        Ok((Arc::new(store), Some(Arc::new(relay))))
     }
 
     pub(crate) async fn open(&self) -> Result<Arc<dyn Store>> {

@@ -58,6 +58,15 @@ pub(crate) enum Command {
         #[arg(long)]
         until_idle: bool,
     },
+    /// Runs a worker, the web console and the HTTP API. The token is BUFFALY_TOKEN, or new at each start
+    Serve {
+        /// Where to listen
+        #[arg(long, env = "BUFFALY_ADDRESS", value_name = "HOST:PORT", default_value = "127.0.0.1:7878")]
+        address: String,
+        /// The URL that people open, which a proxy or an address beyond loopback needs [default: the address]
+        #[arg(long, env = "BUFFALY_ORIGIN", value_name = "URL")]
+        origin: Option<String>,
+    },
     /// Accepts this folder's buffaly.toml as it now stands, and takes over a .buffaly store that lies here
     Trust,
     /// Moves a session to this command's model and address, and to its workspace if you name one

@@ -16,6 +16,7 @@ mod names;
 mod restore;
 mod search;
 mod send;
+mod serve;
 mod sessions;
 mod tasks;
 mod team;
@@ -56,6 +57,7 @@ async fn dispatch(command: Command, settings: &Settings, flags: &args::Flags) ->
         Command::Chat { session } => chat::run(settings, session).await,
         Command::Work { until_idle: true } => work::run(settings, work::Until::Idle).await,
         Command::Work { until_idle: false } => work::run(settings, work::Until::Signal).await,
+        Command::Serve { address, origin } => serve::run(settings, &address, origin.as_deref()).await,
         Command::Status(show) => inspect::status(&*existing(show.session).await?, show.json.into()).await,
         Command::Timeline { show, from } => {
             inspect::timeline(&*existing(show.session).await?, from, show.json.into()).await

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use buffaly_core::{Binding, Profile, Runtime, RuntimeBuilder, Secrets, Serve, store::Store};
+use buffaly_core::{Binding, LocalRelay, Profile, Relay, Runtime, RuntimeBuilder, Secrets, Serve, store::Store};
 use buffaly_providers::Local;
 use buffaly_tools::{
     SessionLogs,
@@ -74,6 +74,7 @@ pub(super) fn check_companions(settings: &Settings, wanted: &[&ProfileSettings])
 
 pub(super) struct Kit {
     store: Arc<dyn Store>,
+    relay: Option<Arc<dyn Relay>>,
     secrets: Secrets,
     pub(super) logs: SessionLogs,
     pub(super) semdb: buffaly_semdb::SemDb,
@@ -91,7 +92,11 @@ impl Kit {
             (providers::secrets(settings)?, servers.iter().flat_map(McpServer::secret_variables).collect());
         // One that is too short to scrub safely is still hidden from commands.
         servers.iter().flat_map(McpServer::secrets).for_each(|secret| _ = secrets.add(secret));
-        let store = settings.store.open().await?;
+        let runs_turns = matches!(purpose, Purpose::RunOne(_) | Purpose::RunAll | Purpose::Serve);
+        let (store, relay) =
+            if runs_turns { settings.store.open_with_relay().await? } else { (settings.store.open().await?, None) };
+        // Each binding has a runtime of its own, and one of them serves the clients of all.
+        let relay = relay.or_else(|| matches!(purpose, Purpose::Serve).then(|| Arc::new(LocalRelay::default()) as _));
         let logs = SessionLogs::open(settings.logs())?.secrets(secrets.clone());
         trace(settings, &logs);
         // Going on without a server would change the tools of every session, so any failure is an error.
@@ -99,8 +104,8 @@ impl Kit {
             futures::future::try_join_all(servers.into_iter().map(|server| async move { server.connect().await }))
                 .await?;
         let semdb = search::builder(settings, Arc::clone(&store))?;
-        let semdb = if matches!(purpose, Purpose::RunOne(_) | Purpose::RunAll) { semdb.start() } else { semdb.build() };
-        Ok(Self { store, secrets, logs, semdb, hidden, mcp: has_mcp.then_some(mcp) })
+        let semdb = if runs_turns { semdb.start() } else { semdb.build() };
+        Ok(Self { store, relay, secrets, logs, semdb, hidden, mcp: has_mcp.then_some(mcp) })
     }
 
     pub(super) fn builder(&self, settings: &Settings) -> Result<RuntimeBuilder> {
@@ -110,6 +115,7 @@ impl Kit {
     pub(super) async fn start(&self, plan: Plan<'_>, binding: Binding) -> Result<Runtime> {
         let Plan { settings, serve, providers, local, profiles } = plan;
         let mut builder = self.builder(settings)?.serve(serve).binding(binding).catalogue(settings.catalogue.clone());
+        builder = self.relay.iter().cloned().fold(builder, RuntimeBuilder::relay);
         for (wanted, profile, has_tools) in profiles {
             builder = builder.profile(if has_tools { agent::equip(profile, wanted, settings, self)? } else { profile });
         }

@@ -73,11 +73,13 @@ pub(crate) enum Purpose<'a> {
     Check,
     RunOne(&'a SessionKey),
     RunAll,
+    /// To run all, and stream their replies to clients.
+    Serve,
 }
 
 /// A runtime with the profiles of the settings, and what must be closed with it.
 pub(crate) struct Host {
-    /// For [`Purpose::RunAll`] it runs nothing, since each binding needs a runtime of its own.
+    /// For [`Purpose::RunAll`] and [`Purpose::Serve`] it runs nothing, since each binding needs a runtime of its own.
     pub(crate) runtime: Runtime,
     served: Vec<Runtime>,
     kit: Kit,
@@ -123,6 +125,10 @@ impl Host {
     /// The session that it was started for, which is created if need be.
     pub(crate) async fn session(&self, settings: &Settings, key: SessionKey) -> Result<Arc<dyn Session>> {
         sessions::find_or_create(&self.runtime, settings, key).await
+    }
+
+    pub(crate) fn semdb(&self) -> buffaly_semdb::SemDb {
+        self.kit.semdb.clone()
     }
 
     /// Begins to run the sessions that have this binding.

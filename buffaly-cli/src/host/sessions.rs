@@ -81,6 +81,12 @@ pub(crate) async fn chosen(
     }
 }
 
+/// The binding of the sessions that this process creates and runs.
+pub(crate) async fn binding_for_new(settings: &Settings) -> Result<Binding> {
+    let unknown = || Failure::Usage(format!("there is no profile {:?}", settings.profile));
+    chosen(settings, profile_named(settings, &settings.profile).ok_or_else(unknown)?, None, Chooser::Runner).await
+}
+
 /// Gives a session what this command's flags say, for whichever process runs it next.
 pub(crate) async fn rebind(session: &dyn Session, settings: &Settings) -> Result<()> {
     let status = session.status().await?;

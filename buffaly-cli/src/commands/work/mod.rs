@@ -5,7 +5,7 @@ mod shift;
 use std::collections::BTreeSet;
 
 use buffaly_core::{
-    Event, Runtime, SessionKey, SessionState,
+    Binding, Event, Runtime, SessionKey, SessionState,
     entry::{Body, Outcome},
 };
 use futures::{StreamExt, stream::SelectAll};
@@ -32,16 +32,22 @@ pub(super) enum Until {
 
 pub(super) async fn run(settings: &Settings, until: Until) -> Result<()> {
     let mut host = Host::start(settings, Purpose::RunAll).await?;
-    let worked = report(&mut host, settings, until).await;
+    let worked = report(&mut host, settings, until, None).await;
     host.leave(worked).await
 }
 
-async fn report(host: &mut Host, settings: &Settings, until: Until) -> Result<()> {
+/// `started` is a runtime that the host serves already.
+pub(super) async fn report(
+    host: &mut Host,
+    settings: &Settings,
+    until: Until,
+    started: Option<(Binding, Runtime)>,
+) -> Result<()> {
     let mut signals = Signals::listen()?;
     let (runtime, (reporter, mut runtimes)) = (host.runtime.clone(), tokio::sync::mpsc::unbounded_channel());
     let (mut events, mut activity) = (SelectAll::new(), Activity::default());
     let mut work = std::pin::pin!(async {
-        let mut shift = Shift::begin(host, settings, reporter).await?;
+        let mut shift = Shift::begin(host, settings, reporter, started).await?;
         if until == Until::Idle { shift.until_idle().await } else { shift.for_ever().await }
             .map(|()| shift.left_alone.len())
     });

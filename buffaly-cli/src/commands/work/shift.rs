@@ -40,10 +40,13 @@ impl<'a> Shift<'a> {
         host: &'a mut Host,
         settings: &'a Settings,
         reporter: mpsc::UnboundedSender<Events>,
+        started: Option<(Binding, Runtime)>,
     ) -> Result<Self> {
         let (runtimes, refused, left_alone) = Default::default();
         let mut shift = Self { host, settings, reporter, runtimes, refused, left_alone };
-        if settings.profiles.iter().any(|profile| profile.name == settings.profile && profile.model.is_some()) {
+        if let Some((binding, runtime)) = started {
+            shift.add(binding, runtime);
+        } else if settings.profiles.iter().any(|profile| profile.name == settings.profile && profile.model.is_some()) {
             shift.serve(&Binding::new()).await?;
         }
         Ok(shift)
@@ -161,9 +164,13 @@ impl<'a> Shift<'a> {
     async fn serve(&mut self, binding: &Binding) -> Result<()> {
         if !self.runtimes.contains_key(binding) {
             let runtime = self.host.serve(self.settings, binding).await?;
-            let _ = self.reporter.send(runtime.events());
-            self.runtimes.insert(binding.clone(), runtime);
+            self.add(binding.clone(), runtime);
         }
         Ok(())
+    }
+
+    fn add(&mut self, binding: Binding, runtime: Runtime) {
+        let _ = self.reporter.send(runtime.events());
+        self.runtimes.insert(binding, runtime);
     }
 }

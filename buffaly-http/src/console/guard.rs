@@ -9,14 +9,17 @@ use std::{net::SocketAddr, sync::Arc};
 use axum::{
     extract::{Request, State},
     http::{
-        HeaderName, HeaderValue, StatusCode, Uri,
+        HeaderName, HeaderValue, Uri,
         header::{self, AUTHORIZATION, HOST, ORIGIN},
+        request::Parts,
     },
     middleware::Next,
     response::{IntoResponse, Response},
 };
 use subtle::ConstantTimeEq;
 use uuid::Uuid;
+
+use crate::ApiError;
 
 /// The page runs only its own files, talks only to its own server, and cannot turn text into markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
@@ -26,43 +29,55 @@ const HEADERS: [(HeaderName, &str); 4] = [
     (header::CONTENT_SECURITY_POLICY, POLICY),
     (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
     (header::REFERRER_POLICY, "same-origin"),
-    (header::CACHE_CONTROL, "no-store"),
+    (header::CACHE_CONTROL, "no-store, no-transform"),
 ];
 
 #[derive(Clone)]
-pub(crate) struct Guard {
+pub(super) struct Guard {
     /// What browsers know the console as, such as `http://127.0.0.1:7878`. The first is the one to print.
     origins: Arc<[String]>,
     token: Arc<str>,
 }
 
 impl Guard {
-    pub(crate) fn new(address: SocketAddr, origin: Option<String>, token: Option<String>) -> Result<Self, String> {
+    pub(super) fn new(address: SocketAddr, origin: Option<&str>, token: Option<&str>) -> Result<Self, String> {
         let origins = match origin {
-            Some(origin) => vec![normal(&origin)?],
+            Some(origin) => vec![normal(origin)?],
             None if address.ip().is_loopback() => {
                 vec![normal(&format!("http://{address}"))?, normal(&format!("http://localhost:{}", address.port()))?]
             }
             None => {
-                return Err(format!("{address} is not loopback, so set CONSOLE_ORIGIN to the URL that people open"));
+                return Err(format!(
+                    "{address} is not loopback, so give the origin, which is the URL that people open"
+                ));
             }
         };
-        let token = token.unwrap_or_else(|| Uuid::new_v4().simple().to_string());
+        let token = token.map_or_else(|| Uuid::new_v4().simple().to_string(), str::to_owned);
         if token.len() < 20 || !token.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte)) {
-            return Err("CONSOLE_TOKEN must have at least 20 characters, all ASCII letters, digits, - or _".to_owned());
+            return Err("the token must have at least 20 characters, all ASCII letters, digits, - or _".to_owned());
         }
         Ok(Self { origins: origins.into(), token: token.into() })
     }
 
-    /// The token is in the fragment, which a browser sends to no server.
-    pub(crate) fn link(&self) -> String {
+    pub(super) fn link(&self) -> String {
         format!("{}/#token={}", self.origins[0], self.token)
+    }
+
+    /// A cookie would not do, since every port of a host gets those.
+    pub(super) fn check_token(&self, request: &Parts) -> Result<(), ApiError> {
+        let given = request.headers.get(AUTHORIZATION).and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
+        if given.is_some_and(|given| given.ct_eq(self.token.as_bytes()).into()) {
+            return Ok(());
+        }
+        Err(ApiError::unauthorized(
+            "the token is missing or wrong; open the link that the console printed when it started",
+        ))
     }
 }
 
 /// An origin as a browser writes it: in lower case, with no path and no default port.
 fn normal(origin: &str) -> Result<String, String> {
-    let fault = || format!("CONSOLE_ORIGIN is {origin:?}; it must look like https://console.example.com");
+    let fault = || format!("the origin is {origin:?}; it must look like https://console.example.com");
     let uri: Uri = origin.to_ascii_lowercase().parse().map_err(|_| fault())?;
     let (Some(scheme @ ("http" | "https")), Some(host), "/") = (uri.scheme_str(), uri.host(), uri.path()) else {
         return Err(fault());
@@ -74,28 +89,18 @@ fn normal(origin: &str) -> Result<String, String> {
 }
 
 /// For every request: refuses those meant for another host or made by another site, and sets the headers above.
-pub(crate) async fn origin(State(guard): State<Guard>, request: Request, next: Next) -> Response {
+pub(super) async fn origin(State(guard): State<Guard>, request: Request, next: Next) -> Response {
     let (host, origin) = (request.headers().get(HOST), request.headers().get(ORIGIN));
     let mut hosts = guard.origins.iter().filter_map(|ours| ours.split_once("://")).map(|(_, host)| host);
     let mut response = if !host.is_some_and(|host| hosts.any(|ours| host == ours)) {
-        (StatusCode::FORBIDDEN, "the console does not answer to this host name").into_response()
+        ApiError::forbidden("the console does not answer to this host name").into_response()
     } else if origin.is_some_and(|origin| !guard.origins.iter().any(|ours| origin == ours)) {
-        (StatusCode::FORBIDDEN, "the console takes no requests from other sites").into_response()
+        ApiError::forbidden("the console takes no requests from other sites").into_response()
     } else {
         next.run(request).await
     };
     response.headers_mut().extend(HEADERS.map(|(name, value)| (name, HeaderValue::from_static(value))));
     response
-}
-
-/// For the API: refuses requests without the token. A cookie would not do, since every port of a host gets those.
-pub(crate) async fn token(State(guard): State<Guard>, request: Request, next: Next) -> Response {
-    let given = request.headers().get(AUTHORIZATION).and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
-    if given.is_some_and(|given| given.ct_eq(guard.token.as_bytes()).into()) {
-        return next.run(request).await;
-    }
-    let advice = "the token is missing or wrong; open the link that the console printed when it started";
-    (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], advice).into_response()
 }
 
 #[cfg(test)]
@@ -105,8 +110,8 @@ mod tests {
     /// Here, and not among the other tests of guards, so that nothing need listen on such an address.
     #[test]
     fn an_address_beyond_loopback_needs_an_origin() {
-        let guard = |origin: Option<&str>| Guard::new(([0, 0, 0, 0], 7878).into(), origin.map(str::to_owned), None);
-        assert!(guard(None).is_err_and(|error| error.contains("set CONSOLE_ORIGIN")));
+        let guard = |origin: Option<&str>| Guard::new(([0, 0, 0, 0], 7878).into(), origin, None);
+        assert!(guard(None).is_err_and(|error| error.contains("give the origin")));
         assert!(guard(Some("https://console.example.com")).is_ok());
     }
 }

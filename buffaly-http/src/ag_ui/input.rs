@@ -1,0 +1,199 @@
+//! What an AG-UI client posts.
+
+use buffaly_core::{CallId, Decision, InputId, Message, model::ToolDefinition, tool::ToolError};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json, value::RawValue};
+
+use crate::{
+    error::{ApiError, Result},
+    extract::{Written, attachment, decode},
+};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct RunInput {
+    /// The thread, which names the session.
+    pub(super) thread_id: String,
+    pub(super) run_id: String,
+    /// The client's messages. Only a last one of the user's, and results of the client's tools, are read: the history
+    /// is the store's.
+    #[schemars(with = "Vec<Value>")]
+    pub(super) messages: Vec<Box<RawValue>>,
+    /// The tools that the client runs.
+    tools: Option<Vec<Tool>>,
+    /// What the model reads with the user's message.
+    context: Option<Vec<Context>>,
+    /// The shared state. Its keys `plan` and `tasks` are the agent's, and the others come back unchanged.
+    #[serde(default)]
+    pub(super) state: Value,
+    /// The answers to interrupts.
+    resume: Option<Vec<Resume>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Tool {
+    name: String,
+    description: String,
+    #[serde(default)]
+    parameters: Value,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Context {
+    description: String,
+    value: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Resume {
+    interrupt_id: String,
+    status: ResumeStatus,
+    #[serde(default)]
+    payload: Value,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum ResumeStatus {
+    Resolved,
+    Cancelled,
+}
+
+/// The answer to an approval.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Approval {
+    approved: bool,
+    reason: Option<String>,
+    edited_args: Option<Value>,
+}
+
+/// That of [`Approval`], by which a client knows that it may offer to edit the arguments.
+pub(super) fn approval_schema() -> Value {
+    let edited = json!({"type": "object", "description": "All the arguments, in place of the model's."});
+    let properties = json!({"approved": {"type": "boolean"}, "reason": {"type": "string"}, "editedArgs": edited});
+    json!({"type": "object", "properties": properties, "required": ["approved"]})
+}
+
+#[derive(Deserialize)]
+struct Head {
+    role: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Said {
+    id: String,
+    content: Content,
+    tool_call_id: Option<String>,
+    error: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "content that is text, or a list of parts")]
+enum Content {
+    Text(String),
+    Parts(Vec<Value>),
+}
+
+impl Content {
+    fn written(self) -> Result<Written> {
+        let parts = match self {
+            Self::Text(text) => return Ok(Written::new(&[text], Vec::new())),
+            Self::Parts(parts) => parts,
+        };
+        let (mut texts, mut files) = (Vec::new(), Vec::new());
+        for part in &parts {
+            let value = part["source"]["value"].as_str().unwrap_or_default();
+            match part["text"].as_str() {
+                Some(text) => texts.push(text.to_owned()),
+                None if part["source"]["type"] == "data" => {
+                    files.push(attachment(&format!("data:;base64,{value}"), None)?)
+                }
+                None => files.push(attachment(value, None)?),
+            }
+        }
+        Ok(Written::new(&texts, files))
+    }
+}
+
+/// A user's message.
+pub(super) struct Sent {
+    pub(super) id: InputId,
+    pub(super) written: Written,
+}
+
+/// What the client gives back for a call of one of its tools.
+pub(super) struct ToolResult {
+    pub(super) call: String,
+    pub(super) result: Result<String, ToolError>,
+    pub(super) written: Written,
+}
+
+/// A decision, and whether it only abandons the interrupt.
+pub(super) type Answer = (CallId, Decision, bool);
+
+impl RunInput {
+    /// The last message, if it is the user's.
+    pub(super) fn users_message(&self) -> Result<Option<Sent>> {
+        let Some(last) = self.messages.last() else { return Ok(None) };
+        if decode::<Head>(last)?.role != "user" {
+            return Ok(None);
+        }
+        let Said { id, content, .. } = decode(last)?;
+        Ok(Some(Sent { id: id.parse()?, written: content.written()? }))
+    }
+
+    pub(super) fn message(&self, sent: &Sent) -> Message {
+        let tools = self.tools.iter().flatten().map(|Tool { name, description, parameters }| {
+            let is_empty = parameters.as_object().is_none_or(serde_json::Map::is_empty);
+            let parameters = if is_empty { json!({"type": "object", "properties": {}}) } else { parameters.clone() };
+            ToolDefinition::new(name, description, parameters)
+        });
+        let notes =
+            self.context.iter().flatten().map(|Context { description, value }| format!("{description}: {value}"));
+        notes.fold(tools.fold(sent.written.clone().into_message(), Message::tool), Message::note)
+    }
+
+    /// The tool messages since the user's last.
+    pub(super) fn results(&self) -> Result<Vec<ToolResult>> {
+        let mut results = Vec::new();
+        for message in self.messages.iter().rev() {
+            match decode::<Head>(message)?.role.as_str() {
+                "user" => break,
+                "tool" => {
+                    let Said { content, tool_call_id, error, .. } = decode(message)?;
+                    let written = content.written()?;
+                    let result = error.map_or_else(|| Ok(written.text.clone()), |error| Err(error.into()));
+                    results.push(ToolResult { call: tool_call_id.unwrap_or_default(), result, written });
+                }
+                _ => {}
+            }
+        }
+        Ok(results)
+    }
+
+    pub(super) fn has_answers(&self) -> bool {
+        self.resume.as_ref().is_some_and(|answers| !answers.is_empty())
+    }
+
+    pub(super) fn decisions(&self) -> Result<Vec<Answer>> {
+        let decision = |Resume { interrupt_id, status, payload }: &Resume| {
+            let call = interrupt_id.parse()?;
+            if *status == ResumeStatus::Cancelled {
+                return Ok((call, Decision::deny().because("the user dismissed the request"), true));
+            }
+            let misfit =
+                |cause| ApiError::invalid(format!("the answer to {interrupt_id} does not fit its schema: {cause}"));
+            let Approval { approved, reason, edited_args } = Approval::deserialize(payload).map_err(misfit)?;
+            let decision = match approved {
+                true => edited_args.into_iter().fold(Decision::approve(), Decision::with_arguments),
+                false => Decision::deny(),
+            };
+            Ok((call, reason.into_iter().fold(decision, Decision::because), false))
+        };
+        self.resume.iter().flatten().map(decision).collect()
+    }
+}

@@ -1,0 +1,219 @@
+//! One run, from `RUN_STARTED` to its end.
+
+use std::sync::Arc;
+
+use axum::http::StatusCode;
+use buffaly_core::{
+    CallId, Receipt, Seq, Session,
+    chat::{CallState, End, Item, Update, Updates},
+};
+use serde_json::{Value, json};
+
+use super::{
+    events::Translator,
+    input::{Answer, RunInput, ToolResult},
+    messages,
+};
+use crate::{
+    access::Permission,
+    caller::Caller,
+    calls::Part,
+    error::{ApiError, Result},
+    sse::{Events, Source},
+};
+
+/// The items of history that a snapshot has at least, and at most. It has more for a client that has more.
+const HISTORY: (usize, usize) = (100, 5000);
+
+pub(super) struct Run {
+    caller: Caller,
+    session: Option<Arc<dyn Session>>,
+    /// `threadId` and `runId`.
+    ids: (String, String),
+    state: Value,
+    history: usize,
+    updates: Option<Updates>,
+    /// Where the followed turn's items begin.
+    from: Option<Seq>,
+    translator: Translator,
+    /// The calls that this request has answered. Until the stream gets to that, they still seem to wait.
+    answered: Vec<CallId>,
+    /// What takes the place of a discarded attempt in the next snapshot.
+    emptied: Option<Value>,
+    has_started: bool,
+    /// The event that ends the run, once that is known.
+    last: Option<Value>,
+}
+
+impl Run {
+    pub(super) fn new(caller: &Caller, input: &RunInput, session: Option<Arc<dyn Session>>) -> Self {
+        let (updates, from, translator, answered, emptied, has_started, last) = Default::default();
+        Self {
+            caller: caller.clone(),
+            session,
+            ids: (input.thread_id.clone(), input.run_id.clone()),
+            state: if input.state.is_object() { input.state.clone() } else { json!({}) },
+            // A message makes up to two items, with the end of its turn.
+            history: (input.messages.len() * 2).clamp(HISTORY.0, HISTORY.1),
+            updates,
+            from,
+            translator,
+            answered,
+            emptied,
+            has_started,
+            last,
+        }
+    }
+
+    /// Takes in what has come of a message so far. Unless it `is_new` to both sides, the client gets that as a snapshot.
+    pub(super) async fn follow(&mut self, (receipt, is_new): (Receipt, bool)) -> Result<()> {
+        let Some(session) = &self.session else { return Ok(()) };
+        let updates = self.updates.insert(session.follow(&receipt).await?.past_waits());
+        if let Some(Update::SoFar { from, items, .. }) = self.caller.next(updates).await? {
+            self.from = Some(from).filter(|_| !items.is_empty());
+            items.iter().for_each(|item| self.translator.item(item));
+        }
+        if !is_new {
+            self.translator.ready.clear();
+            self.translator.is_stale = true;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn follow_latest(&mut self) -> Result<()> {
+        let Some(session) = &self.session else { return Ok(()) };
+        let page = session.transcript(None, 1).await?;
+        self.translator.is_stale = true;
+        // The oldest item of the page begins the latest turn.
+        match page.items.iter().rev().chain(&page.queued).find_map(Item::receipt) {
+            Some(receipt) => self.follow((receipt, false)).await,
+            None => Ok(()),
+        }
+    }
+
+    pub(super) async fn answer(&mut self, decisions: Vec<Answer>, results: Vec<ToolResult>) -> Result<()> {
+        let Some(session) = &self.session else { return Ok(()) };
+        for (call, decision, is_abandoned) in decisions {
+            match self.caller.decide(&**session, call, decision).await {
+                Err(error) if is_abandoned && error.status == StatusCode::CONFLICT => {}
+                decided => decided?,
+            }
+            self.answered.push(call);
+        }
+        // The others are copies of results that the server has given.
+        for ToolResult { call, result, written } in results {
+            let is_awaited = |part: &&Part| {
+                part.id == call && part.call.needs_a_person() && matches!(part.call.state, CallState::Parked { .. })
+            };
+            if let Some(part) = self.translator.calls.unfinished().find(is_awaited) {
+                self.caller.access.require(Permission::Send)?;
+                session.complete_with(part.call.id, result, written.attachments).await?;
+                self.answered.push(part.call.id);
+            }
+        }
+        Ok(())
+    }
+
+    /// Ends the run with an error, as the protocol asks for answers that fit no interrupt.
+    pub(super) fn refuse(&mut self, error: &ApiError) {
+        self.last = Some(json!({"type": "RUN_ERROR", "message": error.to_string(), "code": error.kind}));
+    }
+
+    pub(super) fn is_refused(&self) -> bool {
+        self.last.is_some()
+    }
+
+    fn finish(&mut self, outcome: Value) {
+        self.last =
+            Some(json!({"type": "RUN_FINISHED", "threadId": self.ids.0, "runId": self.ids.1, "outcome": outcome}));
+    }
+
+    /// Says whether the shared state has changed.
+    fn take(&mut self, update: Update) -> bool {
+        let custom = |name, value| json!({"type": "CUSTOM", "name": name, "value": value});
+        match update {
+            Update::Item(item) => {
+                self.from.get_or_insert(item.seq);
+                self.translator.item(&item);
+            }
+            Update::Delta { delta, .. } => self.translator.delta(&delta),
+            Update::Discard => self.emptied = self.translator.discard(),
+            Update::PlanChanged => return true,
+            Update::Queued(queued) => self.translator.ready.push(custom("queued", json!(queued))),
+            Update::End(End::Waiting { calls }) if calls.iter().any(|call| self.answered.contains(&call.id)) => {}
+            Update::End(End::Waiting { calls }) => {
+                let own: Vec<_> = calls.iter().filter(|call| self.caller.can_answer(call)).collect();
+                if own.is_empty() {
+                    // Someone else must decide, and the run goes on when they have.
+                    self.translator.ready.push(custom("waiting", json!({"calls": calls})));
+                } else {
+                    let outcome = self.translator.outcome(&own);
+                    // The protocol asks for a snapshot before an interrupt.
+                    self.translator.is_stale |= outcome["type"] == "interrupt";
+                    self.finish(outcome);
+                }
+            }
+            Update::End(End::Failed { failure }) => {
+                self.last = Some(json!({"type": "RUN_ERROR", "message": failure.message, "code": failure.kind}))
+            }
+            Update::End(End::Stopped) => self.finish(json!({"type": "cancelled"})),
+            Update::End(_) => self.finish(json!({"type": "success"})),
+            _ => {}
+        }
+        false
+    }
+
+    async fn state_snapshot(&mut self) -> Result<Value> {
+        if let Some(layers) = self.session.as_ref().map(|session| session.layers()) {
+            self.state["plan"] = json!(layers.plan().read().await?.value);
+            self.state["tasks"] = json!(layers.tasks().await?);
+        }
+        Ok(json!({"type": "STATE_SNAPSHOT", "snapshot": self.state}))
+    }
+
+    /// The store's history before the turn, and the turn as far as this run has sent it.
+    async fn messages_snapshot(&mut self, session: &dyn Session) -> Result<Value> {
+        let (mut items, mut queued, mut before) = (Vec::new(), Vec::new(), self.from);
+        while items.len() < self.history {
+            let page = session.transcript(before, (self.history - items.len()).min(1000)).await?;
+            items.extend(page.items);
+            queued.extend(page.queued);
+            let Some(older) = page.older else { break };
+            before = Some(older);
+        }
+        items.reverse();
+        items.extend(self.translator.items.iter().cloned());
+        items.extend(queued);
+        let messages: Vec<_> = messages::of(&items).into_iter().chain(self.emptied.take()).collect();
+        Ok(json!({"type": "MESSAGES_SNAPSHOT", "messages": messages}))
+    }
+}
+
+impl Source for Run {
+    async fn next(&mut self, events: &mut Events) -> Result<bool> {
+        let mut has_new_state = !std::mem::replace(&mut self.has_started, true);
+        if has_new_state {
+            let (thread, run) = &self.ids;
+            events.json(&json!({"type": "RUN_STARTED", "threadId": thread, "runId": run, "protocolVersion": "1.0"}));
+        } else {
+            let update = match &mut self.updates {
+                Some(updates) => self.caller.next(updates).await?,
+                None => None,
+            };
+            has_new_state = self.take(update.unwrap_or(Update::End(End::Answered)));
+        }
+        self.translator.ready.drain(..).for_each(|event| events.json(&event));
+        // These are boxed, since a stream spends most of its life waiting, and should be small then.
+        if has_new_state {
+            events.json(&Box::pin(self.state_snapshot()).await?);
+        }
+        if self.translator.is_stale
+            && !self.translator.is_in_a_reply()
+            && let Some(session) = self.session.clone()
+        {
+            self.translator.is_stale = false;
+            events.json(&Box::pin(self.messages_snapshot(&*session)).await?);
+        }
+        Ok(self.last.take().inspect(|last| events.json(last)).is_none())
+    }
+}

@@ -1,19 +1,20 @@
 //! The console's agent. It is on call for a make-believe shop, whose checkout has been slow since release 4.2.
 
 use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
+    collections::HashSet,
+    future::ready,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
 use buffaly_companions::Level2;
 use buffaly_core::{
-    Profile, Ruling,
+    Profile, Ruling, SessionKey,
+    entry::{Body, CallStatus::Succeeded, Entry},
     tool::{Effect, FnTool, ToolCall, ToolError},
 };
 use buffaly_semdb::SemDb;
+use futures::TryStreamExt;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -26,16 +27,15 @@ const LOG: &str = "09:02 release 4.2 is live
 09:05 WARN the tax lookup ran 38 queries for one order";
 
 pub(crate) fn profile(model: &str, semdb: &SemDb) -> Profile {
-    let shop = Arc::new(Shop::default());
-    let (measured, rolled_back) = (Arc::clone(&shop), shop);
-    let measure = move |Service { service }| std::future::ready(measured.measure(&service));
-    let roll_back = move |Service { service }| std::future::ready(rolled_back.roll_back(&service));
+    let shops = Arc::new(Shops::default());
+    let log = FnTool::with_state("read_log", "Reads a service's log.", Arc::clone(&shops), read_log);
+    let latency = FnTool::with_state("measure_latency", "Measures how fast a service is.", Arc::clone(&shops), measure);
     Profile::new(PROFILE)
         .model(model)
-        .instructions("You are on call for a web shop, whose one service is checkout. Write plain text, not Markdown.")
-        .tool(FnTool::new("read_log", "Reads a service's log.", read_log).effect(Effect::ReadOnly))
-        .tool(FnTool::new("measure_latency", "Measures how fast a service is.", measure).effect(Effect::ReadOnly))
-        .tool(FnTool::new("roll_back", "Returns a service to its previous release.", roll_back))
+        .instructions("You are on call for a web shop, whose one service is checkout.")
+        .tool(log.effect(Effect::ReadOnly))
+        .tool(latency.effect(Effect::ReadOnly))
+        .tool(FnTool::with_state("roll_back", "Returns a service to its previous release.", shops, roll_back))
         .tool(FnTool::new("load_test", "Loads a service for five minutes.", load_test))
         .tools(semdb.tools())
         .policy(rollbacks_ask)
@@ -54,30 +54,52 @@ struct Service {
     service: String,
 }
 
-/// The application's own state, which tools share by capturing it.
+/// The application's own state. Each team has a shop of its own, so a new session can play the incident again.
 #[derive(Default)]
-struct Shop {
-    is_rolled_back: AtomicBool,
+struct Shops {
+    /// The sessions at the top of the teams that have rolled back.
+    rolled_back: Mutex<HashSet<SessionKey>>,
 }
 
-impl Shop {
-    fn measure(&self, service: &str) -> Result<&'static str, ToolError> {
-        exists(service)?;
-        Ok(match self.is_rolled_back.load(Ordering::Relaxed) {
-            false => "p95 is 2,400 ms on release 4.2; it was 180 ms on 4.1.",
-            true => "p95 is 175 ms on release 4.1.",
-        })
+impl Shops {
+    fn rolled_back(&self) -> MutexGuard<'_, HashSet<SessionKey>> {
+        self.rolled_back.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn roll_back(&self, service: &str) -> Result<&'static str, ToolError> {
-        exists(service)?;
-        self.is_rolled_back.store(true, Ordering::Relaxed);
-        Ok("Release 4.1 runs on 6 of 6 servers.")
+    /// A restart empties the set, so the caller's timeline has the last word.
+    async fn is_rolled_back(&self, call: &ToolCall) -> Result<bool, ToolError> {
+        let is_rollback = |entry: Entry| {
+            ready(matches!(entry.body, Body::CallFinished(end) if end.tool == "roll_back" && end.status == Succeeded))
+        };
+        if call.scope().timeline().stream(..).try_any(is_rollback).await? {
+            self.rolled_back().insert(team(call).clone());
+        }
+        Ok(self.rolled_back().contains(team(call)))
     }
 }
 
-async fn read_log(Service { service }: Service) -> Result<&'static str, ToolError> {
-    exists(&service).map(|()| LOG)
+fn team(call: &ToolCall) -> &SessionKey {
+    call.scope().lineage().root().unwrap_or(&call.scope().session().key)
+}
+
+async fn read_log(shops: Arc<Shops>, Service { service }: Service, call: ToolCall) -> Result<String, ToolError> {
+    exists(&service)?;
+    let since = if shops.is_rolled_back(&call).await? { "\n09:20 release 4.1 is live" } else { "" };
+    Ok(format!("{LOG}{since}"))
+}
+
+async fn measure(shops: Arc<Shops>, Service { service }: Service, call: ToolCall) -> Result<&'static str, ToolError> {
+    exists(&service)?;
+    Ok(match shops.is_rolled_back(&call).await? {
+        false => "p95 is 2,400 ms on release 4.2; it was 180 ms on 4.1.",
+        true => "p95 is 175 ms on release 4.1.",
+    })
+}
+
+async fn roll_back(shops: Arc<Shops>, Service { service }: Service, call: ToolCall) -> Result<&'static str, ToolError> {
+    exists(&service)?;
+    shops.rolled_back().insert(team(&call).clone());
+    Ok("Release 4.1 runs on 6 of 6 servers.")
 }
 
 async fn load_test(Service { service }: Service) -> Result<&'static str, ToolError> {

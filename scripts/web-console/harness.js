@@ -45,6 +45,17 @@ export class Console {
     throw new Error("the console ended before it printed its link");
   }
 
+  /** Calls the API as another client would: a POST if there is a body. */
+  async api(route, body) {
+    const response = await fetch(new URL(`api/${route}`, this.link), {
+      headers: { authorization: `Bearer ${this.#env.CONSOLE_TOKEN}`, "content-type": "application/json" },
+      ...(body && { method: "POST", body: JSON.stringify(body) }),
+    });
+    const text = await response.text();
+    if (!response.ok) throw new Error(`${route}: ${response.status} ${text}`);
+    return text && JSON.parse(text);
+  }
+
   /** Gives its exit code. */
   async signal(name) {
     if (this.#process.kill(name)) await once(this.#process, "exit");
@@ -55,22 +66,4 @@ export class Console {
     await this.signal("SIGKILL");
     rmSync(this.#env.CONSOLE_DATA, { recursive: true });
   }
-}
-
-export const button = (page, name) => page.getByRole("button", { name, exact: true });
-
-export const reaches = (page, state) => page.locator(`#status.${state}`).waitFor();
-
-/** Sends a message by keyboard. */
-export async function send(page, text) {
-  const field = page.getByLabel("Message", { exact: true });
-  await field.fill(text);
-  await field.press("Enter");
-  await page.waitForFunction(() => !document.querySelector("textarea").value);
-}
-
-export async function createSession(page, key) {
-  await page.getByLabel("New session").fill(key);
-  await page.keyboard.press("Enter");
-  await page.getByRole("heading", { name: key, exact: true }).waitFor();
 }

@@ -29,7 +29,7 @@
  * @property {string} id
  * @property {string} session
  * @property {string} tool
- * @property {string} reason
+ * @property {string} [reason]
  * @property {unknown} arguments
  * @property {string} [deadline]
  */

@@ -8,6 +8,7 @@ mod approvals;
 mod attachments;
 mod bad_input;
 mod binding;
+mod chat;
 mod chat_log;
 mod compaction;
 mod connections;

@@ -10,6 +10,7 @@ mod postgres {
     mod failures;
     mod hints;
     mod migrations;
+    mod relay;
     mod settings;
     mod support;
     mod tls;

@@ -1,6 +1,9 @@
 //! The application that wrote the samples. Its model makes the call that a message spells out.
 
-use std::sync::{Arc, Mutex};
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use buffaly_actions::Discovery;
 use buffaly_companions::{ActionCritic, Level2, Memory};
@@ -83,7 +86,7 @@ impl Host {
         [
             FnTool::new("look_up", "Finds an order.", look_up).effect(Effect::ReadOnly),
             FnTool::new("manifest", "Lists the cargo.", manifest).effect(Effect::ReadOnly),
-            effect("refund").needs_approval(),
+            effect("refund").needs_approval().approval_timeout(Duration::from_secs(30 * 86_400)),
             effect("collect").independent(),
             effect("charge"),
         ]

@@ -26,8 +26,12 @@ use crate::host::{ACTION, FACT, GIF, Host};
 
 pub(crate) const FORMATS: usize = NEW_KINDS.len();
 /// The kinds of entry that each format added.
-const NEW_KINDS: [&str; 3] =
-    [FIRST_KINDS, "context.added", "call.held session.bound session.paused session.unpaused turn.cancelled"];
+const NEW_KINDS: [&str; 4] = [
+    FIRST_KINDS,
+    "context.added",
+    "call.held session.bound session.paused session.unpaused turn.cancelled",
+    "conversation.rewound",
+];
 const FIRST_KINDS: &str = "
     announcement approval.decided approval.raised approval.requested approval.settled artifact.saved budget.set
     call.finished call.nested call.parked call.started child.answered child.assigned child.removed compaction.due
@@ -128,6 +132,9 @@ impl Sample {
         has_its_layers(&*runtime.find("Client B").await?).await?;
         has_its_lessons(&runtime).await?;
         finishes_its_work(&runtime, &host).await?;
+        if self.kinds().contains("conversation.rewound") {
+            finishes_its_chat(&*runtime.find("Page").await?).await?;
+        }
         runtime.shutdown().await;
         keeps_its_schedule(&host.runtime(store).start().await?).await
     }
@@ -255,6 +262,18 @@ async fn finishes_its_work(runtime: &Runtime, host: &Host) -> Result<()> {
     let mut effects = host.effects.lock().unwrap().clone();
     effects.sort();
     assert_eq!(effects, ["refund 6", "refund 9"]);
+    Ok(())
+}
+
+/// The edited message's turn waits for the page's tool, and then for an approval with a deadline.
+async fn finishes_its_chat(session: &dyn Session) -> Result<()> {
+    let page = session.transcript(None, 100).await?;
+    let (status, receipt) = (session.status().await?, page.items.last().unwrap().receipt().unwrap());
+    assert_eq!((receipt.id.as_str(), page.older), ("asked", None));
+    session.complete(status.parked[0].id, Ok("Shown.".into())).await?;
+    assert!(status.approvals[0].deadline.is_some());
+    session.deny(status.approvals[0].id, "Once is enough.").await?;
+    assert_eq!(session.send("Thanks.").await?.text, "Done.");
     Ok(())
 }
 

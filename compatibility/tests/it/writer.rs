@@ -5,11 +5,11 @@ use std::{env, fs, path::Path, sync::Arc};
 use buffaly_actions::{Discovery, Provenance};
 use buffaly_companions::{ActionCritic, Level2, MemoryCritic, memory::Ontology};
 use buffaly_core::{
-    Attachment, Binding, Budget, Cron, Event, Intervention, Message, MessageContext, Result, Runtime, Seq, Serve,
-    Session, chat_log,
+    Attachment, Binding, Budget, Cron, Decision, Event, Intervention, Message, MessageContext, Result, Runtime, Seq,
+    Serve, Session, chat_log,
     entry::{Entry, Redaction, Selection},
     layers::{Placement, PlanChange, StepChange, TaskChange, TaskStatus, Waiver},
-    model::RequestOptions,
+    model::{RequestOptions, ToolDefinition},
     testing::Clock,
 };
 use buffaly_semdb::{SemDb, Sessions, SqliteIndex};
@@ -204,7 +204,20 @@ async fn loose_ends(runtime: &Runtime, host: &Host) -> Result<()> {
     until(&*session, "call.parked", session.submit(both)).await?;
     session.submit(Message::new(r#"Call look_up {"order": 8}"#).key("queued")).await?;
     until(&*team, "approval.raised", team.submit(delegate("till", r#"Call refund {"order": 9}"#))).await?;
+    chat(&*runtime.session("Page", "desk").await?).await?;
     charge(runtime, host, "Crashed").await
+}
+
+async fn chat(session: &dyn Session) -> Result<()> {
+    until(session, "approval.requested", session.submit(Message::new(r#"Call refund {"order": 13}"#).key("asked")))
+        .await?;
+    let edited = Decision::approve().with_arguments(serde_json::json!({"order": 14}));
+    until(session, "turn.completed", session.decide(session.status().await?.approvals[0].id, edited)).await?;
+    let show = ToolDefinition::new("show", "Shows an order.", serde_json::json!({"type": "object"}));
+    let again = Message::new(r#"Call show {} Call refund {"order": 14}"#).tool(show).note("The cart is empty.");
+    until(session, "approval.requested", session.submit(again.replacing("asked".parse()?))).await?;
+    until(session, "call.parked", session.approve(session.status().await?.approvals[0].id)).await?;
+    session.next_approval().await.map(drop)
 }
 
 async fn export(runtime: &Runtime, folder: &Path) -> Result<()> {

@@ -1,6 +1,7 @@
 //! Scenarios of size: each prints its figures, and fails if the work was not all done. See `docs/performance.md`.
 
 mod age;
+mod chat;
 mod companions;
 mod counted;
 mod idle;
@@ -16,6 +17,7 @@ const USAGE: &str = "usage: scale age [--entries 1300000]
        scale idle [--sessions 100000]
        scale waiting [--sessions 5000] [--delay-ms 12000]
        scale companions [--turns 100]
+       scale chat [--streams 5000] [--replies 50] [--turns 20000]
        scale postgres [--sessions 1000]";
 
 /// The number after a flag, which must be above 0.
@@ -43,10 +45,12 @@ async fn main() -> ExitCode {
         "idle" => idle::run().await,
         "waiting" => waiting::run(),
         "companions" => companions::run().await,
+        "chat" => chat::run().await,
         "postgres" => postgres::run().await,
         // The processes that those start.
         idle::HOST => idle::host().await,
         waiting::HOST => waiting::host().await,
+        chat::HOST => chat::host().await,
         postgres::WORKER => postgres::worker().await,
         _ => Err(USAGE.into()),
     };

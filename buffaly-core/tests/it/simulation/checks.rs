@@ -6,6 +6,7 @@ use buffaly_core::{
     Runtime, Serve, SessionId, SessionState,
     entry::{Body, CallStatus, Entry, Input, Origin},
     store::Store,
+    tool::Effect,
 };
 
 use super::{
@@ -33,6 +34,7 @@ pub(super) async fn at_rest(world: &World) {
         results(world, id, entries);
         repeats(id, entries, timelines.iter().filter(|(other, _)| other.tenant == id.tenant).map(|(_, all)| all));
         holds(id, entries);
+        replacements(id, entries);
         notes(world, id, entries);
         schedules(id, entries);
         count_features(world, entries);
@@ -139,6 +141,27 @@ fn repeats<'a>(id: &SessionId, entries: &[Entry], team: impl Iterator<Item = &'a
             Body::CallStarted(it) => {
                 let repeat = calls.get(&it.call).filter(|call| in_doubt.remove(*call));
                 assert!(repeat.is_none_or(was_approved), "[at most once] {id} repeats {repeat:?} at {}", entry.seq);
+            }
+            _ => {}
+        }
+    }
+}
+
+/// A turn that replaces one with effects has none of its own without a person's approval.
+fn replacements(id: &SessionId, entries: &[Entry]) {
+    let (mut last_effect, mut is_guarded, mut approved) = (None, false, HashSet::new());
+    for entry in entries {
+        match &entry.body {
+            Body::Rewound(rewound) => is_guarded = last_effect > Some(rewound.from),
+            Body::TurnCompleted(_) => is_guarded = false,
+            Body::ApprovalDecided(it) if it.decision.approved => _ = approved.insert(it.call),
+            Body::CallStarted(it) if it.effect != Effect::ReadOnly => {
+                assert!(
+                    !is_guarded || approved.contains(&it.call),
+                    "[at most once] {id} acts unasked at {}",
+                    entry.seq
+                );
+                last_effect = Some(entry.seq);
             }
             _ => {}
         }

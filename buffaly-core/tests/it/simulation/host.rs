@@ -5,7 +5,9 @@ use std::sync::Arc;
 use buffaly_core::{
     Answer, Budget, CallId, Cron, Decision, ErrorKind, Intervention, Message, Receipt, Result, Runtime, Seq, Session,
     SessionId,
+    chat::{Content, Update},
     entry::{Awaited, Body, Entry, Selection},
+    model::Delta,
     store::{ReadInbox, Store},
 };
 
@@ -47,7 +49,8 @@ impl Host {
         let any =
             if dice.one_in(3) { self.runtime.find(dice.pick(&world.rows()).session).await? } else { root.clone() };
         match dice.below(100) {
-            0..25 => self.send(if dice.one_in(3) { &any } else { &root }).await,
+            0..3 => self.edit().await,
+            3..25 => self.send(if dice.one_in(3) { &any } else { &root }).await,
             25..29 => self.send_again().await,
             29..33 => self.withdraw().await,
             33..58 => self.answer_calls(&any).await,
@@ -79,7 +82,9 @@ impl Host {
         } else {
             let key = dice.one_in(2).then(|| format!("key {number}"));
             let receipt = self.submit(session, text.clone(), key).await?;
-            if !dice.one_in(3) {
+            if dice.one_in(4) {
+                return self.follow(session, &receipt).await;
+            } else if !dice.one_in(3) {
                 return Ok(());
             }
             session.wait(&receipt).await
@@ -108,6 +113,54 @@ impl Host {
         assert!(is_stored, "[acknowledged means stored] {id} lacks the message of {receipt:?}");
         world.notes().accepted.push(Accepted { session: id.clone(), id: receipt.id.clone(), text, key });
         Ok(receipt)
+    }
+
+    /// Whatever happens to the workers, a page ends with each stored reply once.
+    async fn follow(&self, session: &Arc<dyn Session>, receipt: &Receipt) -> Result<()> {
+        let (mut updates, mut arriving) = (session.follow(receipt).await?.past_waits(), String::new());
+        let mut replies = Vec::new();
+        while let Some(update) = updates.next().await.transpose()? {
+            let (is_live, items) = match update {
+                Update::SoFar { items, .. } => (false, items),
+                Update::Item(item) => (true, vec![item]),
+                other => {
+                    match other {
+                        Update::Delta { delta: Delta::Text(more), .. } => arriving += &more,
+                        Update::Discard => arriving.clear(),
+                        _ => {}
+                    }
+                    continue;
+                }
+            };
+            for item in items {
+                let Content::Reply { text, .. } = item.content else { continue };
+                let streamed = std::mem::take(&mut arriving);
+                assert!(!is_live || streamed.trim() == text.trim(), "[one stream] {streamed:?} became {text:?}");
+                replies.push(item.seq);
+            }
+        }
+        let stored: Vec<_> = self.world.stored(session.id(), |entries| {
+            let mut later =
+                entries.iter().skip_while(|entry| !matches!(&entry.body, Body::Input(it) if it.id == receipt.id));
+            let turn = later.by_ref().take_while(|entry| entry.kind() != "turn.completed");
+            turn.filter(|entry| entry.kind() == "reply").map(|entry| entry.seq).collect()
+        });
+        // A message that Stop held in the queue may have had its turn since.
+        assert!(
+            arriving.is_empty() && (replies.is_empty() || replies == stored),
+            "[one stream] {replies:?} of {stored:?}"
+        );
+        self.world.count("message followed");
+        Ok(())
+    }
+
+    async fn edit(&self) -> Result<()> {
+        let earlier = self.world.notes().accepted.iter().rev().nth(self.world.dice.pick(&[0, 1, 4])).cloned();
+        let Some(Accepted { session, id, .. }) = earlier else { return Ok(()) };
+        let text = format!("Message {}. Edited.", self.world.number("message"));
+        let id = self.runtime.find(session.clone()).await?.submit(Message::new(&text).replacing(id)).await?.id;
+        self.world.notes().accepted.push(Accepted { session, id, text, key: None });
+        Ok(())
     }
 
     async fn send_again(&self) -> Result<()> {

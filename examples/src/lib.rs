@@ -10,6 +10,8 @@ mod action_critic {}
 mod actions {}
 #[doc = include_str!("../../docs/architecture.md")]
 mod architecture {}
+#[doc = include_str!("../../docs/chat.md")]
+mod chat {}
 #[doc = include_str!("../../docs/command.md")]
 mod command {}
 #[doc = include_str!("../../docs/compaction.md")]
@@ -24,6 +26,8 @@ mod context {}
 mod data {}
 #[doc = include_str!("../../docs/guarantees.md")]
 mod guarantees {}
+#[doc = include_str!("../../docs/http.md")]
+mod http {}
 #[doc = include_str!("../../docs/local-model.md")]
 mod local_model {}
 #[doc = include_str!("../../docs/mcp.md")]

@@ -1,4 +1,4 @@
-"""Runs the PostgreSQL store's tests, the worker scenes and the chaos test, on a server that exists only meanwhile."""
+"""Runs the PostgreSQL store's tests, the worker scenes, the chat clients and the chaos test, on a throwaway server."""
 
 import argparse
 import os
@@ -22,7 +22,7 @@ def main() -> None:
     target = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target"))
     parser = argparse.ArgumentParser(description=__doc__, epilog="Other options go to the chaos test.")
     parser.add_argument("--binary", type=Path, default=target / "debug" / "buffaly")
-    parser.add_argument("--only", choices=["tests", "scenes", "chaos"])
+    parser.add_argument("--only", choices=["tests", "scenes", "clients", "chaos"])
     options, others = parser.parse_known_args()
     binary = ["--binary", str(options.binary.resolve())]
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("terminated"))
@@ -33,6 +33,8 @@ def main() -> None:
             run(*tests, BUFFALY_TEST_POSTGRES=url, BUFFALY_TEST_POSTGRES_CA=str(folder / "ca.crt"))
         if options.only in (None, "scenes"):
             run(sys.executable, "scripts/chaos/scenes.py", *binary, "--store", f"{url}?schema=scenes")
+        if options.only in (None, "clients"):
+            run("npm", "--prefix", "scripts/chat-clients", "test", BUFFALY_TEST_POSTGRES=url, BUFFALY_BINARY=binary[1])
         if options.only in (None, "chaos"):
             stop, start = (
                 shlex.join([sys.executable, server.__file__, verb, str(folder)]) for verb in ("stop", "start")

@@ -131,8 +131,11 @@ pub(crate) fn detail(entry: &Entry) -> String {
         }
         Body::ApprovalRequested(request) => format!("{} {}: {}", request.tool, request.call, request.reason),
         Body::ApprovalDecided(decided) => {
-            format!("{} {}", if decided.decision.approved { "approved" } else { "denied" }, decided.call)
+            let edited =
+                decided.decision.arguments.as_ref().map(|edited| format!(" with {edited}")).unwrap_or_default();
+            format!("{} {}{edited}", if decided.decision.approved { "approved" } else { "denied" }, decided.call)
         }
+        Body::Rewound(rewound) => format!("back to before entry {}", rewound.from),
         Body::DefinitionWritten(written) => {
             format!(
                 "{} in {}{}",

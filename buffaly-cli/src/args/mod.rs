@@ -112,7 +112,13 @@ pub(crate) enum Command {
     /// Lets a session go on after `stop`, `kill`, `archive`, `restore` or a halt
     Resume(Named),
     /// Approves a tool call that waits
-    Approve(Decide),
+    Approve {
+        #[command(flatten)]
+        decide: Decide,
+        /// A JSON object that the call runs with, in place of all the model's arguments
+        #[arg(long, value_name = "JSON", value_parser = |text: &str| serde_json::from_str::<serde_json::Value>(text))]
+        arguments: Option<serde_json::Value>,
+    },
     /// Refuses a tool call that waits
     Deny(Decide),
     /// Shows or edits a session's Plan: its steps, its target, and how the work is checked

@@ -81,6 +81,7 @@ pub(crate) fn request(call: &WaitingCall, shown_at: &SessionKey) -> String {
         None => format!("{}{whose} waits: {}", call.tool, call.reason.as_deref().unwrap_or_default()),
     };
     text.extend(call.place.iter().map(|place| format!("\n  in {}", place.escape_debug())));
+    text.extend(call.deadline.filter(|_| call.awaited.is_none()).map(|deadline| format!("\n  until {deadline}")));
     let arguments = call.arguments.as_object().into_iter().flatten().map(|(name, value)| {
         let value = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         format!("{}: {}", name.escape_debug(), value.replace('\n', "\n  │ "))

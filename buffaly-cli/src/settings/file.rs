@@ -70,6 +70,7 @@ pub(super) struct Table {
     pub(super) max_guidance: Option<u32>,
     pub(super) max_sleep_seconds: Option<u64>,
     pub(super) answer_timeout_seconds: Option<NonZeroU32>,
+    pub(super) approval_timeout_seconds: Option<NonZeroU32>,
     pub(super) extra: Option<serde_json::Map<String, serde_json::Value>>,
 }
 

@@ -16,6 +16,8 @@ pub(super) fn limits(own: &Table, top: &Table) -> Limits {
     limits.sleep = own.max_sleep_seconds.or(top.max_sleep_seconds).map_or(limits.sleep, Duration::from_secs);
     let seconds = own.answer_timeout_seconds.or(top.answer_timeout_seconds);
     limits.answer_timeout = seconds.map_or(limits.answer_timeout, |seconds| Duration::from_secs(seconds.get().into()));
+    let seconds = own.approval_timeout_seconds.or(top.approval_timeout_seconds);
+    limits.approval_timeout = seconds.map(|seconds| Duration::from_secs(seconds.get().into()));
     limits
 }
 

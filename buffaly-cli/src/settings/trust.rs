@@ -9,6 +9,7 @@ use crate::{args::Flags, paths, project};
 /// The keys that only shape the agent. Any other key needs trust, so that a new one is safe by default.
 const HARMLESS: &[&str] = &[
     "answer-timeout-seconds",
+    "approval-timeout-seconds",
     "budget",
     "builtins",
     "compaction",

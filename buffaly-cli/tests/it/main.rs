@@ -24,6 +24,8 @@ mod processes;
 mod project;
 mod prompt;
 mod search;
+#[cfg(unix)]
+mod serve;
 mod settings;
 #[cfg(unix)]
 mod terminal;

@@ -11,7 +11,7 @@ use crate::desk::{Desk, Reply, feed, finish, wait_for};
 
 const ALLOW: &str = "--allow=run_command";
 
-fn signal(child: &Child, name: &str) {
+pub(crate) fn signal(child: &Child, name: &str) {
     assert!(Command::new("kill").args([name, &child.id().to_string()]).status().unwrap().success());
 }
 

@@ -13,7 +13,7 @@ after(() => browser.close());
 
 /** A test that starts in the idle session `Main`. It fails if any of its tabs throws, alerts or breaks its policy. */
 export function scene(name, play, options = {}) {
-  test(name, async (context) => {
+  test(name, { timeout: 90_000 }, async (context) => {
     const server = await new Console().start();
     const profile = await browser.newContext({ locale: "en-US", timezoneId: "UTC", ...options });
     context.after(() => profile.close().finally(() => server.remove()));

@@ -51,35 +51,51 @@ impl Calls {
         (self.replies, self.made) = (self.replies + 1, 0);
     }
 
+    /// Names a call that is new. Those of a reply must come in order.
+    pub(crate) fn name(&mut self, call: &Call) -> String {
+        if !is_of_a_reply(call) {
+            return call.id.to_string();
+        }
+        self.made += 1;
+        format!("call-{}-{}", self.last_reply(), self.made - 1)
+    }
+
     /// Takes a call as it stands now, and gives the calls to show or to bring up to date.
     pub(crate) fn update(&mut self, call: &Call) -> Vec<Part> {
         match self.open.iter_mut().find(|part| part.call.id == call.id) {
             Some(part) => part.call = call.clone(),
-            None if call.child.is_some() || call.outer.is_some() => {
-                self.open.push(Part { id: call.id.to_string(), call: call.clone(), was_shown: false, is_first: false })
-            }
             None => {
-                let id = format!("call-{}-{}", self.last_reply(), self.made);
-                self.open.push(Part { id, call: call.clone(), was_shown: false, is_first: self.made == 0 });
-                self.made += 1;
+                let (is_first, id) = (is_of_a_reply(call) && self.made == 0, self.name(call));
+                self.open.push(Part { id, call: call.clone(), was_shown: false, is_first });
             }
         }
-        let may_ask = |part: &Part| !has_started(&part.call) && part.was_shown;
-        let is_settled = !self.open.iter().any(may_ask);
+        let none_may_ask = self.unfinished().all(|part| has_started(&part.call));
         let mut changed = Vec::new();
         for part in &mut self.open {
             let is_due = part.is_first
                 || part.call.is_finished()
                 || part.call.needs_a_person()
                 || part.call.child.is_some()
-                || is_settled && has_started(&part.call);
-            if if part.was_shown { part.call.id == call.id } else { is_due } {
+                || none_may_ask && has_started(&part.call);
+            let has_news = if part.was_shown { part.call.id == call.id } else { is_due };
+            if has_news {
                 changed.push(part.clone());
                 part.was_shown = true;
             }
         }
         self.open.retain(|part| !part.call.is_finished());
         changed
+    }
+
+    /// Notes that the client has a call from an earlier stream. One that was approved may since be held behind another.
+    pub(crate) fn mark_shown(&mut self, id: &str) {
+        if let Some(part) = self.open.iter_mut().find(|part| part.id == id) {
+            part.was_shown = true;
+        }
+    }
+
+    pub(crate) fn is_hidden(&self, call: CallId) -> bool {
+        self.open.iter().any(|part| part.call.id == call && !part.was_shown)
     }
 
     /// The calls that are shown and have no result.
@@ -90,6 +106,11 @@ impl Calls {
     pub(crate) fn id_of(&self, call: CallId) -> String {
         self.open.iter().find(|part| part.call.id == call).map_or_else(|| call.to_string(), |part| part.id.clone())
     }
+}
+
+/// Whether the session's own model made it, and neither a child nor another call.
+pub(crate) fn is_of_a_reply(call: &Call) -> bool {
+    call.child.is_none() && call.outer.is_none()
 }
 
 fn has_started(call: &Call) -> bool {

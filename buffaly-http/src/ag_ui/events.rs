@@ -10,7 +10,7 @@ use super::{
     input::approval_schema,
     messages::{self, reasoning_id, reply_id},
 };
-use crate::calls::{Calls, Part};
+use crate::calls::{Calls, Part, is_of_a_reply};
 
 #[derive(Default)]
 pub(super) struct Translator {
@@ -29,19 +29,22 @@ pub(super) struct Translator {
 
 impl Translator {
     pub(super) fn item(&mut self, item: &Item) {
-        let is_same = |known: &&mut Item| matches!((&known.content, &item.content), (Content::Call(a), Content::Call(b)) if a.id == b.id);
-        match self.items.iter_mut().rfind(is_same) {
+        let place = call_of(item).and_then(|call| {
+            self.items.iter().rposition(|known| call_of(known).is_some_and(|known| known.id == call.id))
+        });
+        match place.map(|place| &mut self.items[place]) {
             Some(known) => {
                 // Its approver has edited it.
-                self.is_stale |= matches!((&known.content, &item.content), (Content::Call(a), Content::Call(b)) if a.arguments != b.arguments);
+                self.is_stale |=
+                    call_of(known).map(|call| &call.arguments) != call_of(item).map(|call| &call.arguments);
                 known.content = item.content.clone();
             }
             None => self.items.push(item.clone()),
         }
         match &item.content {
             Content::Message { .. } => {
-                self.calls = Calls::after(item.seq);
-                self.is_stale |= self.items.len() > 1;
+                // The client may lack this message, and whatever has happened since its last run.
+                (self.calls, self.is_stale) = (Calls::after(item.seq), true);
             }
             Content::Reply { text, reasoning, .. } => {
                 if !self.has_reasoning && !reasoning.is_empty() {
@@ -88,13 +91,12 @@ impl Translator {
         }
     }
 
-    /// A snapshot removes the attempt's messages, but a client keeps reasoning that a snapshot lacks. So that is emptied.
-    pub(super) fn discard(&mut self) -> Option<Value> {
-        let id = reasoning_id(&self.calls.next_reply());
-        let emptied = self.has_reasoning.then(|| json!({"id": id, "role": "reasoning", "content": ""}));
+    /// A snapshot will remove the attempt's messages. Gives the id of its reasoning, if it has any.
+    pub(super) fn discard(&mut self) -> Option<String> {
+        let reasoning = self.has_reasoning.then(|| reasoning_id(&self.calls.next_reply()));
         self.close_reply();
         (self.streamed_call, self.is_stale) = (None, true);
-        emptied
+        reasoning
     }
 
     /// Whether a snapshot would cut into a reply.
@@ -116,10 +118,9 @@ impl Translator {
         }
     }
 
-    fn call(&mut self, part: &Part) {
-        let Part { id, call, was_shown, .. } = part;
+    fn call(&mut self, Part { id, call, was_shown, .. }: &Part) {
         if !was_shown {
-            match self.streamed_call.take_if(|_| call.child.is_none() && call.outer.is_none()) {
+            match self.streamed_call.take_if(|_| is_of_a_reply(call)) {
                 // The runtime may have mended what the model wrote.
                 Some((tool, arguments)) => {
                     let arguments = serde_json::from_str::<Value>(&arguments).ok();
@@ -132,7 +133,9 @@ impl Translator {
                 ]),
             }
         }
-        if let Some(result) = messages::result(part) {
+        if let Some(result) = messages::result(id, call) {
+            // Only a message can say that a call has failed.
+            self.is_stale |= result.get("error").is_some();
             let (message, content) = (&result["id"], &result["content"]);
             self.ready.push(
                 json!({"type": "TOOL_CALL_RESULT", "messageId": message, "toolCallId": id, "content": content, "role": "tool"}),
@@ -163,6 +166,10 @@ impl Translator {
         }
         json!({"type": "interrupt", "interrupts": interrupts})
     }
+}
+
+fn call_of(item: &Item) -> Option<&Call> {
+    if let Content::Call(call) = &item.content { Some(call) } else { None }
 }
 
 fn call_start(id: &str, tool: &str, reply: &str) -> Value {

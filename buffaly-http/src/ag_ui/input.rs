@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
+use super::copy::ClientsCopy;
 use crate::{
     error::{ApiError, Result},
     extract::{Written, attachment, decode},
@@ -79,6 +80,8 @@ pub(super) fn approval_schema() -> Value {
 
 #[derive(Deserialize)]
 struct Head {
+    #[serde(default)]
+    id: String,
     role: String,
 }
 
@@ -132,8 +135,12 @@ pub(super) struct ToolResult {
     pub(super) written: Written,
 }
 
-/// A decision, and whether it only abandons the interrupt.
-pub(super) type Answer = (CallId, Decision, bool);
+/// What a run says to the interrupts of the last.
+#[derive(Default)]
+pub(super) struct Answers {
+    pub(super) resolved: Vec<(CallId, Decision)>,
+    pub(super) cancelled: Vec<CallId>,
+}
 
 impl RunInput {
     /// The last message, if it is the user's.
@@ -157,12 +164,20 @@ impl RunInput {
         notes.fold(tools.fold(sent.written.clone().into_message(), Message::tool), Message::note)
     }
 
-    /// The tool messages since the user's last.
+    /// The ids of the client's messages, and that of its last reasoning.
+    pub(super) fn copy(&self) -> ClientsCopy {
+        let heads: Vec<Head> = self.messages.iter().filter_map(|message| decode(message).ok()).collect();
+        let reasoning = heads.iter().rfind(|head| head.role == "reasoning").map(|head| head.id.clone());
+        ClientsCopy { ids: heads.into_iter().map(|head| head.id).collect(), reasoning }
+    }
+
+    /// The tool messages since the model's last. A user's message may follow them.
     pub(super) fn results(&self) -> Result<Vec<ToolResult>> {
         let mut results = Vec::new();
-        for message in self.messages.iter().rev() {
+        for (place, message) in self.messages.iter().rev().enumerate() {
             match decode::<Head>(message)?.role.as_str() {
-                "user" => break,
+                "assistant" => break,
+                "user" if place > 0 => break,
                 "tool" => {
                     let Said { content, tool_call_id, error, .. } = decode(message)?;
                     let written = content.written()?;
@@ -179,11 +194,13 @@ impl RunInput {
         self.resume.as_ref().is_some_and(|answers| !answers.is_empty())
     }
 
-    pub(super) fn decisions(&self) -> Result<Vec<Answer>> {
-        let decision = |Resume { interrupt_id, status, payload }: &Resume| {
+    pub(super) fn answers(&self) -> Result<Answers> {
+        let mut answers = Answers::default();
+        for Resume { interrupt_id, status, payload } in self.resume.iter().flatten() {
             let call = interrupt_id.parse()?;
             if *status == ResumeStatus::Cancelled {
-                return Ok((call, Decision::deny().because("the user dismissed the request"), true));
+                answers.cancelled.push(call);
+                continue;
             }
             let misfit =
                 |cause| ApiError::invalid(format!("the answer to {interrupt_id} does not fit its schema: {cause}"));
@@ -192,8 +209,8 @@ impl RunInput {
                 true => edited_args.into_iter().fold(Decision::approve(), Decision::with_arguments),
                 false => Decision::deny(),
             };
-            Ok((call, reason.into_iter().fold(decision, Decision::because), false))
-        };
-        self.resume.iter().flatten().map(decision).collect()
+            answers.resolved.push((call, reason.into_iter().fold(decision, Decision::because)));
+        }
+        Ok(answers)
     }
 }

@@ -1,15 +1,15 @@
 //! A transcript as the protocol's messages, under the ids that its events give them.
 
 use buffaly_core::{
-    chat::{CallState, Content, Item},
+    chat::{Call, CallState, Content, Item},
     entry::{CallStatus, Origin},
 };
 use serde_json::{Value, json};
 
-use crate::calls::{Calls, Part};
+use crate::calls::Calls;
 
-/// `items` are oldest first, and begin with a turn or a message.
-pub(super) fn of(items: &[Item]) -> Vec<Value> {
+/// `items` are oldest first, and begin with a turn or a message. The calls that `live` has yet to show are left out.
+pub(super) fn of(items: &[Item], live: &Calls) -> Vec<Value> {
     let (mut messages, mut calls, mut reply) = (Vec::<Value>::new(), Calls::default(), None);
     for item in items {
         match &item.content {
@@ -31,19 +31,21 @@ pub(super) fn of(items: &[Item]) -> Vec<Value> {
                 }
             }
             Content::Call(call) => {
+                let id = calls.name(call);
+                if live.is_hidden(call.id) {
+                    continue;
+                }
                 let at = *reply.get_or_insert_with(|| {
                     messages.push(json!({"id": reply_id(&calls.last_reply()), "role": "assistant"}));
                     messages.len() - 1
                 });
-                for part in calls.update(call) {
-                    let function = json!({"name": part.call.tool, "arguments": part.call.arguments.to_string()});
-                    let made = json!({"id": part.id, "type": "function", "function": function});
-                    match &mut messages[at]["toolCalls"] {
-                        Value::Array(all) => all.push(made),
-                        none => *none = json!([made]),
-                    }
-                    messages.extend(result(&part));
+                let function = json!({"name": call.tool, "arguments": call.arguments.to_string()});
+                let made = json!({"id": id, "type": "function", "function": function});
+                match &mut messages[at]["toolCalls"] {
+                    Value::Array(all) => all.push(made),
+                    none => *none = json!([made]),
                 }
+                messages.extend(result(&id, call));
             }
             _ => {}
         }
@@ -60,7 +62,7 @@ pub(super) fn reasoning_id(reply: &str) -> String {
 }
 
 /// The tool message of a call that has finished.
-pub(super) fn result(Part { id, call, .. }: &Part) -> Option<Value> {
+pub(super) fn result(id: &str, call: &Call) -> Option<Value> {
     let CallState::Finished { status, result, .. } = &call.state else { return None };
     let mut message = json!({"id": format!("result-{id}"), "role": "tool", "toolCallId": id, "content": result});
     if *status != CallStatus::Succeeded {
@@ -70,7 +72,7 @@ pub(super) fn result(Part { id, call, .. }: &Part) -> Option<Value> {
 }
 
 /// A user's message, or as a system message one of a watcher, a schedule or a child.
-pub(super) fn message(item: &Item) -> Option<Value> {
+fn message(item: &Item) -> Option<Value> {
     let Content::Message { id, origin, text, attachments, .. } = &item.content else { return None };
     let id = id.as_ref().map_or_else(|| format!("entry-{}", item.seq), ToString::to_string);
     if *origin != Origin::User {

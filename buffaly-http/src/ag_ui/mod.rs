@@ -2,6 +2,7 @@
 //!
 //! A run sends a message, answers what the last run waited for, or with nothing new joins the latest turn.
 
+mod copy;
 mod events;
 mod input;
 mod messages;
@@ -9,11 +10,11 @@ mod run;
 
 use axum::{http::StatusCode, response::Response};
 use buffaly_core::{
-    ErrorKind, Receipt, Session,
+    CallId, ErrorKind, Receipt, Session,
     chat::{Content, Item},
     entry::Body as EntryBody,
 };
-use input::{RunInput, Sent};
+use input::{Answers, RunInput, Sent, ToolResult};
 use run::Run;
 use serde_json::Value;
 
@@ -36,7 +37,7 @@ pub(crate) fn add_to(routes: &mut Routes) {
 }
 
 async fn run(caller: Caller, Body(input): Body<RunInput>) -> Result<Response> {
-    let (sent, decisions, results) = (input.users_message()?, input.decisions(), input.results()?);
+    let (sent, results) = (input.users_message()?, input.results()?);
     if input.has_answers() {
         caller.access.require(Permission::Approve)?;
     }
@@ -48,61 +49,90 @@ async fn run(caller: Caller, Body(input): Body<RunInput>) -> Result<Response> {
         None => caller.try_find(&input.thread_id).await?,
     };
     let mut run = Run::new(&caller, &input, session.clone());
-    match (session, decisions) {
+    match (session, input.answers()) {
         (_, Err(error)) => run.refuse(&error),
         (None, _) if input.has_answers() => run.refuse(&ApiError::invalid("the thread has no interrupt to resume")),
         (None, _) => {}
-        (Some(session), Ok(decisions)) => {
-            match &sent {
-                Some(sent) if !input.has_answers() => run.follow(send(&caller, &*session, &input, sent).await?).await?,
-                _ => run.follow_latest().await?,
-            }
-            match run.answer(decisions, results).await {
-                Err(error) if matches!(error.status, StatusCode::NOT_FOUND | StatusCode::CONFLICT) => {
+        (Some(session), Ok(answers)) => {
+            let request = Request { caller: &caller, session: &*session, input: &input };
+            match request.start(&mut run, sent, answers, results).await {
+                Err(error)
+                    if input.has_answers() && matches!(error.status, StatusCode::NOT_FOUND | StatusCode::CONFLICT) =>
+                {
                     run.refuse(&error)
                 }
-                answered => answered?,
-            }
-            // A message may come with the answers, as when a person types instead of approving.
-            if let Some(sent) = sent.filter(|_| input.has_answers() && !run.is_refused())
-                && find(&*session, &sent, 1).await?.is_none()
-            {
-                run = Run::new(&caller, &input, Some(session.clone()));
-                run.follow((send(&caller, &*session, &input, &sent).await?.0, false)).await?;
+                started => started?,
             }
         }
     }
     Ok(sse::respond(caller, run))
 }
 
-/// Gives the receipt, and whether the client has all that comes before it and nothing after.
-///
-/// The protocol has no word for editing or regenerating: a client sends a message again, under the same id.
-async fn send(caller: &Caller, session: &dyn Session, input: &RunInput, sent: &Sent) -> Result<(Receipt, bool)> {
-    let message = input.message(sent).context(caller.context().with(RUN_ID, &*input.run_id)).steer();
-    let head = caller.api.runtime.info(session.id()).await?.head;
-    let first = match session.submit(message.clone().key(sent.id.as_str())).await {
-        Ok(receipt) if receipt.after >= head => return Ok((receipt, true)),
-        Err(error) if error.kind() != ErrorKind::Conflict => return Err(error.into()),
-        repeated => repeated,
-    };
-    let Some((stored, has_ended)) = find(session, sent, SEARCHED_PAGES).await? else { return Ok((first?, false)) };
-    let is_unchanged = matches!(&stored.content, Content::Message { text, attachments, .. }
-        if sent.written == Written { text: text.clone(), attachments: attachments.clone() });
-    // The same message is a request for another answer only if a new run sends it after its turn.
-    if is_unchanged
-        && (!has_ended || was_sent_by(session, &stored, &input.run_id).await?)
-        && let Some(receipt) = stored.receipt()
-    {
-        return Ok((receipt, false));
+struct Request<'a> {
+    caller: &'a Caller,
+    session: &'a dyn Session,
+    input: &'a RunInput,
+}
+
+/// What the last message of a request turns out to be.
+enum Submitted {
+    New(Receipt),
+    /// The session had it already.
+    Known(Receipt),
+}
+
+impl Request<'_> {
+    /// Passes on all that the client says, and has the run follow what comes of it.
+    async fn start(&self, run: &mut Run, sent: Option<Sent>, answers: Answers, results: Vec<ToolResult>) -> Result<()> {
+        let goes_on = sent.is_none() || self.input.has_answers() || !results.is_empty();
+        if goes_on {
+            run.join_latest().await?;
+        }
+        for (call, decision) in answers.resolved {
+            run.decide(call, decision).await?;
+        }
+        run.complete(results).await?;
+        if let Some(sent) = sent {
+            match self.send(&sent, &answers.cancelled).await? {
+                // It closes the cancelled calls. After a denial the turn would go on before the model had read it.
+                Submitted::New(receipt) => return run.follow(&receipt).await,
+                Submitted::Known(receipt) if !goes_on => run.join(&receipt).await?,
+                Submitted::Known(_) => {}
+            }
+        }
+        for call in answers.cancelled {
+            run.cancel(call).await?;
+        }
+        Ok(())
     }
-    Ok((session.submit(message.replacing(sent.id.clone())).await?, true))
+
+    /// The protocol has no word for editing or regenerating: a client sends a message again, under the same id.
+    async fn send(&self, sent: &Sent, cancelled: &[CallId]) -> Result<Submitted> {
+        let Self { caller, session, input } = *self;
+        let message = input.message(sent).context(caller.context().with(RUN_ID, &*input.run_id)).steer();
+        let head = caller.api.runtime.info(session.id()).await?.head;
+        let first = match session.submit(message.clone().key(sent.id.as_str())).await {
+            Ok(receipt) if receipt.after >= head => return Ok(Submitted::New(receipt)),
+            Err(error) if error.kind() != ErrorKind::Conflict => return Err(error.into()),
+            repeated => repeated,
+        };
+        let Some((stored, has_ended)) = find(session, sent).await? else { return Ok(Submitted::Known(first?)) };
+        let is_edited = !matches!(&stored.content, Content::Message { text, attachments, .. }
+            if sent.written == Written { text: text.clone(), attachments: attachments.clone() });
+        // The same message asks for another answer if a new run sends it after its turn, or cancels what that waits for.
+        let is_over = has_ended || stored.turn.is_some() && !cancelled.is_empty();
+        let is_regenerated = is_over && !was_sent_by(session, &stored, &input.run_id).await?;
+        Ok(match stored.receipt().filter(|_| !is_edited && !is_regenerated) {
+            Some(receipt) => Submitted::Known(receipt),
+            None => Submitted::New(session.submit(message.replacing(sent.id.clone())).await?),
+        })
+    }
 }
 
 /// The transcript's version of a message, and whether its turn has ended.
-async fn find(session: &dyn Session, sent: &Sent, pages: usize) -> Result<Option<(Item, bool)>> {
+async fn find(session: &dyn Session, sent: &Sent) -> Result<Option<(Item, bool)>> {
     let (mut before, mut has_ended) = (None, false);
-    for _ in 0..pages {
+    for _ in 0..SEARCHED_PAGES {
         let page = session.transcript(before, 100).await?;
         for item in page.queued.into_iter().chain(page.items) {
             match &item.content {

@@ -4,14 +4,15 @@ use std::sync::Arc;
 
 use axum::http::StatusCode;
 use buffaly_core::{
-    CallId, Receipt, Seq, Session,
-    chat::{CallState, End, Item, Update, Updates},
+    CallId, Decision, Receipt, Seq, Session,
+    chat::{CallState, Content, End, Item, Update, Updates},
 };
 use serde_json::{Value, json};
 
 use super::{
+    copy::ClientsCopy,
     events::Translator,
-    input::{Answer, RunInput, ToolResult},
+    input::{RunInput, ToolResult},
     messages,
 };
 use crate::{
@@ -33,13 +34,12 @@ pub(super) struct Run {
     state: Value,
     history: usize,
     updates: Option<Updates>,
-    /// Where the followed turn's items begin.
+    /// Where the followed message is, or while it is queued, how far the timeline went. What follows comes as updates.
     from: Option<Seq>,
     translator: Translator,
     /// The calls that this request has answered. Until the stream gets to that, they still seem to wait.
     answered: Vec<CallId>,
-    /// What takes the place of a discarded attempt in the next snapshot.
-    emptied: Option<Value>,
+    copy: ClientsCopy,
     has_started: bool,
     /// The event that ends the run, once that is known.
     last: Option<Value>,
@@ -47,7 +47,6 @@ pub(super) struct Run {
 
 impl Run {
     pub(super) fn new(caller: &Caller, input: &RunInput, session: Option<Arc<dyn Session>>) -> Self {
-        let (updates, from, translator, answered, emptied, has_started, last) = Default::default();
         Self {
             caller: caller.clone(),
             session,
@@ -55,51 +54,66 @@ impl Run {
             state: if input.state.is_object() { input.state.clone() } else { json!({}) },
             // A message makes up to two items, with the end of its turn.
             history: (input.messages.len() * 2).clamp(HISTORY.0, HISTORY.1),
-            updates,
-            from,
-            translator,
-            answered,
-            emptied,
-            has_started,
-            last,
+            updates: None,
+            from: None,
+            translator: Translator::default(),
+            answered: Vec::new(),
+            copy: input.copy(),
+            has_started: false,
+            last: None,
         }
     }
 
-    /// Takes in what has come of a message so far. Unless it `is_new` to both sides, the client gets that as a snapshot.
-    pub(super) async fn follow(&mut self, (receipt, is_new): (Receipt, bool)) -> Result<()> {
+    /// Follows a message in place of any other, and makes events of what has come of it so far.
+    pub(super) async fn follow(&mut self, receipt: &Receipt) -> Result<()> {
         let Some(session) = &self.session else { return Ok(()) };
-        let updates = self.updates.insert(session.follow(&receipt).await?.past_waits());
+        let updates = self.updates.insert(session.follow(receipt).await?.past_waits());
+        self.translator = Translator::default();
         if let Some(Update::SoFar { from, items, .. }) = self.caller.next(updates).await? {
-            self.from = Some(from).filter(|_| !items.is_empty());
+            self.from = Some(from);
             items.iter().for_each(|item| self.translator.item(item));
-        }
-        if !is_new {
-            self.translator.ready.clear();
-            self.translator.is_stale = true;
         }
         Ok(())
     }
 
-    pub(super) async fn follow_latest(&mut self) -> Result<()> {
+    /// Follows a message of whose answer the client may have a part. So it gets a snapshot in place of those events.
+    pub(super) async fn join(&mut self, receipt: &Receipt) -> Result<()> {
+        self.follow(receipt).await?;
+        self.translator.ready.clear();
+        self.translator.is_stale = true;
+        Ok(())
+    }
+
+    pub(super) async fn join_latest(&mut self) -> Result<()> {
         let Some(session) = &self.session else { return Ok(()) };
         let page = session.transcript(None, 1).await?;
         self.translator.is_stale = true;
-        // The oldest item of the page begins the latest turn.
-        match page.items.iter().rev().chain(&page.queued).find_map(Item::receipt) {
-            Some(receipt) => self.follow((receipt, false)).await,
+        // The oldest item of the page begins the latest turn. Once that has ended, a queued message begins the next.
+        let has_ended = page.items.first().is_none_or(|newest| matches!(newest.content, Content::End(_)));
+        let next = page.queued.iter().filter(|_| has_ended);
+        match next.chain(page.items.iter().rev()).find_map(Item::receipt) {
+            Some(receipt) => self.join(&receipt).await,
             None => Ok(()),
         }
     }
 
-    pub(super) async fn answer(&mut self, decisions: Vec<Answer>, results: Vec<ToolResult>) -> Result<()> {
+    pub(super) async fn decide(&mut self, call: CallId, decision: Decision) -> Result<()> {
         let Some(session) = &self.session else { return Ok(()) };
-        for (call, decision, is_abandoned) in decisions {
-            match self.caller.decide(&**session, call, decision).await {
-                Err(error) if is_abandoned && error.status == StatusCode::CONFLICT => {}
-                decided => decided?,
-            }
-            self.answered.push(call);
+        self.answered.push(call);
+        self.caller.decide(&**session, call, decision).await
+    }
+
+    /// A client must answer every interrupt, so it may cancel one that no longer waits.
+    pub(super) async fn cancel(&mut self, call: CallId) -> Result<()> {
+        match self.decide(call, Decision::deny().because("the user dismissed the request")).await {
+            Err(error) if error.status == StatusCode::CONFLICT => Ok(()),
+            decided => decided,
         }
+    }
+
+    /// Completes the calls that wait for these results.
+    pub(super) async fn complete(&mut self, results: Vec<ToolResult>) -> Result<()> {
+        let Some(session) = &self.session else { return Ok(()) };
         // The others are copies of results that the server has given.
         for ToolResult { call, result, written } in results {
             let is_awaited = |part: &&Part| {
@@ -119,10 +133,6 @@ impl Run {
         self.last = Some(json!({"type": "RUN_ERROR", "message": error.to_string(), "code": error.kind}));
     }
 
-    pub(super) fn is_refused(&self) -> bool {
-        self.last.is_some()
-    }
-
     fn finish(&mut self, outcome: Value) {
         self.last =
             Some(json!({"type": "RUN_FINISHED", "threadId": self.ids.0, "runId": self.ids.1, "outcome": outcome}));
@@ -133,11 +143,13 @@ impl Run {
         let custom = |name, value| json!({"type": "CUSTOM", "name": name, "value": value});
         match update {
             Update::Item(item) => {
-                self.from.get_or_insert(item.seq);
+                if self.translator.items.is_empty() {
+                    self.from = Some(item.seq);
+                }
                 self.translator.item(&item);
             }
             Update::Delta { delta, .. } => self.translator.delta(&delta),
-            Update::Discard => self.emptied = self.translator.discard(),
+            Update::Discard => self.copy.reasoning = self.translator.discard(),
             Update::PlanChanged => return true,
             Update::Queued(queued) => self.translator.ready.push(custom("queued", json!(queued))),
             Update::End(End::Waiting { calls }) if calls.iter().any(|call| self.answered.contains(&call.id)) => {}
@@ -171,21 +183,21 @@ impl Run {
         Ok(json!({"type": "STATE_SNAPSHOT", "snapshot": self.state}))
     }
 
-    /// The store's history before the turn, and the turn as far as this run has sent it.
-    async fn messages_snapshot(&mut self, session: &dyn Session) -> Result<Value> {
-        let (mut items, mut queued, mut before) = (Vec::new(), Vec::new(), self.from);
+    /// The store's history before the turn, the turn as far as this run has sent it, and the messages that wait.
+    async fn messages(&mut self, session: &dyn Session) -> Result<Vec<Value>> {
+        let (mut items, mut before) = (Vec::new(), self.from);
         while items.len() < self.history {
             let page = session.transcript(before, (self.history - items.len()).min(1000)).await?;
             items.extend(page.items);
-            queued.extend(page.queued);
             let Some(older) = page.older else { break };
             before = Some(older);
         }
         items.reverse();
         items.extend(self.translator.items.iter().cloned());
-        items.extend(queued);
-        let messages: Vec<_> = messages::of(&items).into_iter().chain(self.emptied.take()).collect();
-        Ok(json!({"type": "MESSAGES_SNAPSHOT", "messages": messages}))
+        if self.translator.items.is_empty() {
+            items.extend(session.transcript(None, 1).await?.queued);
+        }
+        Ok(messages::of(&items, &self.translator.calls))
     }
 }
 
@@ -212,7 +224,8 @@ impl Source for Run {
             && let Some(session) = self.session.clone()
         {
             self.translator.is_stale = false;
-            events.json(&Box::pin(self.messages_snapshot(&*session)).await?);
+            let messages = Box::pin(self.messages(&*session)).await?;
+            self.copy.replace(messages).iter().for_each(|snapshot| events.json(snapshot));
         }
         Ok(self.last.take().inspect(|last| events.json(last)).is_none())
     }

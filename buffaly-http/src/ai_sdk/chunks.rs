@@ -8,6 +8,7 @@ use buffaly_core::{
 };
 use serde_json::{Value, json};
 
+use super::{request::UiMessage, resumed};
 use crate::{
     access::Permission,
     caller::Caller,
@@ -42,6 +43,8 @@ pub(super) struct Chunks {
     has_call: bool,
     /// The ids of the calls in the open step.
     in_step: Vec<String>,
+    /// The ids of the calls that the client was asked to approve.
+    asked: Vec<String>,
 }
 
 impl Chunks {
@@ -67,7 +70,17 @@ impl Chunks {
             }
             Content::Reply { text, reasoning, .. } => self.reply(reasoning, text),
             Content::Call(call) => self.calls.update(call).iter().for_each(|part| self.call(part)),
+            Content::End(end) => self.end(end),
             _ => {}
+        }
+    }
+
+    /// Leaves out, from now on too, what the client's copy of the message has.
+    pub(super) fn go_on_from(&mut self, shown: &UiMessage) {
+        resumed::keep_what_is_new(&mut self.ready, shown);
+        for (id, state) in shown.calls() {
+            self.calls.mark_shown(id);
+            self.asked.extend(state.starts_with("approval-").then(|| id.to_owned()));
         }
     }
 
@@ -104,12 +117,18 @@ impl Chunks {
         if is_unresolved && !matches!(end, End::Waiting { .. }) {
             self.ready.extend(empty_step());
         }
-        self.ready.push(match end {
-            End::Waiting { .. } => json!({"type": "finish", "finishReason": "tool-calls"}),
-            End::Stopped => json!({"type": "abort", "reason": "stopped"}),
-            End::Failed { failure } => json!({"type": "error", "errorText": failure.message}),
-            _ => json!({"type": "finish", "finishReason": "stop"}),
-        });
+        // The client keeps no trace of `abort` or `error` in its message, so a data part goes before each.
+        match end {
+            End::Waiting { .. } => self.ready.push(json!({"type": "finish", "finishReason": "tool-calls"})),
+            End::Stopped => self
+                .ready
+                .extend([json!({"type": "data-stopped", "data": {}}), json!({"type": "abort", "reason": "stopped"})]),
+            End::Failed { failure } => self.ready.extend([
+                json!({"type": "data-failed", "data": {"kind": failure.kind, "message": failure.message}}),
+                json!({"type": "error", "errorText": failure.message}),
+            ]),
+            _ => self.ready.push(json!({"type": "finish", "finishReason": "stop"})),
+        }
     }
 
     fn say(&mut self, kind: &'static str, more: &str) {
@@ -156,9 +175,16 @@ impl Chunks {
                 "providerExecuted": true,
             }));
         }
+        let mut request = json!({"type": "tool-approval-request", "toolCallId": id, "approvalId": call.id});
+        // Pages read the `approval` of a denied call, which only a request gives it.
+        if matches!(call.state, CallState::Finished { status: CallStatus::Denied, .. }) && !self.asked.contains(id) {
+            self.ready.push(request.clone());
+        }
         self.ready.push(match &call.state {
             CallState::NeedsApproval { reason, .. } if needs_approval => {
-                json!({"type": "tool-approval-request", "toolCallId": id, "approvalId": call.id, "reason": reason})
+                self.asked.push(id.clone());
+                request["reason"] = reason.as_str().into();
+                request
             }
             CallState::Finished { status: CallStatus::Succeeded, result, .. } => {
                 json!({"type": "tool-output-available", "toolCallId": id, "output": output(result)})

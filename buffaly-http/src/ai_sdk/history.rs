@@ -14,7 +14,7 @@ use crate::{caller::Caller, extract::data_url};
 #[derive(Default, Serialize, JsonSchema)]
 pub(super) struct History {
     /// The AI SDK's `UIMessage`s, oldest first.
-    messages: Vec<Value>,
+    pub(super) messages: Vec<Value>,
     /// What to give as `before` for the messages before these, if there are any.
     older: Option<Seq>,
 }
@@ -52,10 +52,11 @@ fn assistants_message(chunks: Vec<Value>) -> Option<Value> {
         match kind.as_str() {
             "start" => id = chunk["messageId"].take(),
             "start-step" => parts.push(json!({"type": "step-start"})),
-            "text-delta" | "reasoning-delta" => {
-                parts.push(json!({"type": kind.trim_end_matches("-delta"), "text": chunk["delta"], "state": "done"}))
+            "text-delta" => parts.push(json!({"type": "text", "text": chunk["delta"], "state": "done"})),
+            "reasoning-delta" => {
+                parts.push(json!({"type": "reasoning", "id": chunk["id"], "text": chunk["delta"], "state": "done"}))
             }
-            "data-message" => parts.push(chunk),
+            _ if kind.starts_with("data-") => parts.push(chunk),
             "tool-input-available" => parts.push(json!({
                 "type": format!("tool-{}", chunk["toolName"].as_str().unwrap_or_default()),
                 "toolCallId": chunk["toolCallId"],
@@ -72,7 +73,7 @@ fn assistants_message(chunks: Vec<Value>) -> Option<Value> {
                     }
                     "tool-output-available" => ("output-available", "output", chunk["output"].take()),
                     "tool-output-error" => ("output-error", "errorText", chunk["errorText"].take()),
-                    _ => ("output-denied", "approval", json!({"id": chunk["toolCallId"], "approved": false})),
+                    _ => ("output-denied", "approval", json!({"id": part["approval"]["id"], "approved": false})),
                 };
                 (part["state"], part[field]) = (state.into(), value);
             }

@@ -7,6 +7,8 @@ mod history;
 mod request;
 mod resumed;
 
+use std::sync::Arc;
+
 use axum::{
     Json,
     http::StatusCode,
@@ -75,7 +77,7 @@ async fn chat(caller: Caller, Body(request): Body<ChatRequest>) -> Result<Respon
         None => session.submit(new.key(&message.id)).await?,
     };
     let stream = Stream::open(&caller, &*session, &receipt).await?;
-    Ok(stream.respond())
+    Ok(Stream { unfinished: request.unfinished().map(|message| (session, message)), ..stream }.respond())
 }
 
 /// Decides the approvals that an assistant message answers, and streams the rest of that message.
@@ -161,12 +163,25 @@ struct Stream {
     shown: Option<UiMessage>,
     /// The approvals that this request has decided. Until the stream gets to that, they still seem to wait.
     answered: Vec<CallId>,
+    /// The id of an earlier message whose calls the client still has as waiting, and the session to read it from.
+    unfinished: Option<(Arc<dyn Session>, String)>,
 }
 
 impl Stream {
     async fn open(caller: &Caller, session: &dyn Session, receipt: &Receipt) -> Result<Self> {
         let (updates, chunks) = (session.follow(receipt).await?.past_waits(), Chunks::new(caller));
-        Ok(Self { caller: caller.clone(), updates, chunks, shown: None, answered: Vec::new() })
+        Ok(Self { caller: caller.clone(), updates, chunks, shown: None, answered: Vec::new(), unfinished: None })
+    }
+
+    /// A user's message closes the calls that wait. No chunk can change an earlier message, so the page is given it
+    /// whole, in `onData`.
+    async fn correct_earlier_message(&mut self, opening: Seq) -> Result<()> {
+        let Some((session, id)) = self.unfinished.take() else { return Ok(()) };
+        let mut page = session.transcript(Some(opening), 1).await?;
+        page.items.iter_mut().for_each(|item| self.caller.censor(item));
+        let stored = history::of(page, &self.caller).messages.into_iter().find(|message| message["id"] == id);
+        self.chunks.ready.extend(stored.map(|data| json!({"type": "data-corrected", "data": data, "transient": true})));
+        Ok(())
     }
 
     fn respond(self) -> Response {
@@ -177,12 +192,21 @@ impl Stream {
 impl Source for Stream {
     async fn next(&mut self, events: &mut Events) -> Result<bool> {
         let Some(update) = self.caller.next(&mut self.updates).await? else { return Ok(false) };
+        let first = match &update {
+            Update::SoFar { items, .. } => items.first(),
+            Update::Item(item) => Some(item),
+            _ => None,
+        };
+        if let Some(opening) = first.filter(|_| self.unfinished.is_some()) {
+            // Boxed, since a stream spends most of its life waiting, and should be small then.
+            Box::pin(self.correct_earlier_message(opening.seq)).await?;
+        }
         let chunks = &mut self.chunks;
         match update {
             Update::SoFar { items, .. } => {
                 items.iter().for_each(|item| chunks.item(item));
                 if let Some(shown) = self.shown.take() {
-                    resumed::keep_what_is_new(&mut chunks.ready, &shown);
+                    chunks.go_on_from(&shown);
                 }
             }
             Update::Item(item) => chunks.item(&item),

@@ -60,8 +60,8 @@ pub(super) struct UiPart {
     text: Option<String>,
     url: Option<String>,
     filename: Option<String>,
-    pub(super) tool_call_id: Option<String>,
-    pub(super) state: Option<String>,
+    tool_call_id: Option<String>,
+    state: Option<String>,
     approval: Option<Approval>,
 }
 
@@ -84,6 +84,18 @@ impl ChatRequest {
         let named = wanted.and_then(|id| all().find(|message| decode(message).is_ok_and(|one: Named| one.id == *id)));
         decode(named.or(all().next()).ok_or_else(|| ApiError::invalid("the request has no message"))?)
     }
+
+    /// The id of the message before the last, if the client's copy has a call without a result.
+    pub(super) fn unfinished(&self) -> Option<String> {
+        let message: UiMessage = decode(self.messages.iter().nth_back(1)?).ok()?;
+        let is_unfinished = message.calls().any(|(_, state)| !is_final(state));
+        is_unfinished.then_some(message.id)
+    }
+}
+
+/// Whether a call in this state has its result.
+pub(super) fn is_final(state: &str) -> bool {
+    state.starts_with("output-")
 }
 
 impl UiMessage {
@@ -93,6 +105,11 @@ impl UiMessage {
         let files =
             of_kind("file").map(|part| attachment(part.url.as_deref().unwrap_or_default(), part.filename.as_deref()));
         Ok(Written::new(&texts, files.collect::<Result<_>>()?))
+    }
+
+    /// The id and the state of each call.
+    pub(super) fn calls(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.parts.iter().filter_map(|part| part.tool_call_id.as_deref().zip(part.state.as_deref()))
     }
 
     pub(super) fn decisions(&self) -> Result<Vec<(CallId, Decision)>> {

@@ -120,6 +120,7 @@ pub(crate) fn public_message(kind: ErrorKind) -> &'static str {
     match kind {
         _ if kind.is_transient() => "The agent is not available now. Try again in a moment.",
         ErrorKind::Withdrawn => "The message was withdrawn.",
+        ErrorKind::Halted => "This conversation is on hold. The message is kept, and is answered when it is resumed.",
         ErrorKind::OverBudget => "This conversation has used up its budget.",
         ErrorKind::ContextOverflow => "The message is too long for the agent.",
         ErrorKind::AnswerCutOff => "The answer was cut off.",

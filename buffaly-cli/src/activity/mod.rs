@@ -36,6 +36,10 @@ impl Activity {
                 self.arguments.insert(nested.call, brief(&nested.arguments.to_string()));
                 return None;
             }
+            Body::ApprovalDecided(decided) => {
+                self.arguments.insert(decided.call, brief(&decided.decision.arguments.as_ref()?.to_string()));
+                return None;
+            }
             Body::CallStarted(started) => {
                 self.running.insert(started.call);
                 format!("→ {} {}", started.tool, self.arguments.get(&started.call).map_or("", String::as_str))

@@ -34,6 +34,13 @@ impl Call {
                 Body::CallNested(nested) => {
                     drop(open.insert(nested.call, (nested.arguments.clone(), Some(nested.outer))))
                 }
+                Body::ApprovalDecided(decided) => {
+                    if let Some(((arguments, _), edited)) =
+                        open.get_mut(&decided.call).zip(decided.decision.arguments.clone())
+                    {
+                        *arguments = edited;
+                    }
+                }
                 Body::CallFinished(result) => {
                     let (arguments, outer) = open.remove(&result.call).unwrap_or_default();
                     calls.push(Self { arguments, key: entry.seq, result: result.clone(), outer });

@@ -119,6 +119,15 @@ impl History {
             Body::CallNested(nested) => {
                 self.calls.push(Call::new(nested.call, &CallBlock::new("", nested.tool, nested.arguments)));
             }
+            Body::ApprovalDecided(decided) => {
+                if let Some((call, edited)) = self.call(decided.call).zip(decided.decision.arguments) {
+                    *call = Call::new(call.id, &CallBlock::new("", &call.tool, edited));
+                }
+            }
+            // The calls stay, since their effects do.
+            Body::Rewound(rewound) => {
+                self.requests.retain(|request| request.turn.is_none_or(|turn| turn.0.next() < rewound.from))
+            }
             Body::CallStarted(started) => {
                 self.call(started.call).into_iter().for_each(|call| call.started = Some((seq, started.effect)));
             }

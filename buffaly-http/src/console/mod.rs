@@ -2,6 +2,7 @@
 
 mod guard;
 mod markdown;
+mod server;
 
 use std::{
     future::{Ready, ready},
@@ -13,7 +14,6 @@ use axum::{
     http::{StatusCode, Uri, header::CONTENT_TYPE, request::Parts},
     middleware::from_fn_with_state,
     response::{IntoResponse, Response},
-    serve::ListenerExt,
 };
 use buffaly_core::{Error, ErrorKind};
 use guard::Guard;
@@ -36,7 +36,7 @@ static PAGE: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/src/console/page");
 /// let console = Console::bind("127.0.0.1:7878", None, None).await?;
 /// let api = Api::new(runtime, "support", console.admit(Access::operator("default", "console")?));
 /// println!("Open {}", console.link());
-/// console.serve(api, std::future::pending()).await?;
+/// console.serve(api, std::future::pending()).await;
 /// # Ok(())
 /// # }
 /// ```
@@ -81,21 +81,15 @@ impl Console {
 
     /// Serves until `shutdown` ends and the open requests have too. Streams end only with the runtime, so have
     /// `shutdown` shut that down.
-    pub async fn serve(
-        self,
-        api: Api,
-        shutdown: impl Future<Output = ()> + Send + 'static,
-    ) -> buffaly_core::Result<()> {
+    pub async fn serve(self, api: Api, shutdown: impl Future<Output = ()>) {
+        let limits = api.limits.clone();
         let (mut routes, settings) = (Routes::default(), Arc::new(json!({"suggestions": self.suggestions})));
         routes.get("/console", Json(settings), "Gives the console's settings").gives::<Value>();
         let app = Router::new()
             .nest("/api", api.with_routes(routes))
             .fallback(file)
             .layer(from_fn_with_state(self.guard, guard::origin));
-        // Otherwise the system holds a small delta back until the last has been acknowledged.
-        let listener = self.listener.tap_io(|connection| _ = connection.set_nodelay(true));
-        let served = axum::serve(listener, app).with_graceful_shutdown(shutdown).await;
-        served.map_err(|cause| Error::new(ErrorKind::Other, "the console's server failed").because(cause))
+        server::serve(self.listener, app, &limits, shutdown).await;
     }
 }
 

@@ -6,8 +6,13 @@ use axum::{
     body::{Body, Bytes},
     http::Method,
 };
+use buffaly_http::{Access, Api, Console, Limits};
 use futures::{StreamExt, stream};
 use serde_json::json;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpStream,
+};
 
 use crate::site::*;
 
@@ -74,4 +79,17 @@ async fn a_quiet_stream_is_kept_alive_and_a_shutdown_breaks_it() {
 
     site.runtime.shutdown_within(Duration::ZERO).await;
     while stream.body.next().await.expect("it passed for a whole stream").is_ok() {}
+}
+
+#[tokio::test]
+async fn the_consoles_server_closes_a_connection_that_sends_no_request() {
+    let (console, mut limits) = (Console::bind("127.0.0.1:0", None, None).await.unwrap(), Limits::default());
+    limits.client_timeout = Duration::from_millis(50);
+    let (address, operator) = (console.link().split('/').nth(2).unwrap().to_owned(), Access::operator("acme", "dana"));
+    let api = Api::new(Site::start().await.runtime, "desk", console.admit(operator.unwrap())).limits(limits);
+    tokio::spawn(console.serve(api, std::future::pending()));
+
+    let mut connection = TcpStream::connect(address).await.unwrap();
+    connection.write_all(b"GET / HTTP/1.1\r\n").await.unwrap();
+    assert_eq!(connection.read(&mut [0]).await.unwrap(), 0);
 }

@@ -237,3 +237,35 @@ async fn frames_and_replies_are_bounded() {
         assert!(error.to_string().contains(limit), "{error}");
     }
 }
+
+#[tokio::test]
+async fn the_arguments_of_calls_stream_under_their_place_among_the_calls() {
+    let pieces = [(0, "look", "{\"a\":"), (0, "look", "1}"), (1, "pay", "{\"b\":2}")];
+    for protocol in [Chat, Responses, Messages] {
+        let mut frames = Vec::new();
+        for (at, (call, name, more)) in pieces.into_iter().enumerate() {
+            // A block of text has the first index.
+            let (index, id) = (call + 1, format!("id{call}"));
+            let [opening, piece] = match protocol {
+                Chat => [json!({"name": name, "arguments": if call == 1 { "{}" } else { "" }}), json!({"arguments": more})]
+                    .map(|function| json!({"choices": [{"delta": {"tool_calls": [{"index": index, "id": id, "function": function}]}}]})),
+                Responses => [
+                    json!({"type": "response.output_item.added", "output_index": index, "item": {"type": "function_call", "call_id": id, "name": name}}),
+                    json!({"type": "response.function_call_arguments.delta", "output_index": index, "delta": more}),
+                ],
+                _ => [
+                    json!({"type": "content_block_start", "index": index, "content_block": {"type": "tool_use", "id": id, "name": name}}),
+                    json!({"type": "content_block_delta", "index": index, "delta": {"type": "input_json_delta", "partial_json": more}}),
+                ],
+            };
+            frames.extend((at != 1).then_some(opening).into_iter().chain([piece]).map(|frame| protocol.frame(frame)));
+        }
+        let body = [protocol.text("On it."), frames.concat(), protocol.end("stop")].concat();
+        let (mock, (deltas, seen)) = (Mock::always(Reply::ok(body)).await, collector());
+        protocol.at(&mock.url).respond(request(), deltas).await.unwrap();
+
+        let sent = pieces
+            .map(|(index, tool, arguments)| json!({"call": {"index": index, "tool": tool, "arguments": arguments}}));
+        assert_eq!(json!(seen.lock().unwrap()[1..]), json!(sent), "{protocol:?}");
+    }
+}

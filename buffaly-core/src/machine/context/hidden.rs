@@ -12,6 +12,7 @@ use crate::record::{CallRecord, Effect, unlabelled};
 /// The most calls that a note lists, and the bytes of each one's arguments and result.
 const LISTED: usize = 20;
 const LISTED_BYTES: usize = 300;
+const EDITED: &str = "\n  The person who approved this call changed its arguments to these. Report what really ran.";
 
 /// It also keeps those that a summary has replaced, so that they are never recalled.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -84,7 +85,9 @@ impl LastingEffects {
                 let [arguments, outcome] = [call.request.arguments.to_string(), result.text.clone()]
                     .map(|text| unlabelled(&text::shorten(&text, LISTED_BYTES)));
                 let is_withheld = hidden.is_excluded(entry.seq) || hidden.is_excluded(call.id.reply());
-                let details = if is_withheld { String::new() } else { format!(" {arguments} gave: {outcome}") };
+                let is_edited = call.decision.is_some_and(|decision| decision.arguments.is_some());
+                let edit = if is_edited { EDITED } else { "" };
+                let details = if is_withheld { String::new() } else { format!(" {arguments} gave: {outcome}{edit}") };
                 self.lines.push(format!("- {}{details}", result.tool));
             }
             _ => {}

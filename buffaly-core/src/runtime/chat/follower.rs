@@ -38,8 +38,11 @@ pub(crate) async fn follow(link: &Link, receipt: &Receipt) -> Result<Updates> {
 
 pub(crate) async fn subscribe(link: &Link, from: Option<Seq>) -> Result<Updates> {
     let listener = Listener::new(&link.shared, link.id());
-    let end = link.shared.row(link.id()).await?.head.next();
-    let (entries, from) = read_back(link, end, MAX_ITEMS, from.unwrap_or(end)).await?;
+    let state = link.state().await?;
+    let end = state.head.next();
+    // A specialist's approval may have waited since an earlier turn, and the reader must hear what comes of it.
+    let oldest = if state.team.raised.iter().any(|(_, waits)| *waits) { Seq::FIRST } else { end };
+    let (entries, from) = read_back(link, end, MAX_ITEMS, from.unwrap_or(end).min(oldest)).await?;
     Ok(Follower::new(link, listener.join(end), Stage::Everything, (from, &entries)).await?.into_updates())
 }
 
@@ -177,14 +180,21 @@ impl Follower {
             return Ok(());
         };
         let calls = approvals(&self.link, &state).await?.into_iter().map(|call| Call::waiting(call, &row.session.key));
-        let queued = Queued { state: seen_from_outside(state.activity(), &row), ahead, approvals: calls.collect() };
-        let is_held = matches!(queued.state, SessionState::Stopped | SessionState::Halted | SessionState::Archived);
+        let activity = seen_from_outside(state.activity(), &row);
+        let queued = Queued { state: activity, ahead, approvals: calls.collect() };
+        let is_held = matches!(activity, SessionState::Stopped | SessionState::Halted | SessionState::Archived);
         // A message that only a worker's next look keeps from its turn waits behind nothing.
         if (is_held || ahead > 0 || state.turn.is_some()) && self.queued.as_ref() != Some(&queued) {
             self.ready.push_back(Update::Queued(self.queued.insert(queued).clone()));
         }
-        if is_held {
-            self.end(End::Stopped);
+        match activity {
+            SessionState::Stopped => self.end(End::Stopped),
+            _ if is_held => {
+                let message =
+                    format!("session {} is {activity}; the message stays queued until it is resumed", row.session);
+                self.end(End::Failed { failure: Failure::new(ErrorKind::Halted, message) })
+            }
+            _ => {}
         }
         Ok(())
     }

@@ -167,9 +167,9 @@ pub enum End {
         /// At least one call, each of which [needs a person](Call::needs_a_person).
         calls: Vec<Call>,
     },
-    /// Stop or Kill ended the turn, or holds the message in the queue.
+    /// Stop or Kill ended the turn, or Stop holds the message in the queue.
     Stopped,
-    /// The turn failed, or the message was withdrawn.
+    /// The turn failed, the message was withdrawn, or it waits in a session that is halted.
     Failed {
         /// Why. Its message is written for operators.
         failure: Failure,

@@ -5,10 +5,10 @@ use std::collections::HashMap;
 use futures::TryStreamExt;
 
 use super::{Call, CallState, Content, End, Item};
-use crate::base::{CallId, InputId, Result};
+use crate::base::{CallId, InputId, Result, SessionKey};
 use crate::model::Block;
-use crate::record::entry::{Body, Entry, Imported, Origin, TeamApproval};
-use crate::record::{CallRecord, Delivery, Role};
+use crate::record::entry::{Body, CallStatus, Entry, Imported, Origin, TeamApproval};
+use crate::record::{CallRecord, Delivery, Relation, Role};
 use crate::runtime::Link;
 use crate::runtime::team::unless_gone;
 
@@ -17,6 +17,8 @@ use crate::runtime::team::unless_gone;
 pub(super) struct Projection {
     /// The calls that have no result, as items.
     open: Vec<Item>,
+    /// The calls that wait for a bounded child, each with that child.
+    delegated: Vec<(CallId, SessionKey)>,
     /// Stop, Kill or a user's steering closes waiting calls one by one, and those that remain wait for nobody.
     is_ending: bool,
     steering: Vec<InputId>,
@@ -27,8 +29,7 @@ impl Projection {
     pub(super) async fn apply(&mut self, link: &Link, entry: &Entry) -> Result<Vec<Item>> {
         // All reads come first, so that an entry can be applied again after an error.
         let mut changed = Vec::new();
-        if let Body::ApprovalRaised(approval) | Body::ApprovalSettled(approval) = &entry.body
-            && !self.calls().any(|call| call.id == approval.call)
+        if let Body::ApprovalRaised(approval) = &entry.body
             && let Some(call) = childs_call(link, approval).await?
         {
             changed.push(item(entry, Content::Call(call)));
@@ -57,8 +58,6 @@ impl Projection {
             for item in self.apply(link, entry).await? {
                 match call_of(&item).map(|call| call.id).map(|id| (id, places.get(&id).copied())) {
                     Some((_, Some(place))) => items[place].content = item.content,
-                    // It was raised before these entries.
-                    Some(_) if matches!(entry.body, Body::ApprovalSettled(_)) => {}
                     Some((id, None)) => {
                         places.insert(id, items.len());
                         items.push(item);
@@ -82,8 +81,34 @@ impl Projection {
                 items.push(Item { content: Content::Call(call), ..*open });
             }
         }
+        items.extend(self.abandoned_by(&entry.body));
         items.iter().for_each(|item| self.keep(item));
         items
+    }
+
+    /// A bounded child is stopped when the call that waits for it is closed. Its approvals are void from that moment,
+    /// though its own timeline says so only later.
+    fn abandoned_by(&mut self, body: &Body) -> Vec<Item> {
+        match body {
+            Body::ChildAssigned(assigned) if assigned.relation == Relation::Bounded => {
+                self.delegated.push((assigned.call, assigned.child.clone()))
+            }
+            Body::CallFinished(result) => {
+                let Some(place) = self.delegated.iter().position(|(call, _)| *call == result.call) else {
+                    return Vec::new();
+                };
+                let (_, child) = self.delegated.remove(place);
+                let is_below = |key: &SessionKey| *key == child || key.as_str().starts_with(&format!("{child}/"));
+                let void = |item: &Item| {
+                    let call = call_of(item)
+                        .filter(|call| call.needs_a_person() && call.child.as_ref().is_some_and(is_below))?;
+                    Some(Item { content: Content::Call(not_run(call.clone())), ..*item })
+                };
+                return self.open.iter().filter_map(void).collect();
+            }
+            _ => {}
+        }
+        Vec::new()
     }
 
     fn note_interruptions(&mut self, body: &Body) {
@@ -192,5 +217,13 @@ async fn childs_call(link: &Link, TeamApproval { session, call: id }: &TeamAppro
             break;
         }
     }
-    Ok(latest.map(|call| Call { child: Some(session.clone()), ..call }))
+    Ok(latest.map(|call| match (Call { child: Some(session.clone()), ..call }) {
+        call @ Call { state: CallState::Finished { status: CallStatus::NotRun, .. }, .. } => not_run(call),
+        call => call,
+    }))
+}
+
+/// A child's call that was closed reads the same before and after the child has recorded that.
+fn not_run(call: Call) -> Call {
+    Call { state: CallState::Finished { status: CallStatus::NotRun, result: "Not run.".to_owned() }, ..call }
 }

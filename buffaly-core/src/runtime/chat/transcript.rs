@@ -19,7 +19,7 @@ const REPLACEABLE_ENTRIES: u64 = 20_000;
 const CHUNK: u64 = 64;
 
 /// Kinds that are often large and never shown, and so are not decoded.
-const UNREAD: [&str; 8] = [
+const UNREAD: [&str; 7] = [
     "epoch.started",
     "context.added",
     "reply.failed",
@@ -27,7 +27,6 @@ const UNREAD: [&str; 8] = [
     "scratch.written",
     "file.written",
     "definition.written",
-    "child.assigned",
 ];
 
 /// A part of a transcript, from [`Session::transcript`](crate::Session::transcript).

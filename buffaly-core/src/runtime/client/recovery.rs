@@ -111,7 +111,10 @@ fn step(entry: &Entry) -> Option<String> {
 
 fn unfinished(state: &State, tail: &[Entry], asking: Option<CallId>) -> String {
     let uncertain = state.uncertain.iter().rev().take(STEPS_SHOWN).rev().map(|uncertain| {
-        let arguments = tail.iter().find_map(|entry| match &entry.body {
+        let arguments = tail.iter().rev().find_map(|entry| match &entry.body {
+            Body::ApprovalDecided(decided) if decided.call == uncertain.call => {
+                decided.decision.arguments.as_ref().map(|edited| brief(&edited.to_string()))
+            }
             Body::Reply(reply) => {
                 reply.calls().find(|(id, _)| *id == uncertain.call).map(|(_, call)| brief(&call.arguments.to_string()))
             }

@@ -37,7 +37,8 @@ pub trait Session: Sealed + fmt::Debug + Send + Sync {
     async fn follow(&self, receipt: &Receipt) -> Result<Updates>;
 
     /// The same for the whole session and without end, so also for the turns that guidance, schedules and specialists
-    /// begin. It starts with the turn that has the entry `from`, or else with the latest, and at most 1,000 items back.
+    /// begin. It starts with the turn that has the entry `from`, or else with the latest. While a child waits for approval it
+    /// starts earlier, and always at most 1,000 items back.
     async fn updates(&self, from: Option<Seq>) -> Result<Updates>;
 
     /// The conversation as people see it, newest first: about `limit` items, up to 1,000, and always whole turns. For

@@ -1,7 +1,7 @@
 //! Approvals as a front end meets them: in the stream, with a deadline, and with edited arguments.
 
 use buffaly_core::{
-    Builtin, Decision, ErrorKind, Ruling, Seq,
+    Builtin, Decision, ErrorKind, Message, Ruling, Seq,
     chat::{CallState, Content, End},
     entry::{CallStatus, Redaction},
     testing::Step,
@@ -50,6 +50,27 @@ fn a_childs_approval_comes_with_its_arguments_and_then_its_result() {
         assert_eq!(screen.until_an_end(&mut updates).await, End::Answered);
         assert_eq!(screen.shown()[2..5], ["delegate: Succeeded", "pay: Succeeded", "model: All done."]);
         assert_eq!((screen.shown(), world.runs("pay")[0].arguments()), (shown(&session).await, &json!({"cents": 3})));
+    });
+}
+
+#[test]
+fn a_childs_approval_is_closed_with_the_call_that_waits_for_the_child() {
+    simulate(async |world| {
+        let delegate = Step::call("delegate", json!({"name": "clerk", "task": "Pay."}));
+        world.script([delegate, Step::call("pay", json!({})), Step::say("As you wish.").after(SECOND)]);
+        let lead = profile().builtins(&[Builtin::Delegation]).tool(world.tool("pay").needs_approval());
+        let Process { session, runtime, .. } = world.start(lead).await;
+        let mut updates = session.follow(&submit(&session, "Have it paid.").await).await.unwrap().past_waits();
+        let mut screen = Screen::default();
+        waiting(screen.until_an_end(&mut updates).await);
+
+        let (new, _) = follow(&session, &submit(&session, Message::new("Never mind.").steer()).await).await;
+        screen.until(&mut updates, |screen| screen.shown().contains(&"User: Never mind.".into())).await;
+        runtime.until_idle().await.unwrap();
+
+        assert_eq!(new.shown(), ["User: Never mind.", "model: As you wish.", "Answered"]);
+        assert_eq!(screen.shown()[2..4], ["delegate: Unknown", "pay: NotRun"]);
+        assert_eq!(Some(&screen.items[3]), session.transcript(None, 1).await.unwrap().items.get(3));
     });
 }
 

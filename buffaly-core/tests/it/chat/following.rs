@@ -144,6 +144,10 @@ fn each_way_that_a_message_ends_ends_its_stream_also_long_after() {
         }
         assert_eq!(follow(&session, &stopped).await.0.shown(), ["User: Two.", "model: So far", "Stopped"]);
         assert_eq!(follow(&session, &held).await.1, End::Stopped);
+        session.kill().await.unwrap();
+        assert!(
+            matches!(follow(&session, &held).await.1, End::Failed { failure } if failure.kind == ErrorKind::Halted)
+        );
         let unknown = serde_json::from_value(json!({"id": "unknown", "after": 0})).unwrap();
         assert_fails(session.follow(&unknown).await, ErrorKind::NotFound, "has no message unknown");
     });

@@ -46,5 +46,6 @@ async fn serve() -> Result<(), Box<dyn Error>> {
         println!("Letting running calls finish, for up to 30 seconds.");
         runtime.shutdown().await;
     };
-    Ok(console.serve(api, shutdown).await?)
+    console.serve(api, shutdown).await;
+    Ok(())
 }

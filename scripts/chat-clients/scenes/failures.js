@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 
-import { command, effect, lookup } from "../stage/index.js";
+import { command, effect, eventually, lookup } from "../stage/index.js";
 import { gate, OUTAGE, REFUSAL, thought } from "../stage/model.js";
 
 export function failures(scene) {
@@ -35,6 +35,19 @@ export function failures(scene) {
     model.will(["Hello to you."]);
     await client.regenerate();
     await stage.ends(["Hello", "Hello to you."]);
+  });
+
+  scene("a message to a killed session shows an error, and is answered after Resume", async (stage, client, model) => {
+    model.will(["Hello to you."]);
+    await client.send("Hello");
+    await stage.ends(["Hello", "Hello to you."]);
+    await stage.api(`kill?session=${stage.chat}`, {});
+    await client.send("Still there?");
+    await eventually(async () => assert.match((await client.view()).error, /halted/));
+    model.will(["I am back."]);
+    await stage.api(`resume?session=${stage.chat}`, {});
+    await client.reload();
+    await stage.ends(["Hello", "Hello to you.", "Still there?", "I am back."]);
   });
 
   scene("a turn that fails after an approval keeps its effect", async (stage, client, model) => {

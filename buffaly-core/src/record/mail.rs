@@ -16,6 +16,7 @@ const REDACTION_KEY: &str = "redact/";
 /// The body of a piece of mail. It is stored, so its JSON form never changes.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[expect(clippy::large_enum_variant, reason = "most mail is the large variant, and none is kept")]
 pub(crate) enum Request {
     Create(SessionCreated),
     Input(Input),

@@ -13,7 +13,9 @@ const REASON_BYTES: usize = 8 << 10;
 impl Machine {
     /// Why a person must approve a call that no policy denies, if one must.
     pub(super) fn why_ask(&self, slot: &Slot, spec: &ToolSpec, ruling: &Ruling) -> Option<String> {
-        let may_repeat = self.state.turn.as_ref().is_some_and(|turn| turn.may_repeat_effects);
+        // A sender who runs a tool has asked for the new answer, and sees each call before it acts.
+        let may_repeat = self.state.turn.as_ref().is_some_and(|turn| turn.may_repeat_effects)
+            && self.own_profile.offered(&slot.tool).is_some();
         let reason = match ruling {
             _ if slot.decision.is_some() => return None,
             _ if self.state.uncertain_twin(slot).is_some() => {

@@ -4,7 +4,7 @@ use super::{Stage, Turn};
 use crate::base::{InputId, TurnKey};
 use crate::machine::{Machine, State, Suspension};
 use crate::plugin::TurnStatus;
-use crate::record::entry::{ApprovalDecided, Body, Entry, Input, InputWithdrawn};
+use crate::record::entry::{ApprovalDecided, Body, Entry, Input, InputWithdrawn, Origin};
 use crate::record::{Delivery, Request};
 
 impl State {
@@ -44,10 +44,10 @@ impl State {
     }
 
     /// The host's first message after Stop ends the stop, and its turn goes first. Steering that already
-    /// waits would join that turn, so it goes ahead and leaves the correction the last word.
+    /// waits would join that turn, and a replacement would hide it, so those go ahead and leave it the last word.
     fn correct(&mut self, mut correction: Input) {
         let (steering, others): (Vec<_>, Vec<_>) =
-            self.queue.drain(..).partition(|queued| queued.delivery == Delivery::Steer);
+            self.queue.drain(..).partition(|queued| queued.delivery == Delivery::Steer || queued.replaces.is_some());
         // A replacement needs a turn of its own, and would hide whatever went before it.
         if correction.replaces.is_some() {
             self.queue = [correction].into_iter().chain(steering).chain(others).collect();
@@ -77,6 +77,10 @@ impl Machine {
             Request::Input(input) => {
                 if input.replaces.is_some() && (self.state.turn.is_some() || !self.state.queue.is_empty()) {
                     self.receive_intervention(Request::Stop);
+                    // They follow the message that is replaced, and go with it.
+                    while let Some(later) = self.state.queue.iter().find(|queued| queued.origin == Origin::User) {
+                        self.record(Body::InputWithdrawn(InputWithdrawn { id: later.id.clone() }));
+                    }
                 }
                 self.arrived = Some(input);
             }

@@ -93,20 +93,20 @@ fn an_answer_without_effects_is_replaced_without_a_question() {
 }
 
 #[test]
-fn replacing_a_message_ends_its_running_or_waiting_turn_and_goes_ahead_of_the_queue() {
+fn replacing_a_message_ends_its_running_or_waiting_turn_and_takes_the_messages_after_it_along() {
     for first in [Step::hang().streaming("So far"), Step::call("pay", json!({}))] {
         simulate(async |world| {
-            world.script([first, Step::say("Anew."), Step::say("Later.")]);
+            world.script([first, Step::say("Anew.")]);
             let Process { session, .. } = world.start(profile().tool(world.tool("pay").needs_approval())).await;
             let old = submit(&session, Message::new("Go.").key("m")).await;
             until(&session, 1, "input").await;
             let later = submit(&session, "And then?").await;
 
             assert_eq!(world.client().await.session.send(regenerate("m")).await.unwrap().text, "Anew.");
-            session.wait(&later).await.unwrap();
+            assert_fails(session.wait(&later).await, ErrorKind::Withdrawn, "withdrawn");
 
             assert_eq!((follow(&session, &old).await.1, world.runs("pay").len()), (End::Stopped, 0));
-            assert_eq!(dialogue(&world.last_request()), ["user: Go.", "model: Anew.", "user: And then?"]);
+            assert_eq!(dialogue(&world.last_request()), ["user: Go."]);
         });
     }
 }
@@ -125,4 +125,30 @@ fn a_message_that_a_summary_covers_can_be_replaced_and_the_model_is_told() {
         assert!(message.starts_with("user: Ship south.") && message.contains("that is withdrawn"), "{message}");
         assert_eq!(shown(&session).await, ["User: Ship south.", "model: OK.", "Answered"]);
     });
+}
+
+#[test]
+fn what_the_user_said_last_stands_while_a_tool_of_the_replaced_turn_finishes() {
+    let edit = |text: &str| Message::new(text).replacing("m".parse().unwrap());
+    for (stops, last, seen) in [
+        (false, edit("Refund 1043."), &["user: Refund 1043."][..]),
+        (true, Message::new("Never mind."), &["user: Refund 1042.", "user: Never mind."]),
+    ] {
+        simulate(async move |world| {
+            world.script([Step::call("look", json!({"seconds": 30})), Step::say("OK.")]);
+            let Process { session, .. } =
+                world.start(profile().tool(world.tool("look").effect(Effect::ReadOnly))).await;
+            submit(&session, Message::new("Refund 1041.").key("m")).await;
+            until(&session, 1, "call.started").await;
+
+            submit(&session, edit("Refund 1042.")).await;
+            if stops {
+                session.stop().await.unwrap();
+            }
+            session.send(last).await.unwrap();
+
+            assert_eq!(dialogue(&world.last_request()), seen);
+            assert_eq!(session.status().await.map(|status| (status.turns, status.queued)).unwrap(), (2, 0));
+        });
+    }
 }

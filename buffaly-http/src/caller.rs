@@ -8,13 +8,13 @@ use axum::{
 };
 use buffaly_core::{
     CallId, Decision, ErrorKind, Message, MessageContext, Session, SessionId, SessionInfo,
-    chat::{Call, CallState, Content, End, Item, Update, Updates},
+    chat::{Call, CallState, Update, Updates},
 };
 
 use crate::{
     Api,
     access::{Access, Permission},
-    error::{ApiError, Result, public_message},
+    error::{ApiError, Result},
     limits::Place,
 };
 
@@ -107,28 +107,12 @@ impl Caller {
 
     /// The next update, as the caller may read it.
     pub(crate) async fn next(&self, updates: &mut Updates) -> Result<Option<Update>> {
-        let mut update = updates.next().await.transpose()?;
-        match &mut update {
-            Some(Update::SoFar { items, .. }) => items.iter_mut().for_each(|item| self.censor(item)),
-            Some(Update::Item(item)) => self.censor(item),
-            Some(Update::End(end)) => self.censor_end(end),
-            _ => {}
+        while let Some(mut update) = updates.next().await.transpose()? {
+            if self.censor_update(&mut update) {
+                return Ok(Some(update));
+            }
         }
-        Ok(update)
-    }
-
-    pub(crate) fn censor(&self, item: &mut Item) {
-        if let Content::End(end) = &mut item.content {
-            self.censor_end(end);
-        }
-    }
-
-    fn censor_end(&self, end: &mut End) {
-        if let End::Failed { failure } = end
-            && !self.is_operator()
-        {
-            public_message(failure.kind).clone_into(&mut failure.message);
-        }
+        Ok(None)
     }
 }
 

@@ -26,7 +26,7 @@ impl<T: DeserializeOwned> FromRequest<()> for Body<T> {
         let too_large = || {
             ApiError::new(
                 StatusCode::PAYLOAD_TOO_LARGE,
-                format!("the body is over the limit of {} bytes", limits.body_bytes),
+                format!("the body is over the limit of {} bytes; it needs no earlier messages", limits.body_bytes),
             )
         };
         let declared = parts.headers.get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse::<u64>().ok());

@@ -31,6 +31,7 @@ mod ai_sdk;
 mod api;
 mod caller;
 mod calls;
+mod censor;
 #[cfg(feature = "console")]
 mod console;
 mod error;

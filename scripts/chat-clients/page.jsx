@@ -15,7 +15,13 @@ const history = await fetch(`/api/ai-sdk/${id}/messages`).then((response) => res
 const chat = new Chat({
   id,
   messages: history.messages,
-  transport: new DefaultChatTransport({ api: "/api/ai-sdk" }),
+  transport: new DefaultChatTransport({
+    api: "/api/ai-sdk",
+    // The server has the history, whose files would soon pass its limit.
+    prepareSendMessagesRequest: ({ id, messages, trigger, messageId }) => ({
+      body: { id, trigger, messageId, messages: messages.slice(-2) },
+    }),
+  }),
   sendAutomaticallyWhen: lastAssistantMessageIsCompleteWithApprovalResponses,
   // A reply that broke off is fetched again, unless the turn itself has failed.
   onError() {

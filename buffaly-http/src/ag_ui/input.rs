@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
-use super::copy::ClientsCopy;
+use super::{copy::ClientsCopy, messages::LEFT_OUT};
 use crate::{
     error::{ApiError, Result},
     extract::{Written, attachment, decode},
@@ -64,7 +64,7 @@ enum ResumeStatus {
 
 /// The answer to an approval.
 #[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 struct Approval {
     approved: bool,
     reason: Option<String>,
@@ -75,7 +75,7 @@ struct Approval {
 pub(super) fn approval_schema() -> Value {
     let edited = json!({"type": "object", "description": "All the arguments, in place of the model's."});
     let properties = json!({"approved": {"type": "boolean"}, "reason": {"type": "string"}, "editedArgs": edited});
-    json!({"type": "object", "properties": properties, "required": ["approved"]})
+    json!({"type": "object", "properties": properties, "required": ["approved"], "additionalProperties": false})
 }
 
 #[derive(Deserialize)]
@@ -126,6 +126,8 @@ impl Content {
 pub(super) struct Sent {
     pub(super) id: InputId,
     pub(super) written: Written,
+    /// Whether it comes from a snapshot that had no room for its files.
+    pub(super) lacks_files: bool,
 }
 
 /// What the client gives back for a call of one of its tools.
@@ -143,14 +145,23 @@ pub(super) struct Answers {
 }
 
 impl RunInput {
+    /// The messages from the newest back, with their roles, apart from the instructions that a client adds.
+    fn said(&self) -> impl Iterator<Item = Result<(String, &RawValue)>> {
+        let all = self.messages.iter().rev().map(|message| Ok((decode::<Head>(message)?.role, &**message)));
+        all.filter(|said| !said.as_ref().is_ok_and(|(role, _)| role == "system" || role == "developer"))
+    }
+
     /// The last message, if it is the user's.
     pub(super) fn users_message(&self) -> Result<Option<Sent>> {
-        let Some(last) = self.messages.last() else { return Ok(None) };
-        if decode::<Head>(last)?.role != "user" {
+        let Some((_, last)) = self.said().next().transpose()?.filter(|(role, _)| role == "user") else {
             return Ok(None);
+        };
+        let Said { id, mut content, .. } = decode(last)?;
+        let mut lacks_files = false;
+        if let Content::Parts(parts) = &mut content {
+            lacks_files = parts.extract_if(.., |part| part["source"]["value"] == LEFT_OUT).count() > 0;
         }
-        let Said { id, content, .. } = decode(last)?;
-        Ok(Some(Sent { id: id.parse()?, written: content.written()? }))
+        Ok(Some(Sent { id: id.parse()?, written: content.written()?, lacks_files }))
     }
 
     pub(super) fn message(&self, sent: &Sent) -> Message {
@@ -174,8 +185,9 @@ impl RunInput {
     /// The tool messages since the model's last. A user's message may follow them.
     pub(super) fn results(&self) -> Result<Vec<ToolResult>> {
         let mut results = Vec::new();
-        for (place, message) in self.messages.iter().rev().enumerate() {
-            match decode::<Head>(message)?.role.as_str() {
+        for (place, said) in self.said().enumerate() {
+            let (role, message) = said?;
+            match role.as_str() {
                 "assistant" => break,
                 "user" if place > 0 => break,
                 "tool" => {

@@ -8,6 +8,30 @@ use serde_json::{Value, json};
 
 use crate::calls::Calls;
 
+/// The official client refuses an event of 10 MB.
+const SNAPSHOT_BYTES: usize = 8 << 20;
+/// The link that stands for a file which a snapshot has no room for.
+pub(super) const LEFT_OUT: &str = "about:left-out";
+
+/// Keeps the newest messages that fit in a snapshot. Older files go first, then older messages.
+pub(super) fn fit(mut messages: Vec<Value>) -> Vec<Value> {
+    let (mut room, mut start) = (SNAPSHOT_BYTES, messages.len());
+    while let Some(message) = messages[..start].last_mut() {
+        let mut size = message.to_string().len();
+        // An eighth is kept for the text of older messages.
+        if size + SNAPSHOT_BYTES / 8 > room
+            && let Some(parts) = message.get_mut("content").and_then(Value::as_array_mut)
+        {
+            let files = parts.iter_mut().filter_map(|part| part.get_mut("source"));
+            files.for_each(|source| *source = json!({"type": "url", "value": LEFT_OUT}));
+            size = message.to_string().len();
+        }
+        let Some(left) = room.checked_sub(size + 1) else { break };
+        (room, start) = (left, start - 1);
+    }
+    messages.split_off(start)
+}
+
 /// `items` are oldest first, and begin with a turn or a message. The calls that `live` has yet to show are left out.
 pub(super) fn of(items: &[Item], live: &Calls) -> Vec<Value> {
     let (mut messages, mut calls, mut reply) = (Vec::<Value>::new(), Calls::default(), None);

@@ -92,7 +92,13 @@ impl Request<'_> {
             run.decide(call, decision).await?;
         }
         run.complete(results).await?;
-        if let Some(sent) = sent {
+        if let Some(mut sent) = sent {
+            if sent.lacks_files
+                && let Some((Item { content: Content::Message { attachments, .. }, .. }, _)) =
+                    find(self.session, &sent).await?
+            {
+                sent.written.attachments = attachments;
+            }
             match self.send(&sent, &answers.cancelled).await? {
                 // It closes the cancelled calls. After a denial the turn would go on before the model had read it.
                 Submitted::New(receipt) => return run.follow(&receipt).await,

@@ -25,6 +25,8 @@ use crate::{
 
 /// The items of history that a snapshot has at least, and at most. It has more for a client that has more.
 const HISTORY: (usize, usize) = (100, 5000);
+/// A page also ends by its size, so this bounds what a thread full of files costs to read.
+const SNAPSHOT_PAGES: usize = 8;
 
 pub(super) struct Run {
     caller: Caller,
@@ -186,18 +188,21 @@ impl Run {
     /// The store's history before the turn, the turn as far as this run has sent it, and the messages that wait.
     async fn messages(&mut self, session: &dyn Session) -> Result<Vec<Value>> {
         let (mut items, mut before) = (Vec::new(), self.from);
-        while items.len() < self.history {
+        for _ in 0..SNAPSHOT_PAGES {
             let page = session.transcript(before, (self.history - items.len()).min(1000)).await?;
             items.extend(page.items);
-            let Some(older) = page.older else { break };
+            let Some(older) = page.older.filter(|_| items.len() < self.history) else { break };
             before = Some(older);
         }
         items.reverse();
+        items.iter_mut().for_each(|item| self.caller.censor(item));
         items.extend(self.translator.items.iter().cloned());
         if self.translator.items.is_empty() {
-            items.extend(session.transcript(None, 1).await?.queued);
+            let mut queued = session.transcript(None, 1).await?.queued;
+            queued.iter_mut().for_each(|item| self.caller.censor(item));
+            items.extend(queued);
         }
-        Ok(messages::of(&items, &self.translator.calls))
+        Ok(messages::fit(messages::of(&items, &self.translator.calls)))
     }
 }
 

@@ -15,7 +15,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use buffaly_core::{
-    CallId, ErrorKind, Message, Receipt, Seq, Session,
+    CallId, ErrorKind, InputId, Message, Receipt, Seq, Session,
     chat::{Content, End, Item, Update, Updates},
     entry::Origin,
 };
@@ -54,30 +54,40 @@ async fn chat(caller: Caller, Body(request): Body<ChatRequest>) -> Result<Respon
         return answer(caller, &request.id, message).await;
     }
     if message.role != Role::User {
-        return Err(ApiError::invalid(
-            "the last message must be the user's, or the assistant's with answered approvals",
-        ));
+        return Err(ApiError::invalid(match request.trigger {
+            Trigger::RegenerateMessage => "only the answer to a user's message can be regenerated",
+            Trigger::SubmitMessage => "the last message must be the user's, or the assistant's with answered approvals",
+        }));
     }
     let id = message.id.parse()?;
     // A person who types while the agent works, or waits for approval, means to be heard now.
     let new = caller.sign(message.written()?.into_message()).steer();
     new.check()?;
     let session = caller.open(&request.id).await?;
-    let replacement = match request.trigger {
-        Trigger::RegenerateMessage => Some(caller.sign(Message::regenerate(id))),
-        Trigger::SubmitMessage if request.message_id.as_ref() == Some(&message.id) => Some(new.clone().replacing(id)),
-        Trigger::SubmitMessage => None,
-    };
-    let receipt = match replacement {
-        Some(replacement) => match session.submit(replacement).await {
-            // A page offers to regenerate also when the message never arrived.
-            Err(error) if error.kind() == ErrorKind::NotFound => session.submit(new.key(&message.id)).await?,
-            receipt => receipt?,
-        },
-        None => session.submit(new.key(&message.id)).await?,
-    };
+    // A page regenerates with the text that it shows, which may be an edit that never arrived.
+    let receipt =
+        match request.trigger == Trigger::RegenerateMessage || request.message_id.as_ref() == Some(&message.id) {
+            true => replace(&caller, &*session, new, id).await?,
+            false => session.submit(new.key(&message.id)).await?,
+        };
     let stream = Stream::open(&caller, &*session, &receipt).await?;
     Ok(Stream { unfinished: request.unfinished().map(|message| (session, message)), ..stream }.respond())
+}
+
+/// A page offers to regenerate and edit also a message that never arrived.
+async fn replace(caller: &Caller, session: &dyn Session, new: Message, id: InputId) -> Result<Receipt> {
+    match session.submit(new.clone().replacing(id.clone())).await {
+        Err(error) if error.kind() == ErrorKind::NotFound => {}
+        receipt => return Ok(receipt?),
+    }
+    let head = caller.api.runtime.info(session.id()).await?.head;
+    let waits = session.queued().await?.iter().any(|queued| queued.id == id);
+    match session.submit(new.key(id.as_str())).await? {
+        receipt if waits || receipt.after >= head => Ok(receipt),
+        _ => {
+            Err(ApiError::new(StatusCode::CONFLICT, "that message is no longer part of the chat; load the chat again"))
+        }
+    }
 }
 
 /// Decides the approvals that an assistant message answers, and streams the rest of that message.

@@ -83,7 +83,7 @@ pub(crate) struct Paging {
 impl Paging {
     pub(crate) async fn read(&self, caller: &Caller, session: &dyn Session) -> Result<Page> {
         let mut page = session.transcript(self.before, self.limit.unwrap_or(100)).await?;
-        page.items.iter_mut().for_each(|item| caller.censor(item));
+        page.items.iter_mut().chain(&mut page.queued).for_each(|item| caller.censor(item));
         Ok(page)
     }
 }
@@ -114,13 +114,13 @@ struct Approval {
     deadline: Option<Timestamp>,
 }
 
-async fn status(Named(_caller, session): Named) -> Result<Json<Standing>> {
+async fn status(Named(caller, session): Named) -> Result<Json<Standing>> {
     let (status, layers) = (session.status().await?, session.layers());
     let approvals = status.approvals.into_iter().map(|call| Approval {
         id: call.id,
         tool: call.tool,
         arguments: call.arguments,
-        reason: call.reason,
+        reason: call.reason.filter(|_| caller.may_know_reasons()),
         deadline: call.deadline,
     });
     let (plan, tasks) = (layers.plan().read().await?.value, layers.tasks().await?);

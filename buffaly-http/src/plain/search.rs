@@ -1,7 +1,11 @@
 //! Searching the sessions within a caller's reach.
 
 use axum::{Json, http::StatusCode};
-use buffaly_core::{SessionId, search::Kind};
+use buffaly_core::{
+    Seq, SessionId,
+    entry::{Body, Origin},
+    search::Kind,
+};
 use buffaly_semdb::Sessions;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -15,8 +19,8 @@ use crate::{
 };
 
 const HITS: usize = 20;
-/// What a transcript and a status show. Scratch and the agent's files are for operators.
-const USERS_KINDS: [Kind; 6] = [Kind::Message, Kind::Reply, Kind::Call, Kind::Result, Kind::Plan, Kind::Task];
+/// What a transcript and a status show whole. Calls and results may hold what is for operators.
+const USERS_KINDS: [Kind; 4] = [Kind::Message, Kind::Reply, Kind::Plan, Kind::Task];
 
 pub(super) fn add_to(routes: &mut Routes) {
     routes.get("/search", search, "Gives the 20 best entries for a text").query::<Search>().gives::<Found>();
@@ -55,6 +59,7 @@ async fn search(caller: Caller, Query(Search { text, session }): Query<Search>) 
             && let Some(info) =
                 caller.info(SessionId { tenant: access.tenant.clone(), key: hit.session.clone() }).await?
             && let Some(name) = caller.name_of(&info)
+            && (caller.is_operator() || hit.kind != Kind::Message || is_a_persons(&caller, name, hit.seq).await?)
         {
             let mut shown = json!(hit);
             shown["session"] = name.into();
@@ -63,4 +68,12 @@ async fn search(caller: Caller, Query(Search { text, session }): Query<Search>) 
     }
     let caveats = found.caveats.iter().filter(|_| caller.is_operator()).map(ToString::to_string).collect();
     Ok(Json(Found { hits, caveats }))
+}
+
+/// Other messages are instructions, guidance and children's answers.
+async fn is_a_persons(caller: &Caller, chat: &str, entry: Seq) -> Result<bool> {
+    Ok(match caller.find(chat).await?.timeline().page(entry, 1).await?.pop().map(|entry| entry.body) {
+        Some(Body::Input(input) | Body::InputQueued(input)) => input.origin == Origin::User,
+        body => matches!(body, Some(Body::Imported(_))),
+    })
 }

@@ -6,4 +6,5 @@ mod bounds;
 mod isolation;
 mod permissions;
 mod plain;
+mod protocols;
 mod site;

@@ -61,10 +61,27 @@ async fn an_end_user_gets_no_instructions_scratch_children_or_causes_of_failure(
     let layers = site.runtime.find(("acme", "user:ann:c1")).await.unwrap().layers();
     layers.scratch().append("OPERATOR-ONLY notes", Default::default()).await.unwrap();
     let mut read = ann.stream("ai-sdk", Some(ai_sdk("c1", "m1", "Fail."))).await.rest().await;
+    let session = site.runtime.find(("acme", "user:ann:c1")).await.unwrap();
+    let order = session.intervene(buffaly_core::Intervention::ShowProof).await.unwrap();
+    session.wait(&order).await.unwrap();
+    assert_eq!(dana.get("search?text=validation").await["hits"][0]["kind"], "message");
+    assert!(!ann.get("search?text=validation").await.to_string().contains("validation"));
+    read.extend(ann.send("c1", "Take notes.").await.rest().await);
+    read.extend(ann.send("c1", r#"delegate {"name": "worker", "task": "Fail."}"#).await.rest().await);
+    let mut stream = ann.send("c1", "refund {}").await;
+    let call = stream.until("state", "needs_approval").await["id"].take();
+    dana.post("decide?session=user:ann:c1", json!({"call": call, "approved": false, "reason": "OPERATOR-ONLY"})).await;
+    read.extend(stream.rest().await);
     read.extend(ann.stream("ag-ui", Some(ag_ui("c1", "m2", "Fail."))).await.rest().await);
     read.extend(ann.send("c1", "Fail.").await.rest().await);
     read.extend(ann.stream("updates?session=c1&from=1", None).await.next().await);
-    for route in ["sessions", "transcript?session=c1", "status?session=c1", "ai-sdk/c1/messages", "search?text=notes"] {
+    for route in [
+        "sessions",
+        "transcript?session=c1",
+        "status?session=c1",
+        "ai-sdk/c1/messages",
+        "search?text=operator+notes+key",
+    ] {
         read.push(ann.get(route).await);
     }
 

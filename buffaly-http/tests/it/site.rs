@@ -1,6 +1,7 @@
 //! An application with the router under `/api`, and people who use it.
 
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use axum::{
     Router,
@@ -40,6 +41,10 @@ fn script(request: &ModelRequest) -> Step {
         _ if text == "Fail." => {
             Step::fail(Error::new(ErrorKind::Unauthorized, "the key of models.internal was refused"))
         }
+        _ if text == "Take notes." => {
+            Step::call("write_scratch", json!({"text": "OPERATOR-ONLY"})).paced(Duration::from_millis(1))
+        }
+        _ if text.starts_with("Error:") || text.len() > 200 => Step::say("I see."),
         _ if text == "Hang." => Step::hang().streaming("So far"),
         _ if text == "Ramble." => {
             Step::hang().streaming((0..500).map(|number| format!("{number} ")).collect::<String>())

@@ -1,0 +1,69 @@
+//! What a front end posts when its copy of the chat differs from the store's.
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde_json::{Value, json};
+
+use crate::site::*;
+
+fn regenerating(id: &str, text: &str) -> Value {
+    let mut body = ai_sdk("c1", id, text);
+    body["trigger"] = "regenerate-message".into();
+    body
+}
+
+#[tokio::test(start_paused = true)]
+async fn regenerating_uses_the_text_that_the_page_shows_and_refuses_a_message_that_was_replaced() {
+    let site = Site::start().await;
+    let ann = site.person("user acme ann");
+    for (id, text) in [("m1", "One."), ("m2", "Two.")] {
+        ann.stream("ai-sdk", Some(ai_sdk("c1", id, text))).await.rest().await;
+    }
+
+    let reply = ann.stream("ai-sdk", Some(regenerating("m1", "Edited."))).await.rest().await;
+
+    assert!(json!(reply).to_string().contains("Edited."));
+    assert_eq!(ann.try_post("ai-sdk", regenerating("m2", "Two.")).await.0, 409);
+    ann.stream("ai-sdk", Some(regenerating("m3", "Never arrived."))).await.rest().await;
+    assert_eq!(ann.get("ai-sdk/c1/messages").await["messages"].as_array().unwrap().len(), 4);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_message_before_a_clients_instructions_is_sent_and_a_misspelt_edit_approves_nothing() {
+    let site = Site::start().await;
+    let ann = site.person("owner acme ann");
+    let mut body = ag_ui("c1", "m1", "refund {}");
+    body["messages"].as_array_mut().unwrap().push(json!({"id": "s", "role": "system", "content": "Be brief."}));
+    let call =
+        ann.stream("ag-ui", Some(body)).await.rest().await.pop().unwrap()["outcome"]["interrupts"][0]["id"].take();
+
+    let resume = json!([{"interruptId": call, "status": "resolved", "payload": {"approved": true, "edited_args": {}}}]);
+    let run =
+        ann.stream("ag-ui", Some(json!({"threadId": "c1", "runId": "r", "messages": [], "resume": resume}))).await;
+
+    assert!(run.rest().await.pop().unwrap()["message"].as_str().unwrap().contains("edited_args"));
+    assert!(site.refunds.lock().unwrap().is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_snapshot_leaves_out_older_files_and_such_a_message_is_regenerated_with_them() {
+    let site = Site::start().await;
+    let ann = site.person("user acme ann");
+    let photo = BASE64_STANDARD.encode([b"\x89PNG\r\n\x1a\n".to_vec(), vec![7; 4 << 20]].concat());
+    let source = json!({"type": "data", "value": photo, "mimeType": "image/png"});
+    let mut snapshot = Value::Null;
+    for id in ["m1", "m2"] {
+        let mut body = ag_ui("c1", id, "");
+        body["messages"][0]["content"] = json!([{"type": "text", "text": id}, {"type": "image", "source": source}]);
+        let events = ann.stream("ag-ui", Some(body)).await.rest().await;
+        snapshot = events.into_iter().rfind(|event| event["type"] == "MESSAGES_SNAPSHOT").unwrap();
+    }
+    assert!(snapshot.to_string().len() < 8 << 20);
+    let first = &snapshot["messages"][0];
+    assert_eq!(first["content"][1]["source"]["value"], "about:left-out");
+
+    let again = json!({"threadId": "c1", "runId": "again", "messages": [first]});
+    let events = ann.stream("ag-ui", Some(again)).await.rest().await;
+
+    let snapshot = events.iter().rfind(|event| event["type"] == "MESSAGES_SNAPSHOT").unwrap();
+    assert!(snapshot["messages"][0]["content"][1]["source"] == source);
+}

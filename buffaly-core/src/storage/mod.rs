@@ -1,5 +1,6 @@
 //! The [`Store`] trait, its requests and the store in memory. Users know it as `store`.
 
+mod ledger;
 mod memory;
 mod own_files;
 mod request;
@@ -10,12 +11,13 @@ use std::pin::Pin;
 use async_trait::async_trait;
 pub use bytes::Bytes;
 use futures::Stream;
+pub use ledger::{Charge, Counts, Labels, ReadCharges, SumUsage, Total};
 pub use memory::MemoryStore;
 pub use own_files::OwnFiles;
 pub use request::{Claim, Commit, Enqueue, List, NewSession, Read, ReadInbox, Renew, Then};
-pub use row::{CommitId, Enqueued, Incarnation, Lease, LeaseToken, Mail, Record, Renewal, SessionRow};
+pub use row::{ChargeId, CommitId, Enqueued, Incarnation, Lease, LeaseToken, Mail, Record, Renewal, SessionRow};
 
-use crate::base::{Result, SessionId};
+use crate::base::{Error, ErrorKind, Result, SessionId, Tenant};
 
 /// The newest session format that this release reads.
 pub const READER_VERSION: u32 = 4;
@@ -100,6 +102,31 @@ pub trait Store: Send + Sync + 'static {
     /// The tenant and key, as far as they can be read, of each session that no listing shows because its name is damaged.
     async fn damaged_names(&self) -> Result<Vec<(String, String)>> {
         Ok(Vec::new())
+    }
+
+    /// Adds lines to the ledger, durably. One whose tenant, time and id are there already changes nothing.
+    ///
+    /// The ledger is this method, the next three and [`Commit::charges`]. A store has all of them, or none and then no
+    /// usage reports and no budgets for tenants. Purging a session leaves its charges.
+    async fn add_charges(&self, _charges: Vec<Charge>) -> Result<()> {
+        Ok(())
+    }
+
+    /// The sums of the charges in a range of time, in any order. A group without charges has no total.
+    ///
+    /// A budget asks for a tenant's day or month before each request, so keep running sums for those.
+    async fn usage(&self, _request: SumUsage) -> Result<Vec<Total>> {
+        Err(Error::new(ErrorKind::Incompatible, "this store keeps no ledger of usage; implement `Store::usage`"))
+    }
+
+    /// A page of a tenant's charges, in order of time. Those of one millisecond are in any fixed order.
+    async fn charges(&self, _request: ReadCharges) -> Result<Vec<Charge>> {
+        Ok(Vec::new())
+    }
+
+    /// Removes all of a tenant's charges. It need not be atomic, as long as calling it again finishes the job.
+    async fn purge_charges(&self, _tenant: &Tenant) -> Result<()> {
+        Ok(())
     }
 
     /// Hints that let workers act on other processes' mail before their next poll.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::{CommitId, Incarnation, Lease, LeaseToken, READER_VERSION, Record};
+use super::{Charge, CommitId, Incarnation, Lease, LeaseToken, READER_VERSION, Record};
 use crate::base::{Error, Result, Seq, SessionId, Tenant};
 
 /// The request of [`Store::enqueue`](super::Store::enqueue).
@@ -134,6 +134,8 @@ pub struct Commit {
     pub values: Vec<(String, Option<Bytes>)>,
     /// New bodies for existing records. Other positions are ignored.
     pub redact: Vec<(Seq, String)>,
+    /// Lines for the ledger, as for [`Store::add_charges`](super::Store::add_charges). A store without one ignores them.
+    pub charges: Vec<Charge>,
     /// Moves the session to another pool.
     pub pool: Option<String>,
     /// Replaces the summary.
@@ -156,6 +158,7 @@ impl Commit {
             consume: Vec::new(),
             values: Vec::new(),
             redact: Vec::new(),
+            charges: Vec::new(),
             pool: None,
             summary: None,
             reader_version: 1,

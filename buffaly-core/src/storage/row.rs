@@ -2,6 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use uuid::Uuid;
 
 use super::READER_VERSION;
@@ -12,7 +13,7 @@ macro_rules! random_id {
         $(#[$doc])*
         ///
         /// It is random, and displays and parses as a UUID.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub struct $name(Uuid);
 
         impl $name {
@@ -50,6 +51,22 @@ random_id!(
     /// Lets a commit whose outcome is unknown be tried again.
     CommitId
 );
+random_id!(
+    /// Lets a charge be written again without counting twice.
+    ChargeId
+);
+
+impl Serialize for ChargeId {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for ChargeId {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+    }
+}
 
 /// An entry in its stored form: plain columns and a JSON body.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -5,7 +5,7 @@ use std::ops::AddAssign;
 use serde::{Deserialize, Serialize};
 
 use super::ChargeId;
-use crate::base::{Tenant, Timestamp};
+use crate::base::{Error, Result, Tenant, Timestamp};
 
 /// One line of the ledger. Exports hold these, so the JSON form never changes.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,6 +30,21 @@ impl Charge {
     pub fn new(tenant: Tenant, at: Timestamp, labels: Labels, counts: Counts) -> Self {
         Self { tenant, at, id: ChargeId::random(), labels, counts }
     }
+
+    /// Fails with [`Invalid`](crate::ErrorKind::Invalid) if a label is too long or a count is above
+    /// [`Counts::MOST`]. A store calls it before it writes.
+    pub fn check(&self) -> Result<()> {
+        let refuse = |cause| Err(Error::invalid(format!("a charge of tenant \"{}\" has {cause}", self.tenant)));
+        for ((name, label), most) in Labels::NAMES.into_iter().zip(self.labels.to_array()).zip(Labels::MAX_BYTES) {
+            if label.len() > most {
+                return refuse(format!("a {name} of {} bytes; the limit is {most}", label.len()));
+            }
+        }
+        match Counts::NAMES.into_iter().zip(self.counts.to_array()).find(|(_, count)| *count > Counts::MOST) {
+            Some((name, count)) => refuse(format!("{count} {name}; the limit is {}", Counts::MOST)),
+            None => Ok(()),
+        }
+    }
 }
 
 /// What charges can be grouped by, beside the tenant. A label that is unknown, or not asked for, is empty.
@@ -49,6 +64,24 @@ pub struct Labels {
     /// The model, as `provider:name`, or an embedder's id, in at most 256 bytes.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub model: String,
+}
+
+impl Labels {
+    /// The names of its fields.
+    pub const NAMES: [&str; 4] = ["team", "session", "user", "model"];
+
+    /// The longest allowed of each, in the order of their [names](Self::NAMES).
+    pub const MAX_BYTES: [usize; 4] = [512, 512, 256, 256];
+
+    /// Its fields, in the order of their [names](Self::NAMES).
+    pub fn to_array(&self) -> [&str; 4] {
+        [&self.team, &self.session, &self.user, &self.model]
+    }
+
+    /// The opposite of [`to_array`](Self::to_array).
+    pub fn from_array([team, session, user, model]: [String; 4]) -> Self {
+        Self { team, session, user, model }
+    }
 }
 
 macro_rules! counts {

@@ -8,18 +8,19 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use tokio::time::Instant;
 
+use super::memory_ledger::MemoryLedger;
 use super::{
-    Claim, Commit, CommitId, Enqueue, Enqueued, Lease, LeaseToken, List, Mail, NewSession, Read, ReadInbox, Record,
-    Renew, Renewal, SessionRow, Store, Then,
+    Charge, Claim, Commit, CommitId, Enqueue, Enqueued, Lease, LeaseToken, List, Mail, NewSession, Read, ReadCharges,
+    ReadInbox, Record, Renew, Renewal, SessionRow, Store, SumUsage, Then, Total,
 };
-use crate::base::{Error, ErrorKind, Result, Seq, SessionId, lock};
+use crate::base::{Error, ErrorKind, Result, Seq, SessionId, Tenant, lock};
 
 /// Keeps sessions in memory, for tests and for agents that need not outlive their process.
 ///
 /// Clones share their data, so several runtimes can use one. Its clock is tokio's, so leases and
 /// wake times follow paused time.
 #[derive(Clone, Debug, Default)]
-pub struct MemoryStore(Arc<Mutex<BTreeMap<SessionId, Stored>>>);
+pub struct MemoryStore(Arc<Mutex<BTreeMap<SessionId, Stored>>>, Arc<Mutex<MemoryLedger>>);
 
 impl MemoryStore {
     /// An empty store.
@@ -160,6 +161,9 @@ impl Store for MemoryStore {
                 record.body = body;
             }
         }
+        if !request.charges.is_empty() {
+            lock(&self.1).add(request.charges);
+        }
         if let Some(pool) = request.pool {
             stored.row.pool = pool;
         }
@@ -212,6 +216,25 @@ impl Store for MemoryStore {
                 ..SessionRow::new(id.clone(), stored.row.incarnation)
             });
         Ok(rows.take(request.limit).collect())
+    }
+
+    async fn add_charges(&self, charges: Vec<Charge>) -> Result<()> {
+        charges.iter().try_for_each(Charge::check)?;
+        lock(&self.1).add(charges);
+        Ok(())
+    }
+
+    async fn usage(&self, request: SumUsage) -> Result<Vec<Total>> {
+        Ok(lock(&self.1).usage(&request))
+    }
+
+    async fn charges(&self, request: ReadCharges) -> Result<Vec<Charge>> {
+        Ok(lock(&self.1).page(&request))
+    }
+
+    async fn purge_charges(&self, tenant: &Tenant) -> Result<()> {
+        lock(&self.1).purge(tenant);
+        Ok(())
     }
 
     async fn purge(&self, session: &SessionId) -> Result<()> {

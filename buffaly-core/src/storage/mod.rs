@@ -1,7 +1,9 @@
 //! The [`Store`] trait, its requests and the store in memory. Users know it as `store`.
 
+mod day_sums;
 mod ledger;
 mod memory;
+mod memory_ledger;
 mod own_files;
 mod request;
 mod row;
@@ -10,6 +12,7 @@ use std::pin::Pin;
 
 use async_trait::async_trait;
 pub use bytes::Bytes;
+pub use day_sums::{DaySplit, SumLevel};
 use futures::Stream;
 pub use ledger::{Charge, Counts, Labels, ReadCharges, SumUsage, Total};
 pub use memory::MemoryStore;
@@ -105,6 +108,7 @@ pub trait Store: Send + Sync + 'static {
     }
 
     /// Adds lines to the ledger, durably. One whose tenant, time and id are there already changes nothing.
+    /// Fails as [`Charge::check`] does, and then adds none.
     ///
     /// The ledger is this method, the next three and [`Commit::charges`]. A store has all of them, or none and then no
     /// usage reports and no budgets for tenants. Purging a session leaves its charges.

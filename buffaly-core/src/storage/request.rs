@@ -167,8 +167,9 @@ impl Commit {
     }
 
     /// Fails with [`Invalid`](crate::ErrorKind::Invalid) unless the records follow the head without a gap, which
-    /// reading relies on. A store calls it before it writes.
+    /// reading relies on, and each charge passes [its check](Charge::check). A store calls it before it writes.
     pub fn check(&self) -> Result<()> {
+        self.charges.iter().try_for_each(Charge::check)?;
         let mut numbered =
             self.append.iter().zip(std::iter::successors(Some(self.head.next()), |seq| Some(seq.next())));
         let Some((record, due)) = numbered.find(|(record, due)| record.seq != *due) else { return Ok(()) };

@@ -7,10 +7,10 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use tokio_util::sync::CancellationToken;
 
-use crate::base::{Error, ErrorKind, Result, SessionId, lock};
+use crate::base::{Error, ErrorKind, Result, SessionId, Tenant, lock};
 use crate::storage::{
-    Changes, Claim, Commit, Enqueue, Enqueued, Lease, List, Mail, Read, ReadInbox, Record, Renew, Renewal, SessionRow,
-    Store,
+    Changes, Charge, Claim, Commit, Enqueue, Enqueued, Lease, List, Mail, Read, ReadCharges, ReadInbox, Record, Renew,
+    Renewal, SessionRow, Store, SumUsage, Total,
 };
 
 /// What happens to one write of a [`FaultyStore`].
@@ -29,8 +29,8 @@ pub enum Fault {
 
 /// One process's connection to a store, with faults to order. Clones share them.
 ///
-/// Calls of `enqueue`, `commit` and `purge` count as writes, from 1. After a crash no call ever
-/// returns, as in a dead process; drop its runtime and start another on the store beneath.
+/// Calls of `enqueue`, `commit`, `purge`, `add_charges` and `purge_charges` count as writes, from 1. After a crash no
+/// call ever returns, as in a dead process; drop its runtime and start another on the store beneath.
 #[derive(Clone, Debug)]
 pub struct FaultyStore<S> {
     inner: S,
@@ -156,6 +156,18 @@ impl<S: Store> Store for FaultyStore<S> {
     }
     async fn damaged_names(&self) -> Result<Vec<(String, String)>> {
         self.pass(self.inner.damaged_names()).await
+    }
+    async fn add_charges(&self, charges: Vec<Charge>) -> Result<()> {
+        self.write(self.inner.add_charges(charges)).await
+    }
+    async fn usage(&self, request: SumUsage) -> Result<Vec<Total>> {
+        self.pass(self.inner.usage(request)).await
+    }
+    async fn charges(&self, request: ReadCharges) -> Result<Vec<Charge>> {
+        self.pass(self.inner.charges(request)).await
+    }
+    async fn purge_charges(&self, tenant: &Tenant) -> Result<()> {
+        self.write(self.inner.purge_charges(tenant)).await
     }
     fn changes(&self) -> Option<Changes> {
         self.inner.changes()

@@ -43,9 +43,7 @@ pub(crate) fn writer(path: &Path, closing: &Closing) -> Outcome<Connection> {
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, has_log)?;
     let version = schema::identify(&db)?;
     truncation::check(&db, path)?;
-    if version == schema::VERSION {
-        schema::check_tables(&db)?;
-    }
+    schema::check_tables(&db, version)?;
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
     db.execute_batch(WRITER_SETTINGS)?;
     switch_to_wal(&db, path)?;

@@ -11,9 +11,13 @@ use crate::{
 const APPLICATION_ID: i32 = 0x4246_4c59;
 
 /// The script at index `n` takes the schema from version `n` to the next. Released ones never change.
-const MIGRATIONS: &[&str] = &[include_str!("schema.sql")];
+const MIGRATIONS: &[&str] = &[include_str!("schema.sql"), include_str!("schema_2.sql")];
 
 pub(crate) const VERSION: usize = MIGRATIONS.len();
+
+/// The tables that each migration adds, and the column that their keys begin with.
+const TABLES: [(&[&str], &str); VERSION] =
+    [(&["sessions", "entries", "inbox", "session_values"], "rowid"), (&["charges", "charge_sums"], "tenant")];
 
 /// The version of a schema that this release can use, or 0 for a blank database. Writes nothing.
 pub(crate) fn identify(db: &Connection) -> Outcome<usize> {
@@ -36,10 +40,12 @@ pub(crate) fn migrate(db: &Connection) -> Outcome<()> {
         .execute_batch(&format!("PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {VERSION}; COMMIT"))?)
 }
 
-/// Fails if one of the tables is missing or cannot be entered.
-pub(crate) fn check_tables(db: &Connection) -> Outcome<()> {
-    for table in ["sessions", "entries", "inbox", "session_values"] {
-        db.query_row(&format!("SELECT max(rowid) FROM {table}"), [], |_| Ok(()))?;
+/// Fails if one of the tables of this version is missing or cannot be entered.
+pub(crate) fn check_tables(db: &Connection, version: usize) -> Outcome<()> {
+    for (tables, key) in TABLES.iter().take(version) {
+        for table in *tables {
+            db.query_row(&format!("SELECT max({key}) FROM {table}"), [], |_| Ok(()))?;
+        }
     }
     Ok(())
 }

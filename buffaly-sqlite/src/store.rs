@@ -6,10 +6,10 @@ use std::{
 };
 
 use buffaly_core::{
-    Result, SessionId, async_trait,
+    Result, SessionId, Tenant, async_trait,
     store::{
-        Bytes, Claim, Commit, Enqueue, Enqueued, Lease, List, Mail, OwnFiles, Read, ReadInbox, Record, Renew, Renewal,
-        SessionRow, Store,
+        Bytes, Charge, Claim, Commit, Enqueue, Enqueued, Lease, List, Mail, OwnFiles, Read, ReadCharges, ReadInbox,
+        Record, Renew, Renewal, SessionRow, Store, SumUsage, Total,
     },
 };
 use tokio::sync::oneshot;
@@ -20,7 +20,7 @@ use crate::{
     holder::Holder,
     identity,
     readers::Readers,
-    sql::{commit, entries, inbox, leases, list, sessions},
+    sql::{charges, commit, entries, inbox, leases, list, sessions, usage},
     threads::{self, Threads},
     writer::{Log, Writer},
 };
@@ -154,5 +154,30 @@ impl Store for SqliteStore {
 
     async fn damaged_names(&self) -> Result<Vec<(String, String)>> {
         self.0.readers.run(list::damaged_names).await
+    }
+
+    async fn add_charges(&self, charges: Vec<Charge>) -> Result<()> {
+        if charges.is_empty() {
+            return Ok(());
+        }
+        charges.iter().try_for_each(Charge::check)?;
+        self.0.writer.run(move |db| charges::add(db, &charges)).await
+    }
+
+    async fn usage(&self, request: SumUsage) -> Result<Vec<Total>> {
+        self.0.readers.run(move |db| usage::usage(db, &request)).await
+    }
+
+    async fn charges(&self, request: ReadCharges) -> Result<Vec<Charge>> {
+        self.0.readers.run(move |db| charges::page(db, &request)).await
+    }
+
+    async fn purge_charges(&self, tenant: &Tenant) -> Result<()> {
+        loop {
+            let tenant = tenant.clone();
+            if !self.0.writer.run(move |db| charges::purge_some(db, &tenant)).await? {
+                return Ok(());
+            }
+        }
     }
 }

@@ -6,7 +6,7 @@ use buffaly_core::{
 };
 use rusqlite::Connection;
 
-use super::{Sql, entries, inbox, integer, lanes, later, now, sessions};
+use super::{Sql, charges, entries, inbox, integer, lanes, later, now, sessions};
 use crate::error::{Fault, Outcome};
 
 pub(crate) fn commit(db: &Connection, request: &Commit) -> Outcome<()> {
@@ -30,6 +30,7 @@ pub(crate) fn commit(db: &Connection, request: &Commit) -> Outcome<()> {
     for (seq, body) in &request.redact {
         entries::redact(db, id, *seq, body)?;
     }
+    charges::add(db, &request.charges)?;
     // No indexed column is named here, so a commit that keeps its lease rewrites no page of those indexes.
     let update = "UPDATE sessions
                   SET head = ?, last_commit = ?, reader_version = max(reader_version, ?), summary = coalesce(?, summary)

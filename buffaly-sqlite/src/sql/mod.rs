@@ -1,5 +1,6 @@
 //! The store's requests as SQL. Each function runs inside a transaction that its caller opened.
 
+pub(crate) mod charges;
 pub(crate) mod commit;
 pub(crate) mod entries;
 pub(crate) mod inbox;
@@ -7,6 +8,7 @@ mod lanes;
 pub(crate) mod leases;
 pub(crate) mod list;
 pub(crate) mod sessions;
+pub(crate) mod usage;
 
 use std::{str::FromStr, time::Duration};
 

@@ -3,10 +3,10 @@
 use std::{collections::HashMap, panic::catch_unwind, sync::Mutex, time::Duration};
 
 use buffaly_core::{
-    Result, Seq, SessionId, async_trait,
+    Error, ErrorKind, Result, Seq, SessionId, Tenant, Timestamp, async_trait,
     store::{
-        Bytes, Claim, Commit, CommitId, Enqueue, Enqueued, Lease, LeaseToken, List, Mail, MemoryStore, Read, ReadInbox,
-        Record, Renew, Renewal, SessionRow, Store, Then,
+        Bytes, Charge, ChargeId, Claim, Commit, CommitId, Enqueue, Enqueued, Lease, LeaseToken, List, Mail,
+        MemoryStore, Read, ReadCharges, ReadInbox, Record, Renew, Renewal, SessionRow, Store, SumUsage, Then, Total,
     },
     testing::conformance,
 };
@@ -28,6 +28,12 @@ enum Flaw {
     IgnoresMaxBytes,
     PurgesNothing,
     ListsIdleAsActive,
+    ChargesFirst,
+    ForgetsChargeIds,
+    TrimsLabels,
+    IncludesTheEnd,
+    PurgesNoCharges,
+    HasNoLedger,
 }
 
 struct Broken {
@@ -72,6 +78,7 @@ impl Store for Broken {
         let latest = self.tokens.lock().unwrap().get(&request.session).copied().unwrap_or(request.token);
         match self.flaw {
             Flaw::IgnoresTokens => request.token = latest,
+            Flaw::ChargesFirst => self.inner.add_charges(std::mem::take(&mut request.charges)).await?,
             Flaw::IgnoresNewPools => request.pool = None,
             Flaw::ForgetsCommitIds => request.id = CommitId::random(),
             Flaw::DropsNul => request.append.iter_mut().for_each(|it| it.body = it.body.replace("\\u0000", "")),
@@ -111,6 +118,35 @@ impl Store for Broken {
     async fn purge(&self, session: &SessionId) -> Result<()> {
         if self.flaw == Flaw::PurgesNothing { Ok(()) } else { self.inner.purge(session).await }
     }
+
+    async fn add_charges(&self, mut charges: Vec<Charge>) -> Result<()> {
+        for charge in &mut charges {
+            match self.flaw {
+                Flaw::ForgetsChargeIds => charge.id = ChargeId::random(),
+                Flaw::TrimsLabels => charge.labels.user = charge.labels.user.trim_end().into(),
+                Flaw::HasNoLedger => return Ok(()),
+                _ => {}
+            }
+        }
+        self.inner.add_charges(charges).await
+    }
+
+    async fn usage(&self, mut request: SumUsage) -> Result<Vec<Total>> {
+        match self.flaw {
+            Flaw::IncludesTheEnd => request.until = Timestamp::from_unix_millis(request.until.unix_millis() + 1),
+            Flaw::HasNoLedger => return Err(Error::new(ErrorKind::Incompatible, "no ledger")),
+            _ => {}
+        }
+        self.inner.usage(request).await
+    }
+
+    async fn charges(&self, request: ReadCharges) -> Result<Vec<Charge>> {
+        self.inner.charges(request).await
+    }
+
+    async fn purge_charges(&self, tenant: &Tenant) -> Result<()> {
+        if self.flaw == Flaw::PurgesNoCharges { Ok(()) } else { self.inner.purge_charges(tenant).await }
+    }
 }
 
 fn passes(check: &str, flaw: Flaw) -> bool {
@@ -147,4 +183,14 @@ caught! {
     a_store_with_unbounded_reads_fails: IgnoresMaxBytes by "reading::a_read_keeps_to_its_bytes_but_gives_the_first_record",
     a_store_that_does_not_purge_fails: PurgesNothing by "purge::a_session_made_again_starts_afresh",
     a_store_that_lists_idle_sessions_as_active_fails: ListsIdleAsActive by "listing::active_means_due_or_leased",
+    a_store_that_charges_before_it_commits_fails: ChargesFirst by "ledger::a_commit_charges_once_and_only_if_it_is_made",
+    a_store_that_counts_repeats_fails: ForgetsChargeIds by "ledger::racing_writers_count_each_charge_once",
+    a_store_that_trims_labels_fails: TrimsLabels by "ledger::tenants_and_labels_compare_as_bytes",
+    a_store_whose_ranges_include_their_end_fails: IncludesTheEnd by "ledger::sums_agree_with_adding_up_the_charges",
+    a_store_that_keeps_purged_charges_fails: PurgesNoCharges by "ledger::a_purge_of_charges_removes_one_tenant_whole",
+}
+
+#[test]
+fn a_store_without_a_ledger_passes() {
+    assert!(passes("ledger::sums_agree_with_adding_up_the_charges", Flaw::HasNoLedger));
 }

@@ -13,6 +13,7 @@ mod full_disk;
 #[cfg(unix)]
 mod identity;
 mod kills;
+mod ledger;
 mod opening;
 mod processes;
 mod shop;

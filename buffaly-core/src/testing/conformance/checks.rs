@@ -116,6 +116,19 @@ macro_rules! __store_checks {
                 a_purge_ends_the_lease_and_forgets_the_latest_commit
                 writes_that_race_a_purge_leave_nothing
             }
+            ledger {
+                sums_agree_with_adding_up_the_charges
+                a_range_is_exact_at_the_edges_of_days_before_and_after_1970
+                a_charge_of_nothing_has_a_total_and_no_charge_has_none
+                a_repeat_has_the_same_tenant_time_and_id_and_changes_nothing
+                a_commit_charges_once_and_only_if_it_is_made
+                a_charge_over_the_limits_is_refused_with_all_beside_it
+                racing_writers_count_each_charge_once
+                tenants_and_labels_compare_as_bytes
+                pages_go_by_time_and_miss_none_of_one_millisecond
+                charges_outlive_their_session
+                a_purge_of_charges_removes_one_tenant_whole
+            }
             tenants {
                 keys_that_look_alike_are_apart
                 tenants_that_look_alike_are_apart

@@ -11,6 +11,7 @@ mod checks;
 mod claims;
 mod inbox;
 mod leases;
+mod ledger;
 mod listing;
 mod purge;
 mod reading;

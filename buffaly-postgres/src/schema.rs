@@ -6,8 +6,10 @@ use tokio_postgres::{Client, types::Type};
 use crate::error::{Fault, Outcome};
 
 /// The script at index `n` takes the schema from version `n` to the next. Released ones never change.
-const MIGRATIONS: &[&str] =
-    &[concat!(include_str!("migrations/1-tables.sql"), "\n", include_str!("migrations/1-functions.sql"))];
+const MIGRATIONS: &[&str] = &[
+    concat!(include_str!("migrations/1-tables.sql"), "\n", include_str!("migrations/1-functions.sql")),
+    include_str!("migrations/2-ledger.sql"),
+];
 
 pub(crate) const VERSION: i32 = MIGRATIONS.len() as i32;
 

@@ -3,10 +3,10 @@
 use std::{future::ready, sync::Arc};
 
 use buffaly_core::{
-    Error, ErrorKind, Result, SessionId, async_trait,
+    Error, ErrorKind, Result, SessionId, Tenant, async_trait,
     store::{
-        Bytes, Changes, Claim, Commit, Enqueue, Enqueued, Lease, List, Mail, Read, ReadInbox, Record, Renew, Renewal,
-        SessionRow, Store,
+        Bytes, Changes, Charge, Claim, Commit, Enqueue, Enqueued, Lease, List, Mail, Read, ReadCharges, ReadInbox,
+        Record, Renew, Renewal, SessionRow, Store, SumUsage, Total,
     },
 };
 use futures::StreamExt;
@@ -109,6 +109,23 @@ impl Store for PostgresStore {
 
     async fn purge(&self, session: &SessionId) -> Result<()> {
         self.database.purge(session).await.map_err(self.cannot("write to"))
+    }
+
+    async fn add_charges(&self, charges: Vec<Charge>) -> Result<()> {
+        charges.iter().try_for_each(Charge::check)?;
+        self.database.add_charges(&charges).await.map_err(self.cannot("write to"))
+    }
+
+    async fn usage(&self, request: SumUsage) -> Result<Vec<Total>> {
+        self.database.usage(&request).await.map_err(self.cannot("read"))
+    }
+
+    async fn charges(&self, request: ReadCharges) -> Result<Vec<Charge>> {
+        self.database.charges(&request).await.map_err(self.cannot("read"))
+    }
+
+    async fn purge_charges(&self, tenant: &Tenant) -> Result<()> {
+        self.database.purge_charges(tenant).await.map_err(self.cannot("write to"))
     }
 
     fn changes(&self) -> Option<Changes> {

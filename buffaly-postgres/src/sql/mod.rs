@@ -1,5 +1,6 @@
 //! The statement of each request, and the conversions between Rust's types and the columns'.
 
+mod ledger;
 mod read;
 mod write;
 

@@ -8,7 +8,7 @@ use buffaly_core::{
 };
 use tokio_postgres::{Row, types::Type};
 
-use super::{Database, bigint, escape, identity, number, seconds};
+use super::{Database, bigint, escape, identity, ledger::ChargeColumns, number, seconds};
 use crate::{error::Outcome, pool::Parameters, schema::VERSION};
 
 impl Database {
@@ -107,7 +107,20 @@ impl Database {
         ];
         let arguments =
             "$1, $2, $3::uuid, $4::uuid, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20";
-        let rows = self.call("commit_session", arguments, parameters).await?;
+        let rows = if request.charges.is_empty() {
+            self.call("commit_session", arguments, parameters).await?
+        } else {
+            // The outer query sees the session as it was before the call, and so can tell a retry.
+            let (schema, charges) = (&self.schema, ChargeColumns::of(&request.charges));
+            let sql = format!(
+                "SELECT made, CASE WHEN made AND NOT EXISTS (
+                     SELECT FROM {schema}.sessions WHERE tenant = $1 AND key = $2 AND last_commit = $3::uuid)
+                 THEN {schema}.add_charges({VERSION}, {}) END
+                 FROM {schema}.commit_session({VERSION}, {arguments}) made",
+                ChargeColumns::arguments(parameters.len())
+            );
+            self.pool.query(&sql, &[parameters, &charges.parameters()].concat()).await?
+        };
         Ok(rows.first().map(|row| row.try_get(0)).transpose()? == Some(true))
     }
 
@@ -116,11 +129,11 @@ impl Database {
         self.call("purge", "$1, $2", name).await.map(drop)
     }
 
-    async fn call(&self, function: &str, arguments: &str, parameters: &Parameters<'_>) -> Outcome<Vec<Row>> {
+    pub(super) async fn call(&self, function: &str, arguments: &str, parameters: &Parameters<'_>) -> Outcome<Vec<Row>> {
         self.pool.query(&format!("SELECT * FROM {}.{function}({VERSION}, {arguments})", self.schema), parameters).await
     }
 }
 
-fn column<R, T>(rows: impl IntoIterator<Item = R>, field: impl FnMut(R) -> T) -> Vec<T> {
+pub(super) fn column<R, T>(rows: impl IntoIterator<Item = R>, field: impl FnMut(R) -> T) -> Vec<T> {
     rows.into_iter().map(field).collect()
 }

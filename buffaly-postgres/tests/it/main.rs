@@ -9,6 +9,7 @@ mod postgres {
     mod data;
     mod failures;
     mod hints;
+    mod ledger;
     mod migrations;
     mod relay;
     mod settings;

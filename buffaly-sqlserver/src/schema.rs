@@ -10,11 +10,11 @@ use crate::{
 };
 
 pub(crate) const DEFAULT: &str = "buffaly";
-pub(crate) const VERSION: usize = 1;
+pub(crate) const VERSION: usize = 2;
 
 /// Each changes nothing if it has been applied, so an administrator can run them all.
 fn migrations() -> [Statement<'static>; VERSION] {
-    [statement!("schema_1")]
+    [statement!("schema_1"), statement!("schema_2")]
 }
 
 /// A name that is safe inside brackets and string literals.

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use buffaly_core::{
-    Error, ErrorKind, Result, SessionId, async_trait,
+    Error, ErrorKind, Result, SessionId, Tenant, async_trait,
     store::{
-        Bytes, Claim, Commit, Enqueue, Enqueued, Lease, List, Mail, Read, ReadInbox, Record, Renew, Renewal,
-        SessionRow, Store,
+        Bytes, Charge, Claim, Commit, Enqueue, Enqueued, Lease, List, Mail, Read, ReadCharges, ReadInbox, Record,
+        Renew, Renewal, SessionRow, Store, SumUsage, Total,
     },
 };
 
@@ -14,7 +14,7 @@ use crate::{
     SqlServerStoreBuilder,
     pool::{Pool, with_connection},
     schema::{self, Schema},
-    sql::{commit, inbox, leases, sessions},
+    sql::{commit, inbox, leases, ledger, sessions},
 };
 
 /// Keeps sessions in a schema of a SQL Server database. Clones share one pool of connections.
@@ -92,5 +92,26 @@ impl Store for SqlServerStore {
 
     async fn purge(&self, session: &SessionId) -> Result<()> {
         with_connection!(self.0, "purge a session from", |db| sessions::purge(db, session))
+    }
+
+    async fn add_charges(&self, charges: Vec<Charge>) -> Result<()> {
+        if charges.is_empty() {
+            return Ok(());
+        }
+        charges.iter().try_for_each(Charge::check)?;
+        with_connection!(self.0, "add charges to", |db| ledger::add(db, &charges))
+    }
+
+    async fn usage(&self, request: SumUsage) -> Result<Vec<Total>> {
+        with_connection!(self.0, "read usage from", |db| ledger::usage(db, &request))
+    }
+
+    async fn charges(&self, request: ReadCharges) -> Result<Vec<Charge>> {
+        with_connection!(self.0, "read charges from", |db| ledger::page(db, &request))
+    }
+
+    async fn purge_charges(&self, tenant: &Tenant) -> Result<()> {
+        while with_connection!(self.0, "purge charges from", |db| ledger::purge_some(db, tenant))? {}
+        Ok(())
     }
 }

@@ -6,7 +6,7 @@ use buffaly_core::{
 };
 use tiberius::Row;
 
-use super::{decode, integer, millis, name, new_label};
+use super::{decode, integer, ledger, millis, name, new_label};
 use crate::{
     batch::{self, Statement, statement},
     connection::Connection,
@@ -60,6 +60,7 @@ fn changes(request: &Commit) -> Outcome<Vec<Statement<'_>>> {
     for (seq, body) in &request.redact {
         changes.push(statement!("redact", integer(seq.0), integer(body.len()), body.as_str()));
     }
+    changes.extend(ledger::additions(&request.charges));
     if let Some(pool) = &request.pool {
         changes.push(statement!("set_pool", session(), new_label("pool", pool)?));
     }

@@ -5,6 +5,7 @@
 pub(crate) mod commit;
 pub(crate) mod inbox;
 pub(crate) mod leases;
+pub(crate) mod ledger;
 pub(crate) mod sessions;
 
 use std::{str::FromStr, time::Duration};
@@ -29,7 +30,7 @@ fn names_of(tenant: Option<&Tenant>) -> (Vec<u8>, Vec<u8>) {
     ([&prefix[..], &[1]].concat(), [&prefix[..], &[0xff]].concat())
 }
 
-/// A pool, a mail key or a value's name, to look for.
+/// A pool, a mail key, a value's name or the ledger's text, as it is stored.
 fn label(text: &str) -> Vec<u8> {
     [text.as_bytes(), &[LABEL_END]].concat()
 }

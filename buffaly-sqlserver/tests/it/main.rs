@@ -7,6 +7,7 @@ mod sqlserver {
     mod connecting;
     mod data;
     mod failures;
+    mod ledger;
     mod migrations;
     mod support;
 

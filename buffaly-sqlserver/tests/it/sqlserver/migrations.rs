@@ -1,7 +1,5 @@
 //! Creating the tables, and refusing those that this release cannot use.
 
-use std::time::Duration;
-
 use buffaly_core::{
     ErrorKind,
     store::{CommitId, List, Store},
@@ -39,11 +37,7 @@ async fn after_the_ddl_a_user_needs_only_rights_on_rows() {
     admin.run(&format!("GRANT SELECT, INSERT, UPDATE, DELETE ON SCHEMA::{name} TO {name}")).await;
     let after = async { SqlServerStore::connect(&text).await?.enqueue(creating("s")).await }.await;
 
-    admin.run(&format!("REVOKE SELECT, INSERT, UPDATE, DELETE ON SCHEMA::{name} FROM {name}")).await;
-    admin.run(&format!("DROP USER {name}")).await;
-    // The server refuses this until it has seen the store's connection close.
-    let dropped = async { while !admin.try_run(&format!("DROP LOGIN {name}")).await {} };
-    tokio::time::timeout(Duration::from_secs(60), dropped).await.expect("the login was not dropped");
+    admin.drop_user(name).await;
     assert!(before.is_err(), "the user could create the tables");
     assert!(!after.unwrap().duplicate);
 }

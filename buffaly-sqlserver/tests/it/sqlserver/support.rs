@@ -35,7 +35,8 @@ impl Schema {
 
 impl Drop for Schema {
     fn drop(&mut self) {
-        let tables = ["entries", "inbox", "mail_keys", "session_values", "sessions", "migrations"];
+        let tables =
+            ["charges", "charge_sums", "entries", "inbox", "mail_keys", "session_values", "sessions", "migrations"];
         let mut sql = format!("DROP VIEW IF EXISTS {}.timeline;", self.0);
         sql += &tables.map(|table| format!("DROP TABLE IF EXISTS {}.{table};", self.0)).concat();
         sql += &format!("DROP SCHEMA IF EXISTS {};", self.0);
@@ -67,6 +68,15 @@ impl Admin {
     pub(super) async fn process(&mut self) -> i32 {
         let row = self.0.simple_query("SELECT CAST(@@SPID AS int)").await.unwrap().into_row().await.unwrap();
         row.unwrap().get(0).unwrap()
+    }
+
+    /// Drops the user and the login that have the name of a schema, and their rights on it.
+    pub(super) async fn drop_user(&mut self, name: &str) {
+        self.run(&format!("REVOKE SELECT, INSERT, UPDATE, DELETE ON SCHEMA::{name} FROM {name}")).await;
+        self.run(&format!("DROP USER {name}")).await;
+        // The server refuses this until it has seen the store's connection close.
+        let dropped = async { while !self.try_run(&format!("DROP LOGIN {name}")).await {} };
+        tokio::time::timeout(Duration::from_secs(60), dropped).await.expect("the login was not dropped");
     }
 
     pub(super) async fn try_run(&mut self, sql: &str) -> bool {

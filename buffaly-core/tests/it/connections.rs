@@ -1,10 +1,10 @@
 //! A store that has few connections.
 
 use buffaly_core::{
-    Result, Seq, SessionId, async_trait,
+    Result, Seq, SessionId, Tenant, async_trait,
     store::{
-        Bytes, Claim, Commit, Enqueue, Enqueued, Lease, List, Mail, MemoryStore, Read, ReadInbox, Record, Renew,
-        Renewal, SessionRow, Store,
+        Bytes, Charge, Claim, Commit, Enqueue, Enqueued, Lease, List, Mail, MemoryStore, Read, ReadCharges, ReadInbox,
+        Record, Renew, Renewal, SessionRow, Store, SumUsage, Total,
     },
 };
 use futures::FutureExt;
@@ -51,6 +51,18 @@ impl Store for Pooled {
     }
     async fn purge(&self, session: &SessionId) -> Result<()> {
         self.relay(self.0.purge(session)).await
+    }
+    async fn add_charges(&self, charges: Vec<Charge>) -> Result<()> {
+        self.relay(self.0.add_charges(charges)).await
+    }
+    async fn usage(&self, request: SumUsage) -> Result<Vec<Total>> {
+        self.relay(self.0.usage(request)).await
+    }
+    async fn charges(&self, request: ReadCharges) -> Result<Vec<Charge>> {
+        self.relay(self.0.charges(request)).await
+    }
+    async fn purge_charges(&self, tenant: &Tenant) -> Result<()> {
+        self.relay(self.0.purge_charges(tenant)).await
     }
 }
 

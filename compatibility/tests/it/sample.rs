@@ -13,10 +13,10 @@ use buffaly_companions::{
     memory::Ontology,
 };
 use buffaly_core::{
-    Attachment, Message, Result, Runtime, Serve, Session, SessionId, SessionState, Timestamp, TurnKey,
+    Attachment, Message, Result, Runtime, Serve, Session, SessionId, SessionState, Tenant, Timestamp, TurnKey,
     entry::{Body, CallFinished, CallStatus},
     layers::TaskStatus,
-    store::{List, Store},
+    store::{Charge, Counts, Labels, List, Store, SumUsage, Total},
     testing::Clock,
 };
 use serde::Deserialize;
@@ -122,6 +122,7 @@ impl Sample {
     pub(crate) async fn continues(&self, store: impl Store + Clone) -> Result<()> {
         let exported: BTreeSet<_> = self.exports.iter().map(|export| export.session.clone()).collect();
         assert_eq!(sessions(&store).await?, exported);
+        has_an_empty_ledger(&store).await?;
         let host = Host::new();
         // The story ended minutes before this, so no wait for a child has run out.
         let clock = Clock::simulated_from("2026-01-03T12:05:00Z".parse()?);
@@ -142,6 +143,14 @@ impl Sample {
 
 pub(crate) async fn sessions(store: &impl Store) -> Result<BTreeSet<SessionId>> {
     Ok(store.list(List::new(100)).await?.into_iter().map(|row| row.session).collect())
+}
+
+/// The samples were written before there was a ledger, which their migration adds.
+async fn has_an_empty_ledger(store: &impl Store) -> Result<()> {
+    let (tenant, counts) = (Tenant::new("ledger")?, Counts::from_array([1; 10]));
+    store.add_charges(vec![Charge::new(tenant.clone(), Timestamp::now(), Labels::default(), counts)]).await?;
+    assert_eq!(store.usage(SumUsage::new(None)).await?, [Total::new(tenant.clone(), Labels::default(), counts)]);
+    store.purge_charges(&tenant).await
 }
 
 async fn is_whole(export: &Export, session: &dyn Session) -> Result<()> {

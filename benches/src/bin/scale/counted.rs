@@ -6,10 +6,10 @@ use std::{
 };
 
 use buffaly_core::{
-    Result, SessionId, async_trait,
+    Result, SessionId, Tenant, async_trait,
     store::{
-        Bytes, Changes, Claim, Commit, Enqueue, Enqueued, Lease, List, Mail, Read, ReadInbox, Record, Renew, Renewal,
-        SessionRow, Store,
+        Bytes, Changes, Charge, Claim, Commit, Enqueue, Enqueued, Lease, List, Mail, Read, ReadCharges, ReadInbox,
+        Record, Renew, Renewal, SessionRow, Store, SumUsage, Total,
     },
 };
 
@@ -69,6 +69,18 @@ impl<S: Store> Store for Counted<S> {
     }
     async fn purge(&self, session: &SessionId) -> Result<()> {
         self.count("purge").purge(session).await
+    }
+    async fn add_charges(&self, charges: Vec<Charge>) -> Result<()> {
+        self.count("add_charges").add_charges(charges).await
+    }
+    async fn usage(&self, request: SumUsage) -> Result<Vec<Total>> {
+        self.count("usage").usage(request).await
+    }
+    async fn charges(&self, request: ReadCharges) -> Result<Vec<Charge>> {
+        self.count("charges").charges(request).await
+    }
+    async fn purge_charges(&self, tenant: &Tenant) -> Result<()> {
+        self.count("purge_charges").purge_charges(tenant).await
     }
     fn changes(&self) -> Option<Changes> {
         self.store.changes()

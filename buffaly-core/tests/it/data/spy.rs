@@ -6,10 +6,10 @@ use std::{
 };
 
 use buffaly_core::{
-    Result, Seq, SessionId, async_trait,
+    Result, Seq, SessionId, Tenant, async_trait,
     store::{
-        Bytes, Claim, Commit, Enqueue, Enqueued, Lease, List, Mail, MemoryStore, Read, ReadInbox, Record, Renew,
-        Renewal, SessionRow, Store,
+        Bytes, Charge, Claim, Commit, Enqueue, Enqueued, Lease, List, Mail, MemoryStore, Read, ReadCharges, ReadInbox,
+        Record, Renew, Renewal, SessionRow, Store, SumUsage, Total,
     },
 };
 
@@ -82,5 +82,17 @@ impl Store for Spy {
     }
     async fn purge(&self, session: &SessionId) -> Result<()> {
         self.inner.purge(session).await
+    }
+    async fn add_charges(&self, charges: Vec<Charge>) -> Result<()> {
+        self.inner.add_charges(charges).await
+    }
+    async fn usage(&self, request: SumUsage) -> Result<Vec<Total>> {
+        self.inner.usage(request).await
+    }
+    async fn charges(&self, request: ReadCharges) -> Result<Vec<Charge>> {
+        self.inner.charges(request).await
+    }
+    async fn purge_charges(&self, tenant: &Tenant) -> Result<()> {
+        self.inner.purge_charges(tenant).await
     }
 }

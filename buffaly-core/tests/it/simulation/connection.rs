@@ -6,10 +6,10 @@ use std::{
 };
 
 use buffaly_core::{
-    Error, ErrorKind, Result, SessionId, async_trait,
+    Error, ErrorKind, Result, SessionId, Tenant, async_trait,
     store::{
-        Bytes, Changes, Claim, Commit, Enqueue, Enqueued, Lease, List, Mail, Read, ReadInbox, Record, Renew, Renewal,
-        SessionRow, Store, Then,
+        Bytes, Changes, Charge, Claim, Commit, Enqueue, Enqueued, Lease, List, Mail, Read, ReadCharges, ReadInbox,
+        Record, Renew, Renewal, SessionRow, Store, SumUsage, Then, Total,
     },
 };
 use tokio::time::{Instant, sleep, sleep_until};
@@ -238,6 +238,19 @@ impl Store for Connection {
     }
     async fn purge(&self, session: &SessionId) -> Result<()> {
         self.call(self.world.store.purge(session)).await
+    }
+    async fn add_charges(&self, charges: Vec<Charge>) -> Result<()> {
+        let world = self.world.clone();
+        self.write("charges", async move { world.store.add_charges(charges).await }).await
+    }
+    async fn usage(&self, request: SumUsage) -> Result<Vec<Total>> {
+        self.call(self.world.store.usage(request)).await
+    }
+    async fn charges(&self, request: ReadCharges) -> Result<Vec<Charge>> {
+        self.call(self.world.store.charges(request)).await
+    }
+    async fn purge_charges(&self, tenant: &Tenant) -> Result<()> {
+        self.call(self.world.store.purge_charges(tenant)).await
     }
 
     fn changes(&self) -> Option<Changes> {

@@ -6,10 +6,10 @@ use std::{
 };
 
 use buffaly_core::{
-    Result, SessionId, async_trait,
+    Result, SessionId, Tenant, async_trait,
     store::{
-        Bytes, Claim, Commit, CommitId, Enqueue, Enqueued, Lease, LeaseToken, List, Mail, MemoryStore, Read, ReadInbox,
-        Record, Renew, Renewal, SessionRow, Store, Then,
+        Bytes, Charge, Claim, Commit, CommitId, Enqueue, Enqueued, Lease, LeaseToken, List, Mail, MemoryStore, Read,
+        ReadCharges, ReadInbox, Record, Renew, Renewal, SessionRow, Store, SumUsage, Then, Total,
     },
 };
 
@@ -98,5 +98,17 @@ impl Store for Flawed {
     }
     async fn purge(&self, session: &SessionId) -> Result<()> {
         self.memory.purge(session).await
+    }
+    async fn add_charges(&self, charges: Vec<Charge>) -> Result<()> {
+        self.memory.add_charges(charges).await
+    }
+    async fn usage(&self, request: SumUsage) -> Result<Vec<Total>> {
+        self.memory.usage(request).await
+    }
+    async fn charges(&self, request: ReadCharges) -> Result<Vec<Charge>> {
+        self.memory.charges(request).await
+    }
+    async fn purge_charges(&self, tenant: &Tenant) -> Result<()> {
+        self.memory.purge_charges(tenant).await
     }
 }

@@ -82,6 +82,7 @@ pub use record::{
 pub use runtime::{
     Listing, Runtime, RuntimeBuilder, Serve, Session, chat, event,
     event::{Event, Events, LocalRelay, Packets, Relay},
+    replay,
 };
 
 pub mod store {

@@ -36,6 +36,8 @@ pub struct ModelRequest {
     pub context_tokens: Option<u32>,
     /// The tenant's key for this provider. It takes the place of the provider's own.
     pub credential: Option<Secret>,
+    /// The profile or companion that asks, by which a scripted provider chooses its script.
+    pub(crate) asker: Option<Arc<str>>,
 }
 
 impl ModelRequest {
@@ -51,6 +53,7 @@ impl ModelRequest {
             reply_schema: None,
             context_tokens: None,
             credential: None,
+            asker: None,
         }
     }
 }

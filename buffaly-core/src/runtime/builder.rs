@@ -30,7 +30,7 @@ pub enum Serve {
 #[must_use = "nothing runs until `start` is awaited"]
 #[debug("RuntimeBuilder {{ profiles: {:?}, .. }}", self.profiles)]
 pub struct RuntimeBuilder {
-    shared: Shared,
+    pub(super) shared: Shared,
     providers: Vec<Arc<dyn Provider>>,
     profiles: Vec<Profile>,
     common: Common,

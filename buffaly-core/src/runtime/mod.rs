@@ -12,6 +12,7 @@ mod link;
 mod load;
 mod pool;
 mod providers;
+pub mod replay;
 mod roster;
 mod shared;
 mod spans;

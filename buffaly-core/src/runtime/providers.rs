@@ -18,6 +18,8 @@ const IGNORANCE_KEPT: Duration = Duration::from_secs(300);
 #[derive(Default)]
 pub(super) struct Providers {
     pub(super) by_name: BTreeMap<String, Arc<dyn Provider>>,
+    /// Takes the place of them all, in a replay of recorded replies.
+    pub(super) stand_in: Option<Arc<dyn Provider>>,
     pub(super) credentials: Option<Arc<dyn Credentials>>,
     pub(super) catalogue: Catalogue,
     /// What is known about each model in use, and until when that is trusted.
@@ -26,7 +28,7 @@ pub(super) struct Providers {
 
 impl Providers {
     pub(super) fn get(&self, name: &str) -> Result<&Arc<dyn Provider>> {
-        self.by_name.get(name).ok_or_else(|| {
+        self.stand_in.as_ref().or(self.by_name.get(name)).ok_or_else(|| {
             let known: Vec<_> = self.by_name.keys().collect();
             Error::new(ErrorKind::NotFound, format!("there is no provider {name:?}; this runtime has {known:?}"))
         })

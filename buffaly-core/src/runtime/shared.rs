@@ -9,6 +9,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use super::client::QueueWatchers;
 use super::data::RESTORING;
 use super::event::{RelayEnd, Subscribers};
+use super::replay::Playback;
 use super::worker::{Leases, Opened, Signal};
 use super::{Providers, Roster, RowSummary, Serve, Troubles, pool};
 use crate::base::{Clock, Error, ErrorKind, Result, Secrets, SessionId, Tenant, lock};
@@ -16,7 +17,7 @@ use crate::machine::{Machine, State};
 use crate::plugin::Profile;
 use crate::record::entry::SessionCreated;
 use crate::record::{Binding, Request};
-use crate::storage::{Enqueue, Enqueued, Incarnation, List, MAX_ITEM_BYTES, NewSession, SessionRow, Store};
+use crate::storage::{Enqueue, Enqueued, Incarnation, List, MAX_ITEM_BYTES, NewSession, NextChange, SessionRow, Store};
 
 /// How many subscribers and waiters may each look in the store in one poll interval. More look less often,
 /// so that a crowd which waits for its sessions does not keep the store from running them.
@@ -37,6 +38,8 @@ pub(crate) struct Shared {
     /// Each task that waits to poll holds a clone.
     pollers: Arc<()>,
     pub(super) shutdown: Shutdown,
+    /// Present in a replay, where it takes the place of every tool.
+    pub(super) playback: Option<Arc<Playback>>,
 }
 
 /// What the [builder](super::RuntimeBuilder) was told.
@@ -84,6 +87,7 @@ impl Shared {
             queue_watchers: Default::default(),
             pollers: Default::default(),
             shutdown: Default::default(),
+            playback: None,
         }
     }
 
@@ -105,6 +109,13 @@ impl Shared {
         let counted = Arc::clone(&self.pollers);
         let intervals = (Arc::strong_count(&counted) - 1).div_ceil(POLLERS);
         tokio::time::sleep(self.settings.poll_interval.saturating_mul(intervals.try_into().unwrap_or(u32::MAX))).await;
+    }
+
+    /// Waits for a change, for at most this long. With a store that cannot tell of changes, it does not wait.
+    pub(super) async fn while_unchanged(&self, change: Option<NextChange>, longest: Duration) {
+        if let Some(change) = change {
+            self.shutdown.closed.run_until_cancelled(tokio::time::timeout(longest, change)).await;
+        }
     }
 
     /// The pools that it claims from, as the store names them.

@@ -6,11 +6,12 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::{
-    Claim, Commit, CommitId, Enqueue, Enqueued, Lease, LeaseToken, List, Mail, NewSession, Read, ReadInbox, Record,
-    Renew, Renewal, SessionRow, Store, Then,
+    Claim, Commit, CommitId, Enqueue, Enqueued, Lease, LeaseToken, List, Mail, NewSession, NextChange, Read, ReadInbox,
+    Record, Renew, Renewal, SessionRow, Store, Then,
 };
 use crate::base::{Error, ErrorKind, Result, Seq, SessionId, lock};
 
@@ -19,12 +20,17 @@ use crate::base::{Error, ErrorKind, Result, Seq, SessionId, lock};
 /// Clones share their data, so several runtimes can use one. Its clock is tokio's, so leases and
 /// wake times follow paused time.
 #[derive(Clone, Debug, Default)]
-pub struct MemoryStore(Arc<Mutex<BTreeMap<SessionId, Stored>>>);
+pub struct MemoryStore(Arc<Mutex<BTreeMap<SessionId, Stored>>>, watch::Sender<()>);
 
 impl MemoryStore {
     /// An empty store.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// Called while the sessions are locked, or after the change.
+    fn changed(&self) {
+        self.1.send_replace(());
     }
 }
 
@@ -91,6 +97,7 @@ impl Store for MemoryStore {
         stored.accepted.insert(request.key.clone(), stored.head());
         stored.pending.push((Mail::new(stored.accepted.len() as u64, request.key, request.body), Instant::now()));
         stored.reader_version = stored.reader_version.max(request.reader_version);
+        self.changed();
         Ok(Enqueued::fresh(stored.head()))
     }
 
@@ -106,6 +113,7 @@ impl Store for MemoryStore {
             .collect();
         due.sort_by_key(|(since, ..)| *since);
         let leases = due.into_iter().take(request.limit).map(|(_, id, stored)| {
+            self.changed();
             let abandoned = stored.lease.replace((request.token, from_now(request.duration))).is_some();
             Lease { abandoned, ..Lease::new(id.clone(), stored.row.incarnation, request.token, stored.head()) }
         });
@@ -142,6 +150,7 @@ impl Store for MemoryStore {
                 return Err(Error::new(ErrorKind::LeaseLost, message));
             }
         };
+        self.changed();
         stored.last_commit = Some(request.id);
         stored.reader_version = stored.reader_version.max(request.reader_version);
         stored.records.extend(request.append);
@@ -216,6 +225,23 @@ impl Store for MemoryStore {
 
     async fn purge(&self, session: &SessionId) -> Result<()> {
         lock(&self.0).remove(session);
+        self.changed();
         Ok(())
+    }
+
+    fn next_change(&self, session: Option<&SessionId>) -> Option<NextChange> {
+        let (store, session, since, mut writes) = (self.clone(), session.cloned(), Instant::now(), self.1.subscribe());
+        let next_time = move || {
+            let sessions = lock(&store.0);
+            let watched = session.as_ref().map_or(sessions.range::<SessionId, _>(..), |one| sessions.range(one..=one));
+            let times = watched.flat_map(|(_, stored)| [stored.wake, stored.lease.map(|(_, end)| end)]);
+            times.flatten().filter(|time| *time > since).min()
+        };
+        Some(Box::pin(async move {
+            match writes.has_changed().is_ok_and(|has_changed| !has_changed).then(&next_time).flatten() {
+                Some(time) => _ = tokio::time::timeout_at(time, writes.changed()).await,
+                None => _ = writes.changed().await,
+            }
+        }))
     }
 }

@@ -28,6 +28,9 @@ pub const MAX_ITEM_BYTES: usize = 32 << 20;
 /// Sessions that may have new mail or may have become due. See [`Store::changes`].
 pub type Changes = Pin<Box<dyn Stream<Item = SessionId> + Send>>;
 
+/// Ends when a store may answer otherwise than before. See [`Store::next_change`].
+pub type NextChange = Pin<Box<dyn Future<Output = ()> + Send>>;
+
 /// Durable storage for sessions, shared by any number of workers.
 ///
 /// # Contract
@@ -134,6 +137,15 @@ pub trait Store: Send + Sync + 'static {
     /// Hints may be lost, late or needless, since polling goes on beneath them. The stream outlasts
     /// lost connections, and holds only a bounded backlog.
     fn changes(&self) -> Option<Changes> {
+        None
+    }
+
+    /// For a store that sees every process's writes as they happen: lets the runtime stop polling while nothing changes.
+    ///
+    /// The future ends at the first change to this session, or with `None` to any, since this call and not since its
+    /// first poll. A change is mail, a claim that gives a lease, a commit, a purge, or the passing of a wake time or of
+    /// a lease. It may end needlessly, but unlike a [hint](Self::changes) never late.
+    fn next_change(&self, _session: Option<&SessionId>) -> Option<NextChange> {
         None
     }
 }

@@ -5,12 +5,13 @@ use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use crate::base::{Error, ErrorKind, Result, SessionId, lock};
 use crate::storage::{
-    Changes, Claim, Commit, Enqueue, Enqueued, Lease, List, Mail, Read, ReadInbox, Record, Renew, Renewal, SessionRow,
-    Store,
+    Changes, Claim, Commit, Enqueue, Enqueued, Lease, List, Mail, NextChange, Read, ReadInbox, Record, Renew, Renewal,
+    SessionRow, Store,
 };
 
 /// What happens to one write of a [`FaultyStore`].
@@ -44,6 +45,8 @@ struct Plan {
     writes: u64,
     faults: HashMap<u64, Fault>,
     outage: Option<ErrorKind>,
+    /// Told when an outage begins or ends.
+    outages: watch::Sender<()>,
 }
 
 impl<S: Store> FaultyStore<S> {
@@ -65,12 +68,18 @@ impl<S: Store> FaultyStore<S> {
     /// Fails calls with an error of this kind until [`mend`](Self::mend): only writes for
     /// [`StorageFull`](ErrorKind::StorageFull), and otherwise all.
     pub fn break_down(&self, kind: ErrorKind) {
-        lock(&self.plan).outage = Some(kind);
+        self.set_outage(Some(kind));
     }
 
     /// Ends a breakdown.
     pub fn mend(&self) {
-        lock(&self.plan).outage = None;
+        self.set_outage(None);
+    }
+
+    fn set_outage(&self, outage: Option<ErrorKind>) {
+        let mut plan = lock(&self.plan);
+        plan.outage = outage;
+        plan.outages.send_replace(());
     }
 
     /// Makes the process die now.
@@ -159,5 +168,12 @@ impl<S: Store> Store for FaultyStore<S> {
     }
     fn changes(&self) -> Option<Changes> {
         self.inner.changes()
+    }
+    fn next_change(&self, session: Option<&SessionId>) -> Option<NextChange> {
+        let plan = lock(&self.plan);
+        let (change, mut outages) = (self.inner.next_change(session)?, plan.outages.subscribe());
+        plan.outage.is_none().then(|| {
+            Box::pin(async move { _ = futures::future::select(change, Box::pin(outages.changed())).await }) as _
+        })
     }
 }

@@ -1,6 +1,6 @@
 //! A model that says what a test tells it to.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -21,6 +21,8 @@ pub struct ScriptedProvider {
     name: String,
     script: Arc<dyn Fn(&ModelRequest) -> Step + Send + Sync>,
     requests: Arc<Mutex<Requests>>,
+    /// Those that answer a profile or a companion in its place.
+    others: HashMap<String, ScriptedProvider>,
 }
 
 #[derive(Default)]
@@ -49,13 +51,21 @@ impl ScriptedProvider {
     /// The script sees each message as it was written, without its time and [added context](crate::context), so that it
     /// plays the same on every day. [`requests`](Self::requests) has all that a model would read.
     pub fn from_fn(script: impl Fn(&ModelRequest) -> Step + Send + Sync + 'static) -> Self {
-        Self { name: "scripted".to_owned(), script: Arc::new(script), requests: Arc::default() }
+        Self { name: "scripted".to_owned(), script: Arc::new(script), requests: Arc::default(), others: HashMap::new() }
     }
 
     /// Gives it another name, so that it can stand in for the provider of a profile's real model.
     #[must_use]
     pub fn named(self, name: impl Into<String>) -> Self {
         Self { name: name.into(), ..self }
+    }
+
+    /// Leaves the requests of one profile, or of a companion by its agent name, to another script, which also keeps
+    /// them. A watcher then takes none of this script's steps.
+    #[must_use]
+    pub fn route(mut self, profile: impl Into<String>, script: Self) -> Self {
+        self.others.insert(profile.into(), script);
+        self
     }
 
     /// Keeps only this many of the latest requests, in place of all. A program that runs for long needs that.
@@ -78,6 +88,9 @@ impl Provider for ScriptedProvider {
     }
 
     async fn respond(&self, request: ModelRequest, deltas: Deltas) -> Result<ModelReply> {
+        if let Some(other) = request.asker.as_deref().and_then(|asker| self.others.get(asker)) {
+            return other.respond(request, deltas).await;
+        }
         lock(&self.requests).push(request.clone());
         check_history(&request.messages).map_err(|fault| Error::invalid(format!("the history is invalid: {fault}")))?;
         let Step { delay, pace, streamed, end } = (self.script)(&as_written(request));

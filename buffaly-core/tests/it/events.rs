@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 
-use buffaly_core::{Event, Seq, model::Delta, testing::Step};
+use buffaly_core::{Event, Seq, Serve, model::Delta, testing::FaultyStore, testing::Step};
 use futures::{StreamExt, future::join_all};
 use serde_json::json;
 use tokio::time::timeout;
 
-use crate::support::*;
+use crate::{support::*, workers::Hinting};
 
 fn short(event: Event) -> String {
     match event {
@@ -162,14 +162,16 @@ fn a_stream_shows_the_last_workers_entries_as_soon_as_its_own_runtime_takes_over
 #[test]
 fn a_crowd_of_waiters_polls_the_store_at_a_bounded_rate_and_is_still_answered() {
     simulate(async |world| {
-        let client = world.client().await;
-        let receipt = submit(&client.session, "Hello.").await;
-        let mut crowd = Box::pin(join_all((0..2000).map(|_| client.session.wait(&receipt))));
+        let polled = FaultyStore::new(Hinting(world.store.clone(), tokio::sync::broadcast::channel(1).0));
+        let client = world.builder(polled.clone()).serve(Serve::Nothing).start().await.unwrap();
+        let session = client.session(KEY, "agent").await.unwrap();
+        let receipt = submit(&session, "Hello.").await;
+        let mut crowd = Box::pin(join_all((0..2000).map(|_| session.wait(&receipt))));
         assert!(timeout(2 * SECOND, &mut crowd).await.is_err());
 
-        let before = client.store.calls();
+        let before = polled.calls();
         assert!(timeout(5 * SECOND, &mut crowd).await.is_err());
-        let each_second = (client.store.calls() - before) / 5;
+        let each_second = (polled.calls() - before) / 5;
         assert!((1000..2500).contains(&each_second), "{each_second} polls a second");
 
         let _worker = world.start(profile()).await;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use buffaly_core::{
     MessageContext, Policy, Profile, Rules, Ruling, Runtime, Seq, SessionId,
     compaction::{Compaction, Compactor, Handoff},
-    companion::{Handling, Review, TurnEvidence},
+    companion::{Companion, CompanionSpec, Handling, Review, SourceEvent, TurnEvidence},
     model::{Deltas, ModelMessage, ModelRequest, Provider},
     store::{MemoryStore, Store},
     testing::{ScriptedProvider, Step},
@@ -101,4 +101,32 @@ async fn a_compactor_is_tested_alone_on_some_messages() {
 
     assert!(summary.text.contains("The parcel is in Leeds."), "{summary:?}");
     assert!(model.requests()[0].messages.iter().any(|message| message.text().contains("reached Leeds")));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_companion_with_a_script_of_its_own_takes_no_step_of_the_main_one() {
+    struct Watcher;
+
+    #[buffaly_core::async_trait]
+    impl Companion for Watcher {
+        fn spec(&self) -> CompanionSpec {
+            CompanionSpec::new(Profile::new("watcher").builtins(&[])).label("Watcher").handler("ToWatch")
+        }
+
+        async fn handle(&self, _: &SourceEvent) -> buffaly_core::Result<Handling> {
+            Ok(Handling::ask("Is it kind?"))
+        }
+    }
+    let watcher = ScriptedProvider::from_fn(|_| Step::say("Yes."));
+    let model = ScriptedProvider::new([Step::say("One."), Step::say("Two.")]).route("watcher", watcher.clone());
+    let profile = Profile::new("ops").model("scripted:any").companion(Watcher);
+    let runtime = Runtime::builder(MemoryStore::new()).provider(model.clone()).profile(profile).start().await.unwrap();
+    let session = runtime.session("desk", "ops").await.unwrap();
+
+    for answer in ["One.", "Two."] {
+        assert_eq!(session.send("Count.").await.unwrap().text, answer);
+        runtime.until_idle().await.unwrap();
+    }
+
+    assert_eq!((model.requests().len(), watcher.requests().len()), (2, 2));
 }

@@ -116,9 +116,9 @@ fn a_relay_brings_streamed_text_to_other_processes_once_and_after_its_input() {
     });
 }
 
-/// A store that hints at every piece of mail.
+/// A store that hints at every piece of mail, and cannot say that nothing has changed.
 #[derive(Clone)]
-struct Hinting(MemoryStore, broadcast::Sender<SessionId>);
+pub(crate) struct Hinting(pub(crate) MemoryStore, pub(crate) broadcast::Sender<SessionId>);
 
 #[async_trait]
 impl Store for Hinting {

@@ -120,6 +120,7 @@ impl Compaction {
             // Ollama reloads a model whenever its window changes.
             request.context_tokens = request.context_tokens.or(self.request.context_tokens);
         }
+        request.asker = Some(Arc::clone(&self.scope.own.name));
         self.scope.own.lend_extra(&request.model, &mut request.options);
         for delay in RETRY_DELAYS {
             match self.ask_once(request.clone()).await {

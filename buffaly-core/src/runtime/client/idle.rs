@@ -17,6 +17,7 @@ impl Runtime {
     pub async fn until_idle(&self) -> Result<()> {
         let (shared, mut was_busy, mut last_answer) = (&self.shared, true, Instant::now());
         loop {
+            let mut change = shared.store.next_change(None);
             let (is_busy, trouble) = match self.look_for_work().await {
                 Ok(found) => {
                     last_answer = Instant::now();
@@ -26,13 +27,17 @@ impl Runtime {
                     if error.kind().is_transient()
                         && (last_answer.elapsed() < shared.settings.lease || shared.leases.is_running_any()) =>
                 {
+                    change = None;
                     (true, None)
                 }
                 Err(error) => return Err(error),
             };
             // A listing need not be a snapshot, so work that passes between sessions can slip past one.
             match (std::mem::replace(&mut was_busy, is_busy), is_busy) {
-                (_, true) => shared.pause().await?,
+                (_, true) => {
+                    shared.pause().await?;
+                    shared.while_unchanged(change, shared.settings.lease / 10).await;
+                }
                 (true, false) => {}
                 (false, false) => return trouble.map_or(Ok(()), Err),
             }

@@ -70,10 +70,12 @@ async fn unless_stuck<T>(
     turn: Option<TurnKey>,
     news: impl Future<Output = T>,
 ) -> Result<T> {
-    let mut news = pin!(news);
+    let (mut news, mut change) = (pin!(news), None);
     loop {
         let look = async {
             tokio::time::sleep(shared.settings.poll_interval.saturating_mul(4)).await;
+            shared.while_unchanged(change.take(), shared.settings.lease).await;
+            change = shared.store.next_change(Some(session.id()));
             why_stuck(shared, session, receipt, turn.is_some()).await
         };
         tokio::select! {
@@ -81,7 +83,8 @@ async fn unless_stuck<T>(
             news = &mut news => return Ok(news),
             looked = look => match looked {
                 Err(error) if !error.kind().is_transient() => return Err(error),
-                _ => {}
+                Err(_) => change = None,
+                Ok(()) => {}
             },
         }
     }

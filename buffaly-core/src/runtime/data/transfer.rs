@@ -85,7 +85,7 @@ pub(crate) async fn export_team(root: &Link, mut output: impl AsyncWrite + Unpin
     ))
 }
 
-async fn heads_of_team(root: &Link) -> Result<Vec<(SessionKey, Seq)>> {
+pub(crate) async fn heads_of_team(root: &Link) -> Result<Vec<(SessionKey, Seq)>> {
     let key = &root.id().key;
     let mut heads = vec![(key.clone(), root.shared.row(root.id()).await?.head)];
     for row in root.shared.rows_after(root.id()).await? {

@@ -13,7 +13,7 @@ use crate::base::{Error, ErrorKind, Result, Seq, SessionId};
 use crate::record::entry::{Body, Entry};
 use crate::record::timeline;
 use crate::runtime::Shared;
-use crate::storage::LeaseToken;
+use crate::storage::{LeaseToken, NextChange};
 
 const PAGE: u64 = 256;
 const END: Seq = Seq(u64::MAX);
@@ -77,6 +77,8 @@ struct Reader {
     failed: bool,
     /// Whether a reply may have begun before it subscribed.
     is_late: bool,
+    /// Pending while the store is as it was when it was last polled.
+    change: Option<NextChange>,
 }
 
 /// How far the stream of one session has come.
@@ -118,10 +120,13 @@ struct Refill {
 }
 
 /// While this process holds a session its bus hears of every entry, so one look for each lease is enough.
-async fn until_poll(shared: &Shared, cursor: Option<&Cursor>) -> Option<()> {
+async fn until_poll(shared: &Shared, cursor: Option<&Cursor>, change: &mut Option<NextChange>) -> Option<()> {
     let Cursor { session, polled_under, .. } = cursor?;
     shared.leases.while_held(session, *polled_under).await;
     shared.until_poll().await;
+    if let Some(pending) = change {
+        pending.await;
+    }
     Some(())
 }
 
@@ -137,6 +142,7 @@ impl Reader {
             ahead: None,
             failed: false,
             is_late: false,
+            change: None,
         }
     }
 
@@ -175,7 +181,7 @@ impl Reader {
                     biased;
                     item = self.subscription.next() => Some(item),
                     () = self.shared.shutdown.closed.cancelled() => return None,
-                    Some(()) = until_poll(&self.shared, self.cursor.as_ref()) => None,
+                    Some(()) = until_poll(&self.shared, self.cursor.as_ref(), &mut self.change) => None,
                 },
             };
             match item {
@@ -190,6 +196,7 @@ impl Reader {
     fn poll_store(&mut self) {
         let Some(cursor) = &mut self.cursor else { return };
         cursor.polled_under = self.shared.leases.token(&cursor.session);
+        self.change = self.shared.store.next_change(Some(&cursor.session));
         self.catch_up(END);
     }
 

@@ -11,7 +11,7 @@ use super::tasks::Report;
 use crate::base::{Seq, catch_panic};
 use crate::machine::{CallEnd, Checked};
 use crate::plugin::tool::{Tool, ToolCall};
-use crate::plugin::{NextTool, Ruling};
+use crate::plugin::{Hook, NextTool, Ruling};
 use crate::runtime::spans;
 
 const POLICY_TIMEOUT: Duration = Duration::from_secs(60);
@@ -44,7 +44,7 @@ async fn check(caller: &ModelCaller, tool: Option<Arc<dyn Tool>>, call: &ToolCal
             });
     }
     let would_ask = matches!(strictest, Ruling::Ask(_)) || strictest == Ruling::Allow && call.spec.needs_approval;
-    if let Some(tool) = tool.filter(|_| would_ask)
+    if let Some(tool) = tool.filter(|_| would_ask).map(|tool| reach(caller, tool, call).0)
         && let Ok(Ok(Err(fault))) = timeout(POLICY_TIMEOUT, catch_panic(async { tool.check(call).await })).await
     {
         return Checked::Invalid(fault);
@@ -52,11 +52,20 @@ async fn check(caller: &ModelCaller, tool: Option<Arc<dyn Tool>>, call: &ToolCal
     Checked::Ruled(strictest)
 }
 
+/// The tool that a call reaches, and the hooks around it. In a replay, those are never the host's.
+fn reach<'a>(caller: &'a ModelCaller, tool: Arc<dyn Tool>, call: &ToolCall) -> (Arc<dyn Tool>, &'a [Arc<dyn Hook>]) {
+    match &caller.shared.playback {
+        Some(playback) => (playback.stand_in(tool, call), &[]),
+        None => (tool, &caller.profile.hooks),
+    }
+}
+
 pub(super) async fn run(caller: Arc<ModelCaller>, tool: Arc<dyn Tool>, call: ToolCall) -> Report {
     let _cancel = call.cancelled.clone().drop_guard();
     let (limit, span) =
         (call.spec.timeout.unwrap_or(caller.profile.limits.tool_timeout), spans::tool(&caller.shared, &call));
-    let next = NextTool { hooks: &caller.profile.hooks, call: &call, tool: &*tool };
+    let (tool, hooks) = reach(&caller, tool, &call);
+    let next = NextTool { hooks, call: &call, tool: &*tool };
     // A panic while a timed-out future is dropped is caught as well.
     let end = match catch_panic(async { timeout(limit, next.run()).await }).instrument(span.clone()).await {
         Ok(Ok(result)) => CallEnd::Returned(result),

@@ -30,9 +30,13 @@ pub(crate) struct Gathering {
 }
 
 impl Gathering {
-    pub(crate) async fn run(self, profile: &Profile) -> Vec<ContextItem> {
+    /// In a replay, the `recorded` items take the place of the sources.
+    pub(crate) async fn run(self, profile: &Profile, recorded: Option<Vec<ContextItem>>) -> Vec<ContextItem> {
         let cued = builtin::cued_by(profile, &[&self.request.message, &self.state]);
-        let found = join_all(profile.context_sources.iter().map(|source| self.ask(&**source, profile))).await;
+        let found = match recorded {
+            Some(items) => vec![items],
+            None => join_all(profile.context_sources.iter().map(|source| self.ask(&**source, profile))).await,
+        };
         let mut items = in_turns([self.reminder.iter().cloned().collect(), cued].into_iter().chain(found).collect());
         if items.is_empty() {
             return items;

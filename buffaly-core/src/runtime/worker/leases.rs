@@ -28,6 +28,8 @@ pub(crate) struct Leases {
     companion_places: Arc<()>,
     /// Tells the worker to claim now rather than at its next poll.
     pub(crate) wake: Notify,
+    /// Tells the worker that it has a lease to keep.
+    pub(super) taken: Notify,
     /// Locked by the one running turn that is suspected of crashing its worker.
     pub(super) quarantine: Arc<tokio::sync::Mutex<()>>,
     pub(super) has_checked_clock: AtomicBool,
@@ -100,6 +102,7 @@ impl LeaseGuard {
         if let Some(outlived) = lock(&shared.leases.runners).insert(lease.session.clone(), Arc::clone(&runner)) {
             outlived.lost.cancel();
         }
+        shared.leases.taken.notify_one();
         let place =
             shared.roster.companion_with_key(&lease.session).map(|_| Arc::clone(&shared.leases.companion_places));
         (Arc::new(Self { shared: Arc::clone(shared), lease, runner, place }), signals)

@@ -60,6 +60,9 @@ async fn keep_claiming(shared: Arc<Shared>) {
     let mut adopt_at = Instant::now();
     let (mut clock_at, mut last_time) = (Instant::now() + CLOCK_CHECK, shared.clock.now());
     while !shared.shutdown.draining.is_cancelled() {
+        // Teams are looked at only in some passes, and a change must not be slept on before one of those.
+        let is_thorough = shared.settings.serve != Serve::Opened || adopt_at <= Instant::now();
+        let change = is_thorough.then(|| shared.store.next_change(None)).flatten();
         let claimed = async {
             if adopt_at <= Instant::now() {
                 adopt_at = Instant::now() + shared.settings.poll_interval.saturating_mul(5);
@@ -75,24 +78,29 @@ async fn keep_claiming(shared: Arc<Shared>) {
             }
             claim(&shared).await
         };
-        let pause = match claimed.await {
+        let (pause, change) = match claimed.await {
             Ok(has_more) => {
                 shared.clear_trouble(None);
                 if has_more {
                     continue;
                 }
-                shared.settings.poll_interval
+                (shared.settings.poll_interval, change)
             }
             Err(error) => {
                 shared.report(None, &error);
-                shared.settings.poll_interval.saturating_mul(10)
+                (shared.settings.poll_interval.saturating_mul(10), None)
             }
+        };
+        let rest = async {
+            sleep(pause).await;
+            let until_check = clock_at.checked_duration_since(Instant::now()).unwrap_or(CLOCK_CHECK);
+            shared.while_unchanged(change, until_check).await;
         };
         tokio::select! {
             biased;
             () = shared.leases.wake.notified() => {}
             () = shared.shutdown.draining.cancelled() => {}
-            () = sleep(pause) => {}
+            () = rest => {}
         }
     }
 }
@@ -164,9 +172,18 @@ async fn claim_and_run(
 async fn keep_leases(shared: Arc<Shared>) {
     let mut ticks = interval(shared.settings.poll_interval);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let mut change = None;
     loop {
+        if !shared.leases.is_running_any() {
+            shared.leases.taken.notified().await;
+            ticks.reset();
+        }
         ticks.tick().await;
+        // Renewing is also how runners hear of mail, so a change cuts the wait short.
+        shared.while_unchanged(change, shared.settings.lease / 10).await;
+        change = shared.store.next_change(None);
         if let Err(error) = renew(&shared).await {
+            change = None;
             tracing::warn!(%error, "leases could not be renewed");
             ticks.reset_after(shared.settings.poll_interval.saturating_mul(5).min(shared.settings.lease / 10));
         }

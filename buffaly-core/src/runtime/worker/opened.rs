@@ -14,7 +14,16 @@ use crate::storage::{List, SessionRow};
 const BY_NAME: usize = 64;
 
 /// What the handles of one session share.
-pub(crate) struct Interest;
+pub(crate) struct Interest(Weak<Shared>);
+
+/// The worker may be waiting for the store to change, and can now forget the session.
+impl Drop for Interest {
+    fn drop(&mut self) {
+        if let Some(shared) = self.0.upgrade() {
+            shared.leases.wake.notify_one();
+        }
+    }
+}
 
 #[derive(Default)]
 pub(crate) struct Opened {
@@ -31,10 +40,11 @@ impl Opened {
 
 impl Shared {
     /// Runs a session until the result is dropped and its team has come to rest.
-    pub(crate) fn open(&self, session: SessionId) -> Option<Arc<Interest>> {
+    pub(crate) fn open(self: &Arc<Self>, session: SessionId) -> Option<Arc<Interest>> {
         (self.settings.serve == Serve::Opened).then(|| {
             let roots = &mut lock(&self.opened).roots;
-            let interest = roots.get(&session).and_then(Weak::upgrade).unwrap_or_else(|| Arc::new(Interest));
+            let interest =
+                roots.get(&session).and_then(Weak::upgrade).unwrap_or_else(|| Arc::new(Interest(Arc::downgrade(self))));
             roots.insert(session, Arc::downgrade(&interest));
             self.leases.wake.notify_one();
             interest

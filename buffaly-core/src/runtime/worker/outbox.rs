@@ -111,6 +111,10 @@ impl OutboxSender {
 
     async fn deliver(&self, OutgoingMail { from, to, payload }: &OutgoingMail) -> Result<()> {
         let (shared, me) = (&self.link.shared, self.link.id());
+        // A replayed turn reaches no other session.
+        if shared.playback.is_some() {
+            return Ok(());
+        }
         let to = me.beside(to);
         let approval = |call| TeamApproval { session: me.key.clone(), call };
         let request = match payload.clone() {

@@ -83,7 +83,8 @@ impl Question {
         bill: &Arc<Bill>,
     ) -> Stepped {
         if let Some(gathering) = self.gathering.take() {
-            let items = gathering.run(&caller.profile).await;
+            let recorded = caller.shared.playback.as_ref().map(|playback| playback.context());
+            let items = gathering.run(&caller.profile, recorded).await;
             if !items.is_empty() {
                 return Stepped::Gathered(items);
             }

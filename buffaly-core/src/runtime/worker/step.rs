@@ -3,7 +3,9 @@
 use std::sync::{Arc, Mutex};
 
 use super::caller::ModelCaller;
+use super::leases::Signal;
 use super::question::Question;
+use super::tasks::Stepped;
 use crate::base::{Error, ErrorKind, Limits, Result, Seq, catch_panic, json, lock, text};
 use crate::machine::{Epoch, Last, Planned, Room, Sent, State, TokenCounter, Transcript, plan_compaction};
 use crate::model::{ModelInfo, ModelRequest, split_model};
@@ -11,6 +13,8 @@ use crate::plugin::Scope;
 use crate::plugin::compaction::{Compaction, Digest};
 use crate::record::Summary;
 use crate::record::entry::{Failure, Snapshot, Trigger};
+use crate::runtime::Link;
+use crate::runtime::replay::Cue;
 
 /// Compactions in a row that leave the context nearly full before the turn fails.
 const MAX_SMALL_GAINS: u32 = 3;
@@ -50,6 +54,18 @@ pub(super) fn fixed_tokens(epoch: &Epoch) -> u64 {
     (text::tokens(&epoch.start.instructions) + tools) as u64
 }
 
+/// In a replay, what the recording puts in the place of the model's step.
+pub(super) fn from_recording(link: &Link) -> Option<Stepped> {
+    Some(match link.shared.playback.as_ref()?.cue()? {
+        Cue::Steered => {
+            link.shared.leases.signal(link.id(), Signal::Mail);
+            Stepped::Described
+        }
+        Cue::Reply(reply) => Stepped::Replied(reply, Sent::default()),
+        Cue::Fail(failure) => Stepped::Refused(failure),
+    })
+}
+
 pub(crate) fn next(
     scope: &Scope,
     info: &ModelInfo,
@@ -79,6 +95,7 @@ pub(crate) fn next(
         reply_schema: None,
         context_tokens: stated,
         credential: None,
+        asker: Some(Arc::clone(&profile.name)),
     };
     let (estimate, assumed, attachments) =
         (fixed + transcript.tokens, stated.or(info.context_tokens), &transcript.attachments);

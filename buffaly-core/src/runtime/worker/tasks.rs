@@ -99,6 +99,9 @@ impl Tasks {
     }
 
     pub(crate) fn committed(&mut self, entry: &Entry) {
+        if let Some(playback) = &self.link.shared.playback {
+            playback.committed(entry);
+        }
         if let Some((transcript, _)) = &mut self.transcript {
             transcript.apply(entry);
         }
@@ -181,6 +184,10 @@ impl Tasks {
     }
 
     async fn step(&mut self, state: &State, scope: Scope, span: Span) -> Result<()> {
+        if let Some(stepped) = step::from_recording(&self.link) {
+            self.spawn_step(std::future::ready(stepped), None, None);
+            return Ok(());
+        }
         let damaged = || codec::damaged(self.link.id(), "it has a turn outside any epoch".into());
         let (epoch, caller) = (state.context.epoch.as_ref().ok_or_else(damaged)?, Arc::clone(&self.caller));
         let Some(info) = caller.shared.providers.known(&epoch.start.model) else {

@@ -22,6 +22,9 @@ pub(crate) enum Failure {
     /// A call waits for approval, and there is no terminal to ask on.
     #[error("{0}")]
     NeedsApproval(String),
+    /// A replay differs from its recording, as its report has shown.
+    #[error("the replay differs from the recording")]
+    Differs,
     /// Whoever read the output has had enough, as `head` does.
     #[error("it was interrupted")]
     OutputClosed,

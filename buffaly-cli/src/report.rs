@@ -13,6 +13,7 @@ pub(crate) fn report(failure: Failure) -> ExitCode {
         }
         Failure::Usage(message) => (2, format!("error: {message}")),
         Failure::NeedsApproval(message) => (3, message),
+        Failure::Differs => (4, "The replay differs from the recording.".to_owned()),
         Failure::OutputClosed => return ExitCode::SUCCESS,
     };
     terminal::note(&message);

@@ -14,7 +14,8 @@ Examples:
 
 Each setting is a flag, a variable and, except for --config and --log, a key of buffaly.toml,
 in that order of precedence.
-Exit status: 0 done, 1 failed or interrupted, 2 wrong usage, 3 waiting for an approval.";
+Exit status: 0 done, 1 failed or interrupted, 2 wrong usage, 3 waiting for an approval,
+4 a replay differs.";
 
 pub(super) const AFTER_COMPLETIONS: &str = "\
 To load it:

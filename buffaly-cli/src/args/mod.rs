@@ -8,6 +8,7 @@ mod flags;
 mod help;
 mod layers;
 mod memory;
+mod replay;
 mod search;
 mod session;
 mod tasks;
@@ -26,6 +27,7 @@ pub(crate) use flags::{Flags, SearchMode};
 pub(crate) use help::completions;
 pub(crate) use layers::{Layer, PlanEdit, ScratchEdit, Seen};
 pub(crate) use memory::{MemoryCommand, Whose};
+pub(crate) use replay::ReplayArgs;
 pub(crate) use search::{Among, Search};
 pub(crate) use session::{Audit, Decide, Named, Order, Send, Show};
 pub(crate) use tasks::{NamedTask, TaskCommand, TaskReason};
@@ -214,6 +216,8 @@ pub(crate) enum Command {
     },
     /// Measures how well a model does a companion's job or writes summaries, on model-labelled turns
     Evaluate(EvaluateArgs),
+    /// Runs a session's turns again with today's settings and the recorded tool results, and exits with 4 if they differ
+    Replay(ReplayArgs),
     /// Writes a session with its children and companions as JSON Lines
     Export {
         /// The session

@@ -13,6 +13,7 @@ mod inspect;
 mod layers;
 mod memory;
 mod names;
+mod replay;
 mod restore;
 mod search;
 mod send;
@@ -101,6 +102,7 @@ async fn dispatch(command: Command, settings: &Settings, flags: &args::Flags) ->
         Command::Model { session, reset: true, .. } => Ok(existing(session).await?.select_model(None).await?),
         Command::Model { session, json, .. } => context::model(&*existing(session).await?, json.into()).await,
         Command::Evaluate(args) => evaluate::run(settings, args).await,
+        Command::Replay(args) => replay::run(settings, args).await,
         Command::Models { json } => context::models(settings, json.into()),
         Command::Export { session, file } => data::export(settings, session, &file).await,
         Command::Restore { file, key } => restore::run(settings, &file, key).await,

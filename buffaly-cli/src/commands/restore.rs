@@ -21,7 +21,7 @@ const HEAD_BYTES: u64 = 4096;
 /// UTF-16 is converted in memory.
 const MAX_UTF16_BYTES: u64 = 1 << 30;
 
-type Input = Box<dyn AsyncRead + Unpin>;
+pub(super) type Input = Box<dyn AsyncRead + Unpin>;
 
 pub(super) async fn run(settings: &Settings, file: &Path, key: Option<SessionKey>) -> Result<()> {
     let refused = |cause: String| Failure::Failed(format!("cannot restore from {}: {cause}", input::name(file)));
@@ -56,7 +56,7 @@ pub(super) async fn run(settings: &Settings, file: &Path, key: Option<SessionKey
 }
 
 /// The input as UTF-8, if it begins as an export does.
-async fn recognise(mut input: Input) -> Result<Input, String> {
+pub(super) async fn recognise(mut input: Input) -> Result<Input, String> {
     let mut head = Vec::new();
     (&mut input).take(HEAD_BYTES).read_to_end(&mut head).await.map_err(|cause| cause.to_string())?;
     // Windows PowerShell's `>` writes UTF-16.

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use buffaly_core::{Binding, LocalRelay, Profile, Relay, Runtime, RuntimeBuilder, Secrets, Serve, store::Store};
+use buffaly_core::{
+    Binding, LocalRelay, Profile, Relay, Runtime, RuntimeBuilder, Secrets, Serve,
+    store::{MemoryStore, Store},
+};
 use buffaly_providers::Local;
 use buffaly_tools::{
     SessionLogs,
@@ -65,6 +68,16 @@ impl<'a> Plan<'a> {
         }
         Ok(Self { settings, serve, providers, local, profiles })
     }
+
+    /// Every profile, for a replay that asks no model. None is chosen, fetched or in need of a key.
+    pub(super) fn unasked(settings: &'a Settings) -> Result<Self> {
+        let (providers, mut profiles) = (Providers::new(settings, None)?.without_keys(), Vec::new());
+        for wanted in &settings.profiles {
+            let talker = agent::talker(wanted, wanted.model.as_deref().unwrap_or(UNSET), &providers)?;
+            profiles.push((wanted, agent::accompany(talker, wanted, settings)?, true));
+        }
+        Ok(Self { settings, serve: Serve::Nothing, providers, local: detect::local(), profiles })
+    }
 }
 
 /// This comes before a model is chosen or fetched.
@@ -93,12 +106,16 @@ impl Kit {
         // One that is too short to scrub safely is still hidden from commands.
         servers.iter().flat_map(McpServer::secrets).for_each(|secret| _ = secrets.add(secret));
         let runs_turns = matches!(purpose, Purpose::RunOne(_) | Purpose::RunAll | Purpose::Serve);
-        let (store, relay) =
-            if runs_turns { settings.store.open_with_relay().await? } else { (settings.store.open().await?, None) };
+        let (store, relay) = match purpose {
+            Purpose::ReplayExport => (Arc::new(MemoryStore::new()) as _, None),
+            _ if runs_turns => settings.store.open_with_relay().await?,
+            _ => (settings.store.open().await?, None),
+        };
         // Each binding has a runtime of its own, and one of them serves the clients of all.
         let relay = relay.or_else(|| matches!(purpose, Purpose::Serve).then(|| Arc::new(LocalRelay::default()) as _));
         let logs = SessionLogs::open(settings.logs())?.secrets(secrets.clone());
-        trace(settings, &logs);
+        // A replay has the key of a real session, whose logs must not tell of it.
+        trace(settings, Some(&logs).filter(|_| !matches!(purpose, Purpose::Replay | Purpose::ReplayExport)));
         // Going on without a server would change the tools of every session, so any failure is an error.
         let mcp =
             futures::future::try_join_all(servers.into_iter().map(|server| async move { server.connect().await }))
@@ -113,6 +130,10 @@ impl Kit {
     }
 
     pub(super) async fn start(&self, plan: Plan<'_>, binding: Binding) -> Result<Runtime> {
+        self.equip(plan, binding)?.start().await.map_err(Failure::usage)
+    }
+
+    pub(super) fn equip(&self, plan: Plan<'_>, binding: Binding) -> Result<RuntimeBuilder> {
         let Plan { settings, serve, providers, local, profiles } = plan;
         let mut builder = self.builder(settings)?.serve(serve).binding(binding).catalogue(settings.catalogue.clone());
         builder = self.relay.iter().cloned().fold(builder, RuntimeBuilder::relay);
@@ -121,15 +142,14 @@ impl Kit {
         }
         let companions = companions::all(settings, discovery::shared(settings)?);
         builder = companions.into_iter().fold(builder, RuntimeBuilder::companion);
-        builder = providers.build(local)?.into_iter().fold(builder, RuntimeBuilder::provider);
-        builder.start().await.map_err(Failure::usage)
+        Ok(providers.build(local)?.into_iter().fold(builder, RuntimeBuilder::provider))
     }
 }
 
-fn trace(settings: &Settings, logs: &SessionLogs) {
+fn trace(settings: &Settings, logs: Option<&SessionLogs>) {
     let ours = Targets::new().with_target("buffaly", LevelFilter::INFO).with_default(LevelFilter::WARN);
     let shown = settings
         .log
         .map(|level| tracing_subscriber::fmt::layer().with_writer(|| crate::terminal::Log).with_filter(level));
-    let _ = tracing_subscriber::registry().with(logs.layer().with_filter(ours)).with(shown).try_init();
+    let _ = tracing_subscriber::registry().with(logs.map(|logs| logs.layer().with_filter(ours))).with(shown).try_init();
 }

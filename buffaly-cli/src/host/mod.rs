@@ -10,6 +10,7 @@ pub(crate) mod evaluation;
 mod kit;
 mod memory;
 mod providers;
+pub(crate) mod replay;
 pub(crate) mod search;
 pub(crate) mod sessions;
 
@@ -75,6 +76,10 @@ pub(crate) enum Purpose<'a> {
     RunAll,
     /// To run all, and stream their replies to clients.
     Serve,
+    /// To replay a session, which needs the definitions of the MCP servers' tools.
+    Replay,
+    /// The same for an export, which needs no store.
+    ReplayExport,
 }
 
 /// A runtime with the profiles of the settings, and what must be closed with it.

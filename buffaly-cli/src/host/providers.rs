@@ -64,6 +64,15 @@ impl Providers {
         Ok(Self(servers))
     }
 
+    /// For models that are only named, and never asked.
+    pub(super) fn without_keys(mut self) -> Self {
+        for server in self.0.values_mut() {
+            server.key_variable = None;
+            server.headers.clear();
+        }
+        self
+    }
+
     /// Fails unless a model can be reached.
     pub(super) fn check<'a>(&self, model: &'a str) -> Result<&'a str> {
         let name = provider_of(model);

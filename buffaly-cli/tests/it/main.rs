@@ -23,6 +23,7 @@ mod output;
 mod processes;
 mod project;
 mod prompt;
+mod replay;
 mod search;
 #[cfg(unix)]
 mod serve;

@@ -54,6 +54,8 @@ mod state {}
 mod storage {}
 #[doc = include_str!("../../docs/teams.md")]
 mod teams {}
+#[doc = include_str!("../../docs/testing.md")]
+mod testing {}
 #[doc = include_str!("../../docs/tools.md")]
 mod tools {}
 #[doc = include_str!("../../docs/workers.md")]

@@ -9,18 +9,19 @@ use bytes::Bytes;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
+use super::memory_ledger::MemoryLedger;
 use super::{
-    Claim, Commit, CommitId, Enqueue, Enqueued, Lease, LeaseToken, List, Mail, NewSession, NextChange, Read, ReadInbox,
-    Record, Renew, Renewal, SessionRow, Store, Then,
+    Charge, Claim, Commit, CommitId, Enqueue, Enqueued, Lease, LeaseToken, List, Mail, NewSession, NextChange, Read,
+    ReadCharges, ReadInbox, Record, Renew, Renewal, SessionRow, Store, SumUsage, Then, Total,
 };
-use crate::base::{Error, ErrorKind, Result, Seq, SessionId, lock};
+use crate::base::{Error, ErrorKind, Result, Seq, SessionId, Tenant, lock};
 
 /// Keeps sessions in memory, for tests and for agents that need not outlive their process.
 ///
 /// Clones share their data, so several runtimes can use one. Its clock is tokio's, so leases and
 /// wake times follow paused time.
 #[derive(Clone, Debug, Default)]
-pub struct MemoryStore(Arc<Mutex<BTreeMap<SessionId, Stored>>>, watch::Sender<()>);
+pub struct MemoryStore(Arc<Mutex<BTreeMap<SessionId, Stored>>>, Arc<Mutex<MemoryLedger>>, watch::Sender<()>);
 
 impl MemoryStore {
     /// An empty store.
@@ -30,7 +31,7 @@ impl MemoryStore {
 
     /// Called while the sessions are locked, or after the change.
     fn changed(&self) {
-        self.1.send_replace(());
+        self.2.send_replace(());
     }
 }
 
@@ -169,6 +170,9 @@ impl Store for MemoryStore {
                 record.body = body;
             }
         }
+        if !request.charges.is_empty() {
+            lock(&self.1).add(request.charges);
+        }
         if let Some(pool) = request.pool {
             stored.row.pool = pool;
         }
@@ -223,6 +227,25 @@ impl Store for MemoryStore {
         Ok(rows.take(request.limit).collect())
     }
 
+    async fn add_charges(&self, charges: Vec<Charge>) -> Result<()> {
+        charges.iter().try_for_each(Charge::check)?;
+        lock(&self.1).add(charges);
+        Ok(())
+    }
+
+    async fn usage(&self, request: SumUsage) -> Result<Vec<Total>> {
+        Ok(lock(&self.1).usage(&request))
+    }
+
+    async fn charges(&self, request: ReadCharges) -> Result<Vec<Charge>> {
+        Ok(lock(&self.1).page(&request))
+    }
+
+    async fn purge_charges(&self, tenant: &Tenant) -> Result<()> {
+        lock(&self.1).purge(tenant);
+        Ok(())
+    }
+
     async fn purge(&self, session: &SessionId) -> Result<()> {
         lock(&self.0).remove(session);
         self.changed();
@@ -230,7 +253,7 @@ impl Store for MemoryStore {
     }
 
     fn next_change(&self, session: Option<&SessionId>) -> Option<NextChange> {
-        let (store, session, since, mut writes) = (self.clone(), session.cloned(), Instant::now(), self.1.subscribe());
+        let (store, session, since, mut writes) = (self.clone(), session.cloned(), Instant::now(), self.2.subscribe());
         let next_time = move || {
             let sessions = lock(&store.0);
             let watched = session.as_ref().map_or(sessions.range::<SessionId, _>(..), |one| sessions.range(one..=one));

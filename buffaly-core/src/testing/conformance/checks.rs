@@ -35,6 +35,7 @@ macro_rules! __store_checks {
             }
             claims {
                 a_lease_describes_its_session
+                a_wait_for_a_change_ends_at_every_kind_of_change
                 a_live_lease_keeps_other_claims_out_even_with_mail
                 of_racing_claims_one_gets_each_session
                 of_racing_claims_by_name_one_wins

@@ -206,3 +206,40 @@ pub(super) async fn huge_durations_do_not_overflow(store: Subject) {
     store.pass_time().await;
     assert_eq!(store.claim(claim(LONG)).await.unwrap(), []);
 }
+
+/// A store that offers no [`next_change`](crate::store::Store::next_change) is polled, and passes.
+pub(super) async fn a_wait_for_a_change_ends_at_every_kind_of_change(store: Subject) {
+    if store.next_change(None).is_none() {
+        return;
+    }
+    let session = store.released("s", Then::Release).await;
+    let watch = || [Some(&session), None].into_iter().filter_map(|which| store.next_change(which)).collect::<Vec<_>>();
+    let ends = async |waits: Vec<_>, what: &str| {
+        let ended = tokio::time::timeout(Duration::from_secs(30), join_all(waits)).await;
+        assert!(ended.is_ok(), "`next_change` missed {what}");
+    };
+    let waits = watch();
+    store.send(&session, "news").await;
+    ends(waits, "mail").await;
+
+    let waits = watch();
+    let lease = store.take(&session, LONG).await.unwrap();
+    ends(waits, "a claim").await;
+
+    let (waits, then) = (watch(), Then::WakeAfter(SHORT));
+    store.commit(Commit { consume: vec!["news".into()], then, ..Commit::new(&lease, lease.head) }).await.unwrap();
+    ends(waits, "a commit").await;
+
+    for what in ["a wake time", "the end of a lease"] {
+        loop {
+            let waits = watch();
+            if store.take(&session, SHORT).await.is_some() {
+                break;
+            }
+            ends(waits, what).await;
+        }
+    }
+    let waits = watch();
+    store.purge(&session).await.unwrap();
+    ends(waits, "a purge").await;
+}

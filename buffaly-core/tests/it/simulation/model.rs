@@ -26,7 +26,11 @@ fn failure(world: &World) -> Step {
     cut_off.finish = Finish::Length;
     let (name, step) = match world.dice.below(10) {
         0 => ("model down", Step::fail(error(ErrorKind::Unavailable))),
-        1 => ("model rate-limited", Step::fail(error(ErrorKind::RateLimited).with_retry_after(SECOND))),
+        // After the longer wait, a fallback takes over at once.
+        1 => (
+            "model rate-limited",
+            Step::fail(error(ErrorKind::RateLimited).with_retry_after(world.dice.pick(&[1, 11]) * SECOND)),
+        ),
         2 | 3 => ("model failed mid-stream", Step::fail(error(ErrorKind::Timeout)).streaming("I was about to")),
         4 => ("request too long", Step::fail(overflow())),
         5 => ("request too long", Step::fail(overflow().with_window(2500))),

@@ -72,15 +72,15 @@ pub use base::{
 pub use plugin::{
     BudgetStatus, Builtin, ChildStatus, CommitQuery, CompanionStatus, ContextStatus, CredentialRequest, Credentials,
     Hook, Inspection, Inspector, NextModel, NextTool, Policy, Profile, Recovery, Rules, Ruling, ScheduleStatus, Scope,
-    Section, SessionInfo, SessionState, Status, Topic, TurnStatus, WaitingCall, compaction, companion, context, layers,
-    repository, search, tool,
+    Section, SessionInfo, SessionState, Status, Topic, TurnStatus, WaitingCall, compaction, companion, context,
+    count_usage, layers, repository, search, tool,
 };
 pub use record::{
     Ancestor, Answer, Binding, Budget, CallRecord, Cron, Decision, Delivery, Intervention, Lineage, Message,
-    MessageContext, Receipt, Relation, Spent, Timeline, entry, entry::Failure,
+    MessageContext, Period, Receipt, Relation, Spent, Timeline, entry, entry::Failure,
 };
 pub use runtime::{
-    Listing, Runtime, RuntimeBuilder, Serve, Session, chat, event,
+    Listing, Runtime, RuntimeBuilder, Serve, Session, UsageReport, chat, event,
     event::{Event, Events, LocalRelay, Packets, Relay},
     replay,
 };

@@ -49,6 +49,12 @@ impl Timestamp {
         jiff::Timestamp::from_millisecond(self.0).unwrap_or_default()
     }
 
+    /// In UTC, how many days of its month come before its own, and how many the month has.
+    pub(crate) fn place_in_month(self) -> (i64, i64) {
+        let date = jiff::tz::Offset::UTC.to_datetime(self.exact()).date();
+        (i64::from(date.day()) - 1, date.days_in_month().into())
+    }
+
     pub(crate) fn after(self, delay: Duration) -> Self {
         let millis = i64::try_from(delay.as_millis()).unwrap_or(i64::MAX);
         Self::from_unix_millis(self.0.saturating_add(millis))

@@ -75,18 +75,22 @@ struct Question {
     key: Option<String>,
     /// If false, you go on and its answer comes later as a message.
     wait: Option<bool>,
+    /// If true, it is ended for good, and gets no message.
+    dismiss: Option<bool>,
 }
 
 /// `kinds` has the name of each profile, and what it is for.
 pub(super) fn ask_specialist(kinds: &[(String, String)]) -> FnTool {
     let names: Vec<_> = kinds.iter().map(|(name, _)| name.clone()).collect();
-    let ask = move |Question { specialist, message, key, wait }| {
+    let ask = move |Question { specialist, message, key, wait, dismiss }| {
         let known = names.contains(&specialist).then_some(()).ok_or_else(|| {
             ToolError::new(format!("there is no specialist {specialist:?}. The kinds are: {}", names.join(", ")))
         });
         let name = key.filter(|key| !key.trim().is_empty()).unwrap_or_else(|| specialist.clone());
-        let assignment = Assignment { name, specialist: Some(specialist), text: message, waits: wait != Some(false) };
-        std::future::ready(known.and_then(|()| assign(assignment)))
+        std::future::ready(known.and_then(|()| match dismiss {
+            Some(true) => Ok(ToolOutput(Output::Dismiss(name))),
+            _ => assign(Assignment { name, specialist: Some(specialist), text: message, waits: wait != Some(false) }),
+        }))
     };
     let list: String = kinds.iter().map(|(name, purpose)| format!("\n- {name}: {purpose}")).collect();
     let description =

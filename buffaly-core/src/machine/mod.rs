@@ -8,6 +8,7 @@
 
 mod context;
 mod intervention;
+mod profile;
 #[cfg(test)]
 mod replay_tests;
 mod requests;
@@ -22,6 +23,8 @@ pub(crate) use context::{
     ContextState, Epoch, Hidden, InView, Planned, Room, TokenCounter, Transcript, plan_compaction,
 };
 pub(crate) use intervention::{Interventions, Suspension};
+use profile::Freshness;
+pub(crate) use profile::ProfileFault;
 pub(crate) use schedule::{CLOCK_SLACK, Schedules};
 pub(crate) use state::State;
 pub(crate) use team::{AnswerProgress, Child, OutgoingMail, Payload, PendingAnswer, Spending, Team};
@@ -38,6 +41,7 @@ pub(crate) struct Machine {
     own_profile: Arc<Profile>,
     /// The same, with the tools that the sender of the latest turn's message offers.
     profile: Arc<Profile>,
+    freshness: Freshness,
     key: SessionKey,
     incarnation: Incarnation,
     secrets: Secrets,
@@ -64,6 +68,8 @@ pub(crate) struct Machine {
 pub(crate) struct Draft {
     pub(crate) entries: Vec<Entry>,
     pub(crate) values: Values,
+    /// How many turns have their first reply among the entries.
+    pub(crate) turns: u64,
 }
 
 /// What this process is doing about a call.
@@ -110,6 +116,7 @@ impl Machine {
             state,
             own_profile,
             profile,
+            freshness: Freshness::Fixed,
             key,
             incarnation,
             secrets,
@@ -180,6 +187,9 @@ impl Machine {
 
     /// When the machine next has something to do, if no mail or report comes first.
     pub(crate) fn wake_at(&self) -> Option<Timestamp> {
+        if self.lacks_profile() {
+            return self.customizing_at().into_iter().chain(self.next_firing()).min();
+        }
         let deadlines = self.state.slots().iter().filter_map(|slot| match slot.stage {
             Stage::Parked(deadline, _) | Stage::AwaitingApproval(_, deadline) => deadline,
             _ => None,
@@ -198,6 +208,9 @@ impl Machine {
 
     fn record_at(&mut self, at: Timestamp, mut body: Body) {
         body.scrub(&self.secrets);
+        self.age_profile(&body);
+        let is_first_round = self.state.turn.as_ref().is_some_and(|turn| turn.status.rounds == 0);
+        self.draft.turns += u64::from(is_first_round && matches!(body, Body::Reply(_)));
         let seq = self.state.head.next();
         let turn = match body.turn_part() {
             TurnPart::Opens => Some(TurnKey(seq)),

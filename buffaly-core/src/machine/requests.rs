@@ -21,6 +21,8 @@ impl Machine {
         match request {
             Create(created) if self.state.created.is_none() => self.record(Body::SessionCreated(created)),
             Bind { from, to } => self.bind(from.as_ref(), to),
+            Move(profile) => self.move_to(profile),
+            Dismiss(child) => self.dismiss(child),
             Input(_) | Withdraw(_) | Decide { .. } | Complete { .. } => self.receive_for_turn(request),
             Edit { .. } | Compact | Select(_) | Exclude(_) | Redact(_) | Import { .. } => {
                 self.receive_for_context(request)
@@ -30,7 +32,9 @@ impl Machine {
             }
             Schedule(set) => self.set_schedule(*set),
             Unschedule(name) => self.remove_schedule(name),
-            Stop | Kill | Resume | Archive | Pause(_) | Unpause | Cancel(_) => self.receive_intervention(request),
+            Stop | Kill | Resume | Archive | Pause(_) | Unpause | Cancel(_) | Dismissed => {
+                self.receive_intervention(request)
+            }
             Create(_) | Wake | Whole(_) => {}
         }
     }

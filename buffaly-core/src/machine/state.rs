@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
-use super::{ContextState, Interventions, Schedules, Spending, Suspension, Team, Turn, schedule};
+use super::{ContextState, Interventions, ProfileFault, Schedules, Spending, Suspension, Team, Turn, schedule};
 use crate::base::{InputId, Seq};
 use crate::plugin::tool::Seen;
 use crate::plugin::{SessionState, TurnStatus};
@@ -32,6 +32,7 @@ pub(crate) struct State {
     /// Whether a tool has shown it history, which may be that of any session that it may search.
     pub(crate) has_read_history: bool,
     // Owned by the other features.
+    pub(crate) profile_fault: Option<ProfileFault>,
     pub(crate) context: ContextState,
     pub(crate) contents: Contents,
     pub(crate) team: Team,
@@ -47,9 +48,10 @@ impl State {
         self.head = entry.seq;
         self.interventions.last_order = self.order_in(entry).or(self.interventions.last_order);
         self.apply_to_outbox(entry);
-        self.spending.apply(body, self.turn.as_ref(), &self.team);
+        self.spending.apply(entry, self.turn.as_ref(), &self.team);
         self.team.apply(entry);
         self.apply_to_identity(entry);
+        self.apply_to_profile(entry);
         schedule::apply(&mut self.schedules, body);
         self.apply_to_queue(entry);
         self.interventions.apply(body);

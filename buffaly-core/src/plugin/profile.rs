@@ -18,7 +18,7 @@ use crate::record::Budget;
 /// A session stores only its profile's name, so a deployment can change the rest. A new model,
 /// instructions or tool list takes effect at the session's next turn, in a new epoch. Policy, hooks,
 /// options, limits and the tools' code take effect at once. A worker runs only the sessions whose
-/// profile it has.
+/// profile it has. [`customize`](crate::RuntimeBuilder::customize) adapts it to each tenant while the runtime runs.
 #[derive(Clone, derive_more::Debug)]
 #[debug("Profile {{ name: {:?}, model: {:?}, .. }}", self.name, self.model)]
 pub struct Profile {
@@ -34,6 +34,8 @@ pub struct Profile {
     /// The [definitions](Self::definitions) of a prepared profile, which all its sessions share.
     pub(crate) listed: Arc<Vec<ToolDefinition>>,
     pub(crate) left_out: Vec<Builtin>,
+    /// The names that were given to [`without_tool`](Self::without_tool), and that it did not have.
+    pub(crate) not_found: Vec<String>,
     pub(crate) options: RequestOptions,
     pub(crate) context_tokens: Option<u32>,
     pub(crate) limits: Limits,
@@ -41,6 +43,7 @@ pub struct Profile {
     pub(crate) hooks: Vec<Arc<dyn Hook>>,
     pub(crate) hidden: bool,
     pub(crate) budget: Budget,
+    pub(crate) tenant_budget: Budget,
     /// The name of each one's profile, and what it is for.
     pub(crate) specialists: Vec<(String, String)>,
     pub(crate) companions: Vec<Declared>,
@@ -81,6 +84,7 @@ impl Profile {
             tools: Vec::new(),
             listed: Arc::default(),
             left_out: Vec::new(),
+            not_found: Vec::new(),
             options: RequestOptions::default(),
             context_tokens: None,
             limits: Limits::default(),
@@ -88,10 +92,16 @@ impl Profile {
             hooks: Vec::new(),
             hidden: false,
             budget: Budget::new(),
+            tenant_budget: Budget::new(),
             specialists: Vec::new(),
             companions: Vec::new(),
             role: None,
         }
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.name
     }
 
     /// Sets the model, as `provider:name`.
@@ -154,6 +164,13 @@ impl Profile {
         self
     }
 
+    /// Adds a paragraph to the system text.
+    #[must_use]
+    pub fn more_instructions(self, more: impl AsRef<str>) -> Self {
+        let whole = format!("{}\n\n{}", self.instructions.trim_end(), more.as_ref().trim());
+        self.instructions(whole.trim_matches('\n'))
+    }
+
     /// Adds a tool.
     #[must_use]
     pub fn tool(mut self, tool: impl Tool) -> Self {
@@ -179,6 +196,18 @@ impl Profile {
         let listed = self.tools.len();
         self = self.tools(tools);
         self.tools[listed..].iter_mut().for_each(|offered| offered.is_listed = false);
+        self
+    }
+
+    /// Takes out a tool that was added. Some profile of the runtime must have one of this name, so that a misspelling
+    /// cannot leave the tool in use.
+    #[must_use]
+    pub fn without_tool(mut self, name: impl AsRef<str>) -> Self {
+        let name = name.as_ref();
+        if self.offered(name).is_none() {
+            self.not_found.push(name.to_owned());
+        }
+        self.tools.retain(|offered| offered.spec.name() != name);
         self
     }
 
@@ -238,7 +267,7 @@ impl Profile {
         self
     }
 
-    /// Limits what each of its sessions spends in its life, with its team. A session's
+    /// Limits what each of its sessions spends, with its team. A session's
     /// [own budget](crate::Session::set_budget) replaces this.
     #[must_use]
     pub fn budget(mut self, budget: Budget) -> Self {
@@ -246,8 +275,16 @@ impl Profile {
         self
     }
 
+    /// Lets its sessions and their teams go on only while their whole tenant is within this budget, whatever spent it.
+    #[must_use]
+    pub fn tenant_budget(mut self, budget: Budget) -> Self {
+        self.tenant_budget = budget;
+        self
+    }
+
     /// Lets its sessions keep permanent children of another profile, through the tool `ask_specialist`.
-    /// The model reads `purpose`. That profile may have only tools that this one has.
+    /// The model reads `purpose`. That profile may have tools that this one lacks, and this one's policies judge its
+    /// calls too.
     #[must_use]
     pub fn specialist(mut self, profile: impl Into<String>, purpose: impl Into<String>) -> Self {
         self.specialists.push((profile.into(), purpose.into()));
@@ -259,6 +296,10 @@ impl Profile {
     pub fn companion(mut self, companion: impl Companion) -> Self {
         self.companions.push(Declared::new(companion));
         self
+    }
+
+    pub(crate) fn has_specialist(&self, profile: &str) -> bool {
+        self.specialists.iter().any(|(name, _)| name == profile)
     }
 
     pub(crate) fn offered(&self, name: &str) -> Option<&Offered> {

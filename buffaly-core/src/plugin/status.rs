@@ -32,6 +32,9 @@ pub struct Status {
     pub state: SessionState,
     /// Why it is halted, if it is.
     pub halted: Option<Failure>,
+    /// Why the host's [function](crate::RuntimeBuilder::customize) gave no profile when it was last asked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub profile_failure: Option<Failure>,
     /// How many messages wait.
     pub queued: usize,
     /// The number of its epoch, or 0 before the first turn.
@@ -56,9 +59,9 @@ pub struct Status {
     pub turns: u64,
     /// The running turn, or else the last.
     pub latest_turn: Option<TurnStatus>,
-    /// What all its turns cost.
+    /// What the servers reported for this session's own requests, compactions included.
     pub usage: Usage,
-    /// What it has spent in its life, with its children and companions.
+    /// What budgets count: the whole life of the session with its children and companions, estimates included.
     pub spent: Spent,
     /// Its own budget. Those of the sessions above it bind it too.
     pub budget: Option<BudgetStatus>,
@@ -259,6 +262,9 @@ pub struct ScheduleStatus {
 pub struct BudgetStatus {
     /// The limits.
     pub limit: Budget,
-    /// What counts against them.
+    /// The part of what the team has spent that counts against them.
     pub spent: Spent,
+    /// When that is next set to nothing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub renews: Option<Timestamp>,
 }

@@ -1,10 +1,10 @@
 //! Bounds on what a team spends.
 
-use std::ops::{Add, Sub};
+use std::ops::{Add, Range, Sub};
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::is_default;
+use crate::base::Timestamp;
 use crate::model::Usage;
 
 /// The most that a session may spend together with its children, its companions and their compactions.
@@ -13,7 +13,9 @@ use crate::model::Usage;
 /// request does not fit, each turn of the team fails with [`OverBudget`](crate::ErrorKind::OverBudget).
 ///
 /// ```
-/// let budget = buffaly_core::Budget::new().tokens(2_000_000).dollars(5.0).turns(200);
+/// use buffaly_core::{Budget, Period};
+///
+/// let budget = Budget::new().tokens(2_000_000).dollars(5.0).turns(200).per(Period::Day);
 /// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -28,6 +30,33 @@ pub struct Budget {
     /// Turns.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub turns: Option<u64>,
+    /// How often it begins anew. With none, it never does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub period: Option<Period>,
+}
+
+/// A part of the calendar, in UTC.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Period {
+    /// From midnight to midnight.
+    Day,
+    /// From the first of a month to that of the next.
+    Month,
+}
+
+impl Period {
+    /// The day or month that has this moment.
+    pub fn around(self, moment: Timestamp) -> Range<Timestamp> {
+        const DAY: i64 = 86_400_000;
+        let (before, length) = match self {
+            Self::Day => (0, 1),
+            Self::Month => moment.place_in_month(),
+        };
+        let start = (moment.unix_millis().div_euclid(DAY) - before) * DAY;
+        Timestamp::from_unix_millis(start)..Timestamp::from_unix_millis(start + length * DAY)
+    }
 }
 
 impl Budget {
@@ -58,8 +87,15 @@ impl Budget {
         self
     }
 
+    /// Makes it begin anew with each day or month.
+    #[must_use]
+    pub fn per(mut self, period: Period) -> Self {
+        self.period = Some(period);
+        self
+    }
+
     pub(crate) fn is_unlimited(&self) -> bool {
-        is_default(self)
+        self.tokens.or(self.microdollars).or(self.turns).is_none()
     }
 
     /// Whether a longer reply uses more of it.
@@ -114,6 +150,37 @@ impl Spent {
             microdollars: combine(self.microdollars, other.microdollars),
             turns: combine(self.turns, other.turns),
         }
+    }
+}
+
+/// What was spent in the day and the month of the latest spending.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Recent {
+    at: Timestamp,
+    day: Spent,
+    month: Spent,
+}
+
+impl Recent {
+    pub(crate) fn new(at: Timestamp, spent: Spent) -> Self {
+        Self { at, day: spent, month: spent }
+    }
+
+    /// What of it falls in the day or month of a moment. A clock that is behind the spender's frees nothing.
+    pub(crate) fn within(&self, period: Period, now: Timestamp) -> Spent {
+        match period {
+            _ if self.at < period.around(now).start => Spent::default(),
+            Period::Day => self.day,
+            Period::Month => self.month,
+        }
+    }
+
+    pub(crate) fn sum(all: impl IntoIterator<Item = Self>) -> Option<Self> {
+        all.into_iter().reduce(|one, other| {
+            let at = one.at.max(other.at);
+            let both = |period| one.within(period, at) + other.within(period, at);
+            Self { at, day: both(Period::Day), month: both(Period::Month) }
+        })
     }
 }
 

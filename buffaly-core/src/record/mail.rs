@@ -7,7 +7,7 @@ use super::entry::{
     SessionCreated, TeamApproval,
 };
 use super::layers::{Edit, Editor};
-use super::{Binding, Decision, LoggedMessage, MessageContext, Spent, UncertainCalls};
+use super::{Binding, Decision, LoggedMessage, MessageContext, Recent, Spent, UncertainCalls};
 use crate::base::{Attachment, CallId, Error, InputId, Result, Seq, SessionKey, TurnKey, json};
 use crate::storage::Mail;
 
@@ -60,16 +60,22 @@ pub(crate) enum Request {
     },
     Pause(String),
     Unpause,
+    /// To this profile. A session below another hears of its root's move.
+    Move(String),
+    Dismiss(SessionKey),
     /// From here on, what other sessions of the team send.
     Answer(Answered),
     Event(EventReceived),
     Cancel(Order),
+    Dismissed,
     Raise(TeamApproval),
     Settle(TeamApproval),
-    /// A child or a companion is being purged.
+    /// A child or a companion is being purged, or was dismissed.
     Gone {
         child: SessionKey,
         spent: Spent,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        recent: Option<Recent>,
     },
     /// Asks only that a worker looks at the session.
     Wake,
@@ -111,6 +117,8 @@ impl Request {
             Self::Input(input) => input.reader_version(),
             Self::Schedule(set) => set.input.reader_version(),
             Self::Decide { decision, .. } if decision.arguments.is_some() => 4,
+            Self::Budget(set) if set.budget.period.is_some() => 4,
+            Self::Move(_) | Self::Dismiss(_) | Self::Dismissed => 4,
             Self::Bind { .. } | Self::Pause(_) | Self::Unpause | Self::Cancel(_) => 3,
             Self::Create(created) if !created.binding.is_empty() => 3,
             _ => 1,

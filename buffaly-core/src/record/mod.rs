@@ -19,7 +19,8 @@ pub(crate) mod timeline;
 pub(crate) mod tool_names;
 
 pub use binding::Binding;
-pub use budget::{Budget, Spent};
+pub(crate) use budget::Recent;
+pub use budget::{Budget, Period, Spent};
 pub use call::{Decision, Effect};
 pub(crate) use call::{Uncertain, UncertainCalls};
 pub use context::ContextItem;

@@ -3,8 +3,8 @@
 use std::{sync::Arc, time::Duration};
 
 use super::event::{Relay, RelayEnd};
-use super::{Common, Runtime, Shared, check_specialists, pool, worker};
-use crate::base::{Error, Result, Secrets, Tenant};
+use super::{Runtime, Shared, metrics, pool, worker};
+use crate::base::{Error, Result, Secrets, SessionId, Tenant};
 use crate::model::{Catalogue, Provider};
 use crate::plugin::companion::{Companion, Declared};
 use crate::plugin::{Credentials, Hook, Policy, Profile};
@@ -28,18 +28,16 @@ pub enum Serve {
 /// The settings of a [`Runtime`].
 #[derive(derive_more::Debug)]
 #[must_use = "nothing runs until `start` is awaited"]
-#[debug("RuntimeBuilder {{ profiles: {:?}, .. }}", self.profiles)]
+#[debug("RuntimeBuilder {{ profiles: {:?}, .. }}", self.shared.roster.given)]
 pub struct RuntimeBuilder {
     pub(super) shared: Shared,
     providers: Vec<Arc<dyn Provider>>,
-    profiles: Vec<Profile>,
-    common: Common,
+    backlog_interval: Option<Duration>,
 }
 
 impl RuntimeBuilder {
     pub(super) fn new(store: Arc<dyn Store>) -> Self {
-        let shared = Shared::new(store);
-        Self { shared, providers: Vec::new(), profiles: Vec::new(), common: Common::default() }
+        Self { shared: Shared::new(store), providers: Vec::new(), backlog_interval: None }
     }
 
     /// Adds a way to reach models.
@@ -50,7 +48,30 @@ impl RuntimeBuilder {
 
     /// Adds a kind of agent.
     pub fn profile(mut self, profile: Profile) -> Self {
-        self.profiles.push(profile);
+        self.shared.roster.given.push(profile);
+        self
+    }
+
+    /// Adapts profiles while the runtime runs, such as to what each tenant has set. The function gets the session at the
+    /// top of a team and a profile as it was added, and gives the one to use.
+    ///
+    /// It is asked before each turn, and when a worker takes up a turn that has waited. It is asked for the profiles of
+    /// specialists too, and companions follow their source's. While it fails, messages wait and it is asked again.
+    ///
+    /// ```
+    /// # use buffaly_core::{Profile, RuntimeBuilder, SessionId};
+    /// # async fn house_rules(tenant: &str) -> buffaly_core::Result<String> { Ok(tenant.into()) }
+    /// # fn configure(builder: RuntimeBuilder) -> RuntimeBuilder {
+    /// builder.customize(|session: SessionId, profile: Profile| async move {
+    ///     Ok(profile.more_instructions(house_rules(session.tenant.as_str()).await?))
+    /// })
+    /// # }
+    /// ```
+    pub fn customize<F>(mut self, customize: impl Fn(SessionId, Profile) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<Profile>> + Send + 'static,
+    {
+        self.shared.roster.customizer = Some(Box::new(move |root, profile| Box::pin(customize(root, profile))));
         self
     }
 
@@ -63,13 +84,13 @@ impl RuntimeBuilder {
 
     /// Adds a policy to every profile.
     pub fn policy(mut self, policy: impl Policy) -> Self {
-        self.common.policies.push(Arc::new(policy));
+        self.shared.roster.common.policies.push(Arc::new(policy));
         self
     }
 
     /// Adds a hook to every profile.
     pub fn hook(mut self, hook: impl Hook) -> Self {
-        self.common.hooks.push(Arc::new(hook));
+        self.shared.roster.common.hooks.push(Arc::new(hook));
         self
     }
 
@@ -95,6 +116,13 @@ impl RuntimeBuilder {
     /// Puts instructions, messages, arguments and results in tracing spans, which otherwise have none.
     pub fn trace_content(mut self) -> Self {
         self.shared.settings.trace_content = true;
+        self
+    }
+
+    /// Sets the gauges of queued messages and waiting approvals this often. That lists every session of the store, so
+    /// one process of a deployment should do it.
+    pub fn measure_backlog(mut self, interval: Duration) -> Self {
+        self.backlog_interval = Some(interval);
         self
     }
 
@@ -158,7 +186,7 @@ impl RuntimeBuilder {
 
     /// Checks the settings and starts the worker, on the current tokio runtime.
     pub async fn start(self) -> Result<Runtime> {
-        let Self { mut shared, providers, profiles, common } = self;
+        let Self { mut shared, providers, backlog_interval } = self;
         if shared.settings.concurrency == 0 {
             return Err(Error::invalid("the concurrency is 0; to run nothing, use Serve::Nothing"));
         }
@@ -178,12 +206,16 @@ impl RuntimeBuilder {
                 return Err(Error::invalid(format!("two providers are named {:?}; rename one", twin.name())));
             }
         }
-        shared.roster.enrol(&profiles, &common, &shared.providers)?;
+        shared.roster.enrol(&shared.providers)?;
         if shared.settings.serve != Serve::Nothing {
-            profiles.iter().try_for_each(|parent| check_specialists(parent, &profiles))?;
+            shared.roster.given.iter().try_for_each(|parent| shared.roster.check_specialists(parent))?;
         }
         let shared = Arc::new(shared);
         worker::start(&shared);
+        if let Some(interval) = backlog_interval {
+            let measuring = metrics::keep_measuring_backlog(Arc::clone(&shared), interval.max(poll));
+            tokio::spawn(shared.shutdown.closed.clone().run_until_cancelled_owned(measuring));
+        }
         Ok(Runtime {
             _alive: Arc::new(shared.shutdown.closed.clone().drop_guard()),
             binding: shared.settings.binding.clone(),

@@ -10,6 +10,7 @@ mod data;
 pub mod event;
 mod link;
 mod load;
+mod metrics;
 mod pool;
 mod providers;
 pub mod replay;
@@ -18,6 +19,7 @@ mod shared;
 mod spans;
 mod summary;
 mod team;
+mod traces;
 mod troubles;
 mod worker;
 
@@ -25,14 +27,14 @@ use std::{sync::Arc, time::Duration};
 
 pub use builder::{RuntimeBuilder, Serve};
 use client::Handle;
-pub use client::{Listed, Listing, Session, StoreReader};
+pub use client::{Listed, Listing, Session, StoreReader, UsageReport};
 pub use data::{Copied, copy};
 use data::{Purpose, restore, transfer};
 use event::{EventBus, Events};
 pub(crate) use link::Link;
 use load::{INBOX_PAGE, View};
 use providers::Providers;
-use roster::{Common, Roster, check_specialists};
+use roster::Roster;
 pub(crate) use shared::Shared;
 pub(crate) use summary::RowSummary;
 use summary::seen_from_outside;
@@ -42,7 +44,7 @@ use troubles::Troubles;
 
 use crate::base::{Error, ErrorKind, Result, SessionId, Tenant};
 use crate::model::ModelInfo;
-use crate::plugin::{SessionInfo, check_profile_name};
+use crate::plugin::SessionInfo;
 use crate::record::Binding;
 use crate::record::entry::SessionCreated;
 use crate::storage::{List, Store};
@@ -108,16 +110,9 @@ impl Runtime {
     }
 
     async fn create(&self, id: &SessionId, profile: &str) -> Result<()> {
-        check_profile_name(profile)?;
+        self.shared.check_profile(profile, self.pool.as_deref())?;
         self.shared.roster.check_unreserved(id)?;
-        let known = self.shared.roster.profiles.get(profile);
-        // A runtime that runs nothing, or names a pool, may create sessions for workers elsewhere.
-        if known.is_none() && self.shared.settings.serve != Serve::Nothing && self.pool.is_none() {
-            let message =
-                format!("there is no profile {profile:?}; this runtime has {:?}", self.shared.roster.profiles.keys());
-            return Err(Error::new(ErrorKind::NotFound, message));
-        }
-        let hidden = known.is_some_and(|known| known.hidden);
+        let hidden = self.shared.roster.profiles.get(profile).is_some_and(|known| known.hidden);
         let created = SessionCreated { hidden, binding: self.binding.clone(), ..SessionCreated::root(profile) };
         self.shared.create(id, &pool::stored(profile, self.pool.as_deref(), &self.binding), created).await
     }
@@ -138,7 +133,7 @@ impl Runtime {
 
     /// A tenant's sessions in order of key, hidden ones included. The tenant is a [`Tenant`] or its name.
     pub fn sessions(&self, tenant: impl AsRef<str>) -> Listing {
-        match Tenant::new(tenant).and_then(|tenant| self.shared.admit_tenant(&tenant).map(|()| tenant)) {
+        match self.admit_tenant(tenant) {
             Ok(tenant) => Listing::of(&self.shared, Some(tenant)),
             Err(refusal) => Listing::refused(refusal),
         }

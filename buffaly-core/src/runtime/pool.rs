@@ -4,8 +4,10 @@
 //! with that profile claim it, followed by `@` and the host's pool if it has one. A session with a binding
 //! has `@`, a digest of that and `:` in front.
 
+use super::roster::listed_as;
 use crate::base::{Result, id, json};
 use crate::record::Binding;
+use crate::record::entry::SessionCreated;
 
 const MARK: char = '@';
 
@@ -18,10 +20,9 @@ pub(super) fn stored(profile: &str, pool: Option<&str>, binding: &Binding) -> St
     if binding.is_empty() { name } else { format!("{MARK}{:016x}:{name}", json::digest(&[&json::to_text(binding)])) }
 }
 
-/// The same profile and pool, with another binding.
-pub(super) fn rebound(name: &str, binding: &Binding) -> String {
-    let (profile, pool) = parts(name);
-    stored(profile, pool, binding)
+/// The name for a session as it now is, in the host's pool that this other name has.
+pub(super) fn fitting(session: &SessionCreated, other: &str) -> String {
+    stored(&listed_as(&session.profile, &session.lineage), parts(other).1, &session.binding)
 }
 
 /// The profile's name, and the host's pool.

@@ -14,7 +14,7 @@ use super::worker::{Leases, Opened, Signal};
 use super::{Providers, Roster, RowSummary, Serve, Troubles, pool};
 use crate::base::{Clock, Error, ErrorKind, Result, Secrets, SessionId, Tenant, lock};
 use crate::machine::{Machine, State};
-use crate::plugin::Profile;
+use crate::plugin::{Profile, check_profile_name};
 use crate::record::entry::SessionCreated;
 use crate::record::{Binding, Request};
 use crate::storage::{Enqueue, Enqueued, Incarnation, List, MAX_ITEM_BYTES, NewSession, NextChange, SessionRow, Store};
@@ -137,6 +137,17 @@ impl Shared {
             Serve::Opened => self.claimable().contains(&row.pool) && lock(&self.opened).contains(&row.session),
             Serve::Nothing => false,
         }
+    }
+
+    /// A runtime that runs nothing, or names a pool, may give a session a profile that only workers elsewhere have.
+    pub(super) fn check_profile(&self, profile: &str, pool: Option<&str>) -> Result<()> {
+        check_profile_name(profile)?;
+        let profiles = &self.roster.profiles;
+        if profiles.contains_key(profile) || self.settings.serve == Serve::Nothing || pool.is_some() {
+            return Ok(());
+        }
+        let message = format!("there is no profile {profile:?}; this runtime has {:?}", profiles.keys());
+        Err(Error::new(ErrorKind::NotFound, message))
     }
 
     pub(super) fn admit(&self, session: SessionId) -> Result<SessionId> {

@@ -24,9 +24,13 @@ pub(super) fn turn(scope: &Scope, state: &State) -> Span {
         gen_ai.agent.name = scope.profile(),
         gen_ai.provider.name = provider.map(conventional),
         gen_ai.request.model = model,
-        gen_ai.conversation.id = scope.session().key.as_str(),
+        gen_ai.conversation.id = conversation(scope.session()),
+        buffaly.tenant = scope.session().tenant.as_str(),
+        buffaly.cost.usd = Empty,
+        gen_ai.usage.cache_creation.input_tokens = Empty,
         gen_ai.usage.input_tokens = Empty,
         gen_ai.usage.output_tokens = Empty,
+        gen_ai.usage.cache_read.input_tokens = Empty,
         "error.type" = Empty,
         buffaly.turn = scope.turn().0.0,
         buffaly.trace_parent = scope.context().trace_parent,
@@ -41,7 +45,10 @@ pub(super) fn model(shared: &Shared, scope: &Scope, provider: &str, request: &Mo
         otel.status_code = Empty,
         gen_ai.operation.name = "chat",
         gen_ai.provider.name = conventional(provider),
-        gen_ai.conversation.id = scope.session().key.as_str(),
+        gen_ai.conversation.id = conversation(scope.session()),
+        buffaly.tenant = scope.session().tenant.as_str(),
+        buffaly.cost.usd = Empty,
+        gen_ai.usage.cache_creation.input_tokens = Empty,
         gen_ai.request.model = request.model,
         gen_ai.request.temperature = request.options.temperature,
         gen_ai.request.max_tokens = request.options.max_output_tokens.map(i64::from),
@@ -86,6 +93,8 @@ pub(super) fn tool(shared: &Shared, call: &ToolCall) -> Span {
         otel.name = format!("execute_tool {}", call.name()),
         otel.status_code = Empty,
         gen_ai.operation.name = "execute_tool",
+        gen_ai.conversation.id = conversation(call.scope.session()),
+        buffaly.tenant = call.scope.session().tenant.as_str(),
         gen_ai.tool.name = call.name(),
         "gen_ai.tool.type" = "function",
         gen_ai.tool.call.id = %call.id(),
@@ -151,10 +160,17 @@ fn usage(span: &Span, usage: Usage) {
     record("gen_ai.usage.output_tokens", usage.output_tokens);
     record("gen_ai.usage.cache_read.input_tokens", usage.cached_tokens);
     record("gen_ai.usage.reasoning.output_tokens", usage.reasoning_tokens);
+    record("gen_ai.usage.cache_creation.input_tokens", usage.cache_write_tokens);
+    span.record("buffaly.cost.usd", usage.microdollars.map(|micro| micro as f64 / 1e6));
+}
+
+/// The tenant and the key. The first `/` always ends the tenant.
+fn conversation(SessionId { tenant, key }: &SessionId) -> String {
+    format!("{}/{key}", tenant.as_str().replace('%', "%25").replace('/', "%2F"))
 }
 
 /// A provider's name as the conventions spell it.
-fn conventional(provider: &str) -> &str {
+pub(super) fn conventional(provider: &str) -> &str {
     match provider {
         "gemini" => "gcp.gemini",
         "mistral" => "mistral_ai",

@@ -4,10 +4,10 @@ use serde::{Deserialize, Serialize};
 
 use super::pool;
 use crate::base::{Limits, Result, Seq, SessionKey, Timestamp, TurnKey, is_default, json};
-use crate::machine::State;
+use crate::machine::{Stage, State};
 use crate::plugin::{SessionInfo, SessionState};
-use crate::record::entry::{BudgetSet, SessionCreated, codec};
-use crate::record::{Binding, Lineage, Order, Spent};
+use crate::record::entry::{BudgetSet, Failure, SessionCreated, codec};
+use crate::record::{Binding, Lineage, Order, Recent, Spent};
 use crate::storage::SessionRow;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -21,12 +21,18 @@ pub(crate) struct RowSummary {
     pub(super) state: SessionState,
     queued: usize,
     queued_bytes: usize,
+    /// How many of its own calls wait for a decision.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) approvals: usize,
     pub(super) updated: Timestamp,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) has_schedules: bool,
     /// What it has spent, and the sessions below it whose spending comes on top.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) spent: Spent,
+    /// Left out where no budget can ask for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) recent: Option<Recent>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) members: Vec<SessionKey>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -46,6 +52,9 @@ pub(crate) struct RowSummary {
     pub(super) assigned_at: Option<Seq>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) has_read_history: bool,
+    /// Why its work waits, if only a change of its tenant's settings can help.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) profile_failure: Option<Failure>,
 }
 
 impl RowSummary {
@@ -62,6 +71,8 @@ impl RowSummary {
             updated: now,
             has_schedules: false,
             spent,
+            recent: None,
+            approvals: 0,
             members,
             budget,
             handled,
@@ -71,6 +82,7 @@ impl RowSummary {
             last_order: None,
             assigned_at: None,
             has_read_history: false,
+            profile_failure: None,
         }
     }
 
@@ -81,7 +93,12 @@ impl RowSummary {
             queued: state.queue.len(),
             queued_bytes: state.queued_bytes(),
             has_schedules: !state.schedules.is_empty(),
+            approvals: state.slots().iter().filter(|slot| matches!(slot.stage, Stage::AwaitingApproval(..))).count(),
             spent: state.spending.spent,
+            recent: state
+                .spending
+                .recent
+                .filter(|_| state.lineage().parent().is_some() || state.spending.budget.budget.period.is_some()),
             members: state.team.members().cloned().collect(),
             budget: Some(state.spending.budget.clone()).filter(|set| !set.budget.is_unlimited()),
             handled: state.team.handled,
@@ -89,6 +106,7 @@ impl RowSummary {
             last_order: state.interventions.last_order,
             assigned_at: state.assigned_at(),
             has_read_history: state.has_read_history,
+            profile_failure: state.lasting_profile_failure().cloned(),
             ..Self::new(state.created.as_ref()?, now)
         })
     }
@@ -105,6 +123,11 @@ impl RowSummary {
 
     pub(super) fn to_json(&self) -> String {
         json::to_text(self)
+    }
+
+    /// How many messages wait, taking all unread mail for messages.
+    pub(super) fn backlog(&self, row: &SessionRow) -> usize {
+        self.queued.saturating_add(requests(row))
     }
 
     /// Whether the queue can take another message, counting each piece of mail on its way there as this many bytes.

@@ -37,6 +37,7 @@ impl Compaction {
             previous: None,
             max_tokens: 2000,
             window: WINDOW,
+            info: Default::default(),
             usage: Default::default(),
         }
     }

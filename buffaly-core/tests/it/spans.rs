@@ -116,7 +116,7 @@ fn turn_model_and_tool_spans_carry_the_genai_attributes_and_no_content() {
         let (turns, chats) = (named(&all, "invoke_agent"), named(&all, "chat"));
         assert_eq!((turns.len(), chats.len()), (2, 3));
         let shared = json!({
-            "gen_ai.provider.name": "scripted", "gen_ai.request.model": "any", "gen_ai.conversation.id": KEY,
+            "gen_ai.provider.name": "scripted", "gen_ai.request.model": "any", "gen_ai.conversation.id": "default/Client B",
             "gen_ai.usage.input_tokens": 100, "gen_ai.usage.output_tokens": 20, "error.type": null,
         });
         let turn = json!({

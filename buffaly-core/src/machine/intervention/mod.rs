@@ -77,6 +77,10 @@ impl Machine {
                 self.record(Body::SessionPaused(SessionPaused { reason }))
             }
             Request::Unpause if self.state.is_paused() => self.record(Body::SessionUnpaused(SessionUnpaused {})),
+            Request::Dismissed if self.state.suspension() != Some(&Suspension::Archived) => {
+                self.halt(Failure::new(ErrorKind::Halted, "it was dismissed"));
+                self.record(Body::SessionArchived(SessionArchived {}));
+            }
             Request::Cancel(order) => self.obey(order),
             _ => {}
         }

@@ -5,10 +5,10 @@ use crate::base::{CallId, Error, InputId, Result, Seq, SessionKey, text};
 use crate::machine::{Machine, Stage};
 use crate::plugin::tool::Assignment;
 use crate::record::entry::{
-    Awaited, Body, CallStatus, ChildAnswered, ChildAssigned, ChildRemoved, Deliverable, Failure, Input, InputWithdrawn,
-    MailDelivered, Origin, Undelivered,
+    Awaited, Body, CallStatus, ChildAnswered, ChildAssigned, ChildDismissed, ChildRemoved, Deliverable, Failure, Input,
+    InputWithdrawn, MailDelivered, Origin, Undelivered,
 };
-use crate::record::{Answered, Delivery, Message, Relation, Spent};
+use crate::record::{Answered, Delivery, Message, Recent, Relation, Spent};
 
 const PREVIEW_BYTES: usize = 460;
 const NAME_BYTES: usize = 48;
@@ -44,7 +44,7 @@ impl Machine {
             Some(profile) => (Relation::Specialist, self.specialist_key(&name, profile)?),
             None => (Relation::Bounded, format!("{}/{}-{}", self.key, plain(&name), self.state.head.next()).parse()?),
         };
-        let is_peer = |other: &&Child| other.relation == relation && (specialist.is_some() || other.is_awaited);
+        let is_peer = |other: &&Child| if specialist.is_some() { other.is_employed() } else { other.is_awaited };
         let (count, what) = match team.child(&child) {
             Some(known) => (known.unanswered.len(), "of your messages to it are unanswered"),
             None if specialist.is_some() => (team.children.iter().filter(is_peer).count(), "specialists exist"),
@@ -69,12 +69,44 @@ impl Machine {
                 "{name} is you or an agent that you work for, which would make a cycle"
             )));
         }
-        let key = format!("{}/{}", self.key, plain(name)).parse()?;
-        match self.state.team.child(&key) {
-            Some(other) if other.relation != Relation::Specialist || other.profile != profile => {
+        match (self.child_named(name), self.state.team.dismissals) {
+            (Some(other), _) if other.relation != Relation::Specialist || other.profile != profile => {
                 Err(Error::invalid(format!("the key {name} belongs to a child of another kind; choose another")))
             }
-            _ => Ok(key),
+            (Some(known), _) => Ok(known.key.clone()),
+            (None, 0) => format!("{}/{}", self.key, plain(name)).parse(),
+            // A dismissed one keeps its session, and so its key.
+            (None, dismissals) => format!("{}/{}.{}", self.key, plain(name), dismissals + 1).parse(),
+        }
+    }
+
+    /// The child that a model means by a name, or by the end of its key.
+    fn child_named(&self, name: &str) -> Option<&Child> {
+        let own = format!("{}/", self.key);
+        let name = name.strip_prefix(&own).unwrap_or(name);
+        self.state.team.children.iter().filter(|child| !child.is_dismissed).find(|child| {
+            let end = child.key.as_str().strip_prefix(&own).unwrap_or_default();
+            end == name || end.split('.').next() == Some(&plain(name))
+        })
+    }
+
+    pub(crate) fn dismiss(&mut self, child: SessionKey) {
+        if self.state.team.child(&child).is_some_and(Child::is_employed) {
+            self.record(Body::ChildDismissed(ChildDismissed { child }));
+        }
+    }
+
+    pub(crate) fn dismiss_for_agent(&mut self, call: CallId, name: &str) {
+        match self.child_named(name).filter(|child| child.is_employed()).map(|child| child.key.clone()) {
+            Some(key) => {
+                self.dismiss(key);
+                self.finish(
+                    call,
+                    CallStatus::Succeeded,
+                    "Dismissed. Asking again gets a new one, which knows nothing.",
+                );
+            }
+            None => self.finish(call, CallStatus::Failed, &format!("you have no specialist {name:?} to dismiss")),
         }
     }
 
@@ -116,7 +148,7 @@ impl Machine {
     }
 
     /// Fails all that waits for a child, and keeps of it only what it has spent.
-    pub(super) fn remove_child(&mut self, key: SessionKey, failure: &Failure, spent: Spent) {
+    pub(super) fn remove_child(&mut self, key: SessionKey, failure: &Failure, spent: (Spent, Option<Recent>)) {
         let team = &self.state.team;
         let spent = Some(spent).filter(|_| team.members().any(|member| *member == key));
         let Some(unanswered) = team.child(&key).map(|child| child.unanswered.clone()).or(spent.map(|_| Vec::new()))
@@ -131,7 +163,8 @@ impl Machine {
             self.answered(Answered { from, call, turn, text, failure, spent, contexts, hops, uncertain });
             self.queue_arrived();
         }
-        self.record(Body::ChildRemoved(ChildRemoved { child: key, spent: spent.unwrap_or_default() }));
+        let (spent, recent) = spent.unwrap_or_default();
+        self.record(Body::ChildRemoved(ChildRemoved { child: key, spent, recent }));
     }
 
     /// A parent must not wait for a child that a person has suspended.
@@ -152,7 +185,7 @@ impl Machine {
         self.record(Body::MailDelivered(MailDelivered { through, failures }));
         for (mail, failure) in returned {
             match mail.payload {
-                Payload::Assignment(_) => self.remove_child(mail.to, &failure, Spent::default()),
+                Payload::Assignment(_) | Payload::Dismissal => self.remove_child(mail.to, &failure, Default::default()),
                 Payload::Guidance(input) => {
                     if let Some(call) = input.answers {
                         self.finish(call, CallStatus::Failed, &failure.message);

@@ -55,7 +55,7 @@ impl Machine {
 
     /// Sets aside the guidance that must not reach the model.
     pub(crate) fn screen_guidance(&mut self) {
-        if self.state.team.companions.is_empty() {
+        if self.state.team.companions.is_empty() || !self.has_profile() {
             return;
         }
         if let Some(entry) = self.arrived.as_ref().and_then(|input| self.set_aside(input)) {

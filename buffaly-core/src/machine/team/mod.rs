@@ -28,8 +28,10 @@ impl Machine {
                 self.record(Body::ApprovalRaised(approval))
             }
             Request::Settle(approval) => self.record(Body::ApprovalSettled(approval)),
-            Request::Gone { child, spent } => {
-                self.remove_child(child, &Failure::new(ErrorKind::NotFound, "it was purged"), spent)
+            Request::Gone { child, spent, recent } => {
+                let is_dismissed = self.state.team.child(&child).is_some_and(|child| child.is_dismissed);
+                let cause = if is_dismissed { "it was dismissed" } else { "it was purged" };
+                self.remove_child(child, &Failure::new(ErrorKind::NotFound, cause), (spent, recent))
             }
             _ => {}
         }

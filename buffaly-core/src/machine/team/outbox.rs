@@ -25,6 +25,9 @@ pub(crate) enum Payload {
     Kill,
     /// For a specialist, which stays usable.
     Cancel(Order),
+    Dismissal,
+    /// The root has this profile now.
+    Moved(String),
     /// For the companion of this name. With no event, it is only created.
     Event(String, Option<EventReceived>),
     Guidance(Box<Input>),
@@ -96,6 +99,10 @@ impl State {
         };
         match &entry.body {
             Body::ChildAssigned(assigned) => to(Some(&assigned.child), Payload::Assignment(Box::new(assigned.clone()))),
+            Body::ChildDismissed(dismissed) => to(Some(&dismissed.child), Payload::Dismissal),
+            Body::SessionMoved(moved) => {
+                self.team.members().map(|key| (key.clone(), Payload::Moved(moved.profile.clone()))).collect()
+            }
             // Work that nobody waits for any more is stopped.
             Body::CallFinished(result) => {
                 let orphans = at_work().filter(|child| child.unanswered.contains(&result.call) && !self.is_ending());

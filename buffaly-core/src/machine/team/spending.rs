@@ -6,8 +6,8 @@ use super::Team;
 use crate::base::{json, text};
 use crate::machine::Turn;
 use crate::model::Usage;
-use crate::record::entry::{Body, BudgetSet, EpochStarted};
-use crate::record::{Relation, Spent};
+use crate::record::entry::{Body, BudgetSet, Entry, EpochStarted};
+use crate::record::{Recent, Relation, Spent};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Spending {
@@ -15,13 +15,15 @@ pub(crate) struct Spending {
     pub(crate) usage: Usage,
     /// By the session itself, and by the bounded children that have answered.
     pub(crate) spent: Spent,
+    pub(crate) recent: Option<Recent>,
     pub(crate) budget: BudgetSet,
 }
 
 impl Spending {
     /// The turn and the team are as they were before the entry.
-    pub(crate) fn apply(&mut self, body: &Body, turn: Option<&Turn>, team: &Team) {
-        match body {
+    pub(crate) fn apply(&mut self, entry: &Entry, turn: Option<&Turn>, team: &Team) {
+        let before = self.spent;
+        match &entry.body {
             Body::Reply(reply) => {
                 let guess = match reply.usage.input_tokens.and(reply.usage.output_tokens) {
                     Some(_) => Usage::default(),
@@ -38,11 +40,18 @@ impl Spending {
             {
                 self.spent = self.spent + answered.spent
             }
-            Body::ChildRemoved(removed) => self.spent = self.spent + removed.spent,
+            Body::ChildRemoved(removed) => {
+                self.spent = self.spent + removed.spent;
+                self.recent = Recent::sum(self.recent.into_iter().chain(removed.recent));
+                return;
+            }
             Body::BudgetSet(set) => self.budget = set.clone(),
             // A fork has no team, so what that had spent cannot be taken off.
             Body::SessionForked(_) => self.budget.before = self.budget.before.min(self.spent),
             _ => {}
+        }
+        if self.spent != before {
+            self.recent = Recent::sum(self.recent.into_iter().chain([Recent::new(entry.at, self.spent - before)]));
         }
     }
 

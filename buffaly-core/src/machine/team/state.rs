@@ -20,6 +20,8 @@ const SETTLED: usize = 64;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Team {
     pub(crate) children: Vec<Child>,
+    /// How many specialists have been dismissed.
+    pub(super) dismissals: u64,
     pub(crate) companions: Vec<AttachedCompanion>,
     pub(crate) outbox: VecDeque<OutgoingMail>,
     /// Each with whether it still waits.
@@ -46,6 +48,8 @@ pub(crate) struct Child {
     pub(crate) progress: AnswerProgress,
     /// Whether the call that made a bounded child still waits.
     pub(super) is_awaited: bool,
+    /// A dismissed specialist stays here until what it has spent is known.
+    pub(crate) is_dismissed: bool,
 }
 
 /// How far a child's latest answer has come.
@@ -80,6 +84,11 @@ impl AttachedCompanion {
 }
 
 impl Child {
+    /// Whether it is a specialist that has not been dismissed.
+    pub(crate) fn is_employed(&self) -> bool {
+        self.relation == Relation::Specialist && !self.is_dismissed
+    }
+
     /// Whether it is a bounded child that has not answered.
     pub(crate) fn is_at_work(&self) -> bool {
         self.relation == Relation::Bounded && !self.unanswered.is_empty()
@@ -138,6 +147,7 @@ impl Team {
                     answer: None,
                     progress: AnswerProgress::Unshown,
                     is_awaited: assigned.relation == Relation::Bounded,
+                    is_dismissed: false,
                 }),
             },
             Body::ChildAnswered(answered) => {
@@ -146,6 +156,10 @@ impl Team {
                     (child.answer, child.progress) =
                         (Some((answered.call, answered.deliverable.clone())), AnswerProgress::Unshown);
                 }
+            }
+            Body::ChildDismissed(dismissed) => {
+                children.iter_mut().for_each(|child| child.is_dismissed |= child.key == dismissed.child);
+                self.dismissals += 1;
             }
             Body::ChildRemoved(removed) => children.retain(|child| child.key != removed.child),
             Body::CallFinished(result) => {

@@ -238,6 +238,7 @@ impl Machine {
                 self.finish(call, CallStatus::Failed, "not sent: the turn is ending.");
             }
             CallEnd::Returned(Ok(ToolOutput(Output::Assign(assignment)))) => self.assign(call, *assignment),
+            CallEnd::Returned(Ok(ToolOutput(Output::Dismiss(name)))) => self.dismiss_for_agent(call, &name),
             CallEnd::Returned(Ok(ToolOutput(Output::Guide(text, patience)))) => self.guide(call, text, patience),
             CallEnd::Returned(Ok(ToolOutput(Output::Review(review)))) => self.review(call, *review),
             CallEnd::Returned(Err(error)) if error.status == CallStatus::Denied => {

@@ -20,7 +20,7 @@ use repeats::{Repeat, Repeats};
 pub(crate) use slot::{Slot, Stage, fingerprint};
 pub(crate) use state::{Last, Turn};
 
-use super::{Action, Cancel, Flight, Machine, Suspension};
+use super::{Action, Cancel, Flight, Freshness, Machine, Suspension};
 use crate::base::ErrorKind;
 use crate::builtin;
 use crate::record::entry::{
@@ -37,6 +37,7 @@ impl Machine {
         let is_free =
             self.state.turn.is_none() && self.state.queue.is_empty() && self.state.context.compaction_due.is_none();
         if is_free
+            && self.has_profile()
             && !self.draining
             && self.is_awake()
             && let Some(input) =
@@ -47,6 +48,7 @@ impl Machine {
         self.queue_arrived();
         if let Some(turn) =
             self.state.turn.as_ref().filter(|turn| turn.crashes >= self.profile.limits.crashes && turn.ending.is_none())
+            && self.has_profile()
         {
             let message = format!("{} workers in a row died while running its turn", turn.crashes);
             self.halt(Failure::new(ErrorKind::RepeatedCrashes, message));
@@ -58,6 +60,9 @@ impl Machine {
 
     /// Takes one step, and says whether another may follow without waiting.
     fn step(&mut self, actions: &mut Vec<Action>) -> bool {
+        if !self.has_profile() && !self.state.is_ending() {
+            return false;
+        }
         self.settle_calls(actions);
         if self.close_for_steering() {
             return true;
@@ -94,7 +99,7 @@ impl Machine {
     }
 
     /// Whether nothing but Stop holds the session.
-    fn is_awake(&self) -> bool {
+    pub(super) fn is_awake(&self) -> bool {
         matches!(self.state.suspension(), None | Some(Suspension::Stopped))
     }
 
@@ -195,6 +200,9 @@ impl Machine {
 
     /// No tool is running any more.
     pub(crate) fn tools_aborted(&mut self) {
+        if self.freshness == Freshness::Asked {
+            self.expect_customizing();
+        }
         self.handling = false;
         self.in_flight.retain(|_, flight| matches!(flight, Flight::Checked(_)));
     }

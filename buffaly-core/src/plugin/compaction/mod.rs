@@ -28,9 +28,9 @@ use async_trait::async_trait;
 pub use digest::Digest;
 pub use handoff::Handoff;
 
-use super::Scope;
+use super::{Scope, count_usage};
 use crate::base::{Result, lock};
-use crate::model::{ModelMessage, ModelReply, ModelRequest, Usage, split_model};
+use crate::model::{ModelInfo, ModelMessage, ModelReply, ModelRequest, Usage, split_model};
 pub use crate::record::Summary;
 
 const RETRY_DELAYS: [Duration; 3] = [Duration::from_millis(500), Duration::from_secs(1), Duration::from_secs(2)];
@@ -74,6 +74,8 @@ pub struct Compaction {
     pub(crate) previous: Option<Summary>,
     pub(crate) max_tokens: u32,
     pub(crate) window: u32,
+    /// What is known of the session's model.
+    pub(crate) info: Arc<ModelInfo>,
     pub(crate) usage: Mutex<Usage>,
 }
 
@@ -135,12 +137,14 @@ impl Compaction {
 
     async fn ask_once(&self, request: ModelRequest) -> Result<ModelReply> {
         let (result, usage) = self.models.ask(&self.scope, request).await;
-        self.count(usage);
+        *lock(&self.usage) += usage;
         result
     }
 
-    /// Counts the usage of a request that did not go through [`ask`](Self::ask).
-    pub fn count(&self, usage: Usage) {
+    /// Counts the usage of a request to the session's model that did not go through [`ask`](Self::ask).
+    pub fn count(&self, mut usage: Usage) {
+        self.info.price(&mut usage);
+        count_usage(self.model(), usage);
         *lock(&self.usage) += usage;
     }
 }

@@ -20,6 +20,8 @@ pub trait Embedder: Send + Sync + 'static {
     fn id(&self) -> &str;
 
     /// One vector for each text, in order, all of one length. A text that is too long is cut.
+    ///
+    /// One that costs anything reports that through [`count_usage`](crate::count_usage).
     async fn embed(&self, texts: &[String]) -> Result<Vec<Vec<f32>>>;
 
     /// The same for a query, which some models want marked as one.

@@ -26,6 +26,8 @@ pub(crate) enum Output {
     Nested(String, Value),
     Sleep(Wake),
     Assign(Box<Assignment>),
+    /// The specialist of this name.
+    Dismiss(String),
     /// With how long the call waits for the source's answer, if it does.
     Guide(String, Option<Duration>),
     Review(Box<Review>),

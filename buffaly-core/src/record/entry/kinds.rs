@@ -110,6 +110,13 @@ bodies! {
     "session.forked" => SessionForked(SessionForked), Within, no_text, not_erased;
     /// the session needs other things of a worker.
     "session.bound" => SessionBound(SessionBound), Outside, no_text, not_erased;
+    /// the session at the top of its team has another profile.
+    "session.moved" => SessionMoved(SessionMoved), Outside, no_text, not_erased;
+    /// the host's function gave no usable profile, so the session's work waits.
+    "profile.failed" => ProfileFailed(ProfileFailed), Outside,
+        |it| some(&it.failure.message), |it, _| blank([&mut it.failure.message]);
+    /// it does again.
+    "profile.mended" => ProfileMended(ProfileMended), Outside, no_text, not_erased;
     /// its unfinished work also exists elsewhere, and waits.
     "session.paused" => SessionPaused(SessionPaused), Outside, |it| some(&it.reason), not_erased;
     /// that work goes on here.
@@ -192,6 +199,8 @@ bodies! {
     "child.answered" => ChildAnswered(ChildAnswered), Within,
         |it| some(it.deliverable.failure.as_ref().map_or(&it.deliverable.preview, |failure| &failure.message)),
         erase::answer;
+    /// a specialist was dismissed.
+    "child.dismissed" => ChildDismissed(ChildDismissed), Within, no_text, not_erased;
     /// a child is gone.
     "child.removed" => ChildRemoved(ChildRemoved), Within, no_text, not_erased;
     /// a call further down the team waits for a decision.

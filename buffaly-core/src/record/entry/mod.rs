@@ -41,10 +41,13 @@ pub use layers::{
 use serde::{Serialize, Serializer};
 use serde_json::{Map, Value};
 pub use session::{
-    Failure, Imported, Notice, SessionArchived, SessionBound, SessionCreated, SessionForked, SessionHalted,
-    SessionPaused, SessionResumed, SessionStopped, SessionUnpaused, Unknown,
+    Failure, Imported, Notice, ProfileFailed, ProfileMended, SessionArchived, SessionBound, SessionCreated,
+    SessionForked, SessionHalted, SessionMoved, SessionPaused, SessionResumed, SessionStopped, SessionUnpaused,
+    Unknown,
 };
-pub use team::{ChildAnswered, ChildAssigned, ChildRemoved, Deliverable, MailDelivered, TeamApproval, Undelivered};
+pub use team::{
+    ChildAnswered, ChildAssigned, ChildDismissed, ChildRemoved, Deliverable, MailDelivered, TeamApproval, Undelivered,
+};
 pub use timer::{BudgetSet, ScheduleFired, ScheduleRemoved, ScheduleSet};
 pub(crate) use turn::{Constraint, Replaced};
 pub use turn::{
@@ -89,7 +92,10 @@ impl Body {
     /// The oldest format in which it can be read, and its content erased.
     pub(crate) fn reader_version(&self) -> u32 {
         match self {
+            Self::BudgetSet(set) if set.budget.period.is_some() => 4,
             Self::Rewound(_)
+            | Self::SessionMoved(_)
+            | Self::ChildDismissed(_)
             | Self::ApprovalRequested(ApprovalRequested { deadline: Some(_), .. })
             | Self::CallParked(CallParked { awaited: Awaited::Sender, .. }) => 4,
             Self::ApprovalDecided(decided) if decided.decision.arguments.is_some() => 4,

@@ -31,6 +31,27 @@ pub struct SessionBound {
     pub binding: Binding,
 }
 
+/// From here on, the session at the top of the team has another profile.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct SessionMoved {
+    /// Its name.
+    pub profile: String,
+}
+
+/// The host's [function](crate::RuntimeBuilder::customize) gave no usable profile. The session's work waits for one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ProfileFailed {
+    /// Why.
+    pub failure: Failure,
+}
+
+/// The host's function gave a profile again.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ProfileMended {}
+
 /// The session's unfinished work also exists somewhere else, so it waits as it is until the session is resumed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]

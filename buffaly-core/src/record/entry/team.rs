@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Failure, Input};
 use crate::base::{CallId, Seq, SessionKey, TurnKey, is_default};
-use crate::record::{Relation, Spent, UncertainCalls};
+use crate::record::{Recent, Relation, Spent, UncertainCalls};
 
 /// A child was given a message. The first one creates it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -54,7 +54,15 @@ pub struct Deliverable {
     pub failure: Option<Failure>,
 }
 
-/// A child or a companion was purged, or a child could not be created.
+/// A specialist's work is ended, and its session archived.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ChildDismissed {
+    /// Its key.
+    pub child: SessionKey,
+}
+
+/// A child or a companion was purged, or a child was dismissed or could not be created.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ChildRemoved {
@@ -63,6 +71,8 @@ pub struct ChildRemoved {
     /// What it had spent that is not yet counted here.
     #[serde(default, skip_serializing_if = "is_default")]
     pub spent: Spent,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) recent: Option<Recent>,
 }
 
 /// A call of a session further down the team, whose approval the root can give.

@@ -149,6 +149,11 @@ impl Follower {
         self.ready.extend(items.into_iter().map(Update::Item));
         match (end, &entry.body) {
             (Some(end), _) => self.end(end),
+            (None, Body::ProfileFailed(failed))
+                if !failed.failure.kind.is_transient() && matches!(self.stage, Stage::InTurn) =>
+            {
+                self.end(End::Failed { failure: failed.failure.clone() })
+            }
             (None, Body::TurnCompleted(completed)) => self.ready.push_back(Update::End((&completed.outcome).into())),
             _ => self.report_waiting(),
         }
@@ -194,7 +199,11 @@ impl Follower {
                     format!("session {} is {activity}; the message stays queued until it is resumed", row.session);
                 self.end(End::Failed { failure: Failure::new(ErrorKind::Halted, message) })
             }
-            _ => {}
+            _ => {
+                if let Some(failure) = state.lasting_profile_failure() {
+                    self.end(End::Failed { failure: failure.clone() })
+                }
+            }
         }
         Ok(())
     }
@@ -204,5 +213,5 @@ fn may_change_the_queue(body: &Body) -> bool {
     use Body::*;
     matches!(body, Input(_) | InputWithdrawn(_) | TurnCompleted(_) | SessionStopped(_) | SessionHalted(_))
         || matches!(body, ApprovalRequested(_) | ApprovalDecided(_) | ApprovalRaised(_) | ApprovalSettled(_))
-        || matches!(body, CallParked(_) | SessionPaused(_))
+        || matches!(body, CallParked(_) | SessionPaused(_) | ProfileFailed(_))
 }

@@ -44,7 +44,7 @@ impl SessionAccess for Link {
                 format!("this runtime lacks the profile {profile:?} of session {}", self.id()),
             )
         };
-        Ok(self.shared.roster.profile_for(&profile, &lineage).ok_or_else(lacking)?.specs())
+        Ok(self.shared.profile(self.id(), &profile, &lineage).await?.ok_or_else(lacking)?.specs())
     }
 
     async fn contents(&self) -> Result<Contents> {

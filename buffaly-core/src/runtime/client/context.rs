@@ -45,7 +45,7 @@ pub(crate) async fn compact(link: &Link) -> Result<Option<Snapshot>> {
 pub(super) async fn check_selection(link: &Link, Selection { model, context_tokens }: &Selection) -> Result<()> {
     let info = link.shared.providers.describe(&link.id().tenant, model).await?;
     let summary = RowSummary::of(&link.shared.row(link.id()).await?)?;
-    let profile = link.shared.roster.profile_for(&summary.profile, &summary.lineage);
+    let profile = link.shared.likely_profile(link.id(), &summary.profile, &summary.lineage).await;
     let profile = profile.as_deref();
     let stated = profile.filter(|profile| profile.model == *model).and_then(|profile| profile.context_tokens);
     let fault = match context_tokens.or(stated).or(info.context_tokens) {

@@ -8,7 +8,8 @@ use super::intake::Route;
 use super::session::Session;
 use super::{context, intake, promoted, recovery, schedules, status, wait};
 use crate::base::{
-    Attachment, CallId, Error, ErrorKind, InputId, Limits, Result, Sealed, Seq, SessionId, TurnKey, json, text,
+    Attachment, CallId, Error, ErrorKind, InputId, Limits, Result, Sealed, Seq, SessionId, SessionKey, TurnKey, json,
+    text,
 };
 use crate::machine::{Stage, shown_result};
 use crate::model::ModelMessage;
@@ -24,7 +25,7 @@ use crate::runtime::data::copies;
 use crate::runtime::event::{Events, Listener, session_events};
 use crate::runtime::team::{companions, orders};
 use crate::runtime::worker::Interest;
-use crate::runtime::{Link, RowSummary, Runtime, Shared, team};
+use crate::runtime::{Link, RowSummary, Runtime, Shared, View, team};
 
 #[derive(derive_more::Debug)]
 #[debug("Session({:?})", self.id())]
@@ -46,10 +47,8 @@ impl Handle {
             takes_messages: !summary.lineage.is(Relation::Companion),
         };
         // Nothing else wakes a session whose parked call belongs to a tool that has been removed.
-        if let Some(profile) = shared
-            .roster
-            .profile_for(&summary.profile, &summary.lineage)
-            .filter(|_| summary.state == SessionState::Waiting)
+        if summary.state == SessionState::Waiting
+            && let Ok(Some(profile)) = shared.prompt_profile(handle.id(), &summary.profile, &summary.lineage).await
             && handle
                 .link
                 .view()
@@ -261,7 +260,8 @@ impl Session for Handle {
     }
 
     async fn intervene(&self, order: Intervention) -> Result<Receipt> {
-        let profile = self.link.view().await?.profile;
+        let View { profile, state, .. } = self.link.view().await?;
+        let profile = self.shared().likely_profile(self.id(), &profile.name, state.lineage()).await.unwrap_or(profile);
         if order == Intervention::PlanFirst && !profile.has(Builtin::Plan) && !profile.has(Builtin::Scratch) {
             return Err(Error::invalid(format!(
                 "session {} cannot plan first: its profile has neither Plan nor Scratch",
@@ -340,6 +340,14 @@ impl Session for Handle {
 
     async fn rebind(&self, from: Binding, to: Binding) -> Result<()> {
         team::rebind(&self.link, from, to).await
+    }
+
+    async fn move_to(&self, profile: &str) -> Result<()> {
+        team::move_to(&self.link, profile).await
+    }
+
+    async fn dismiss(&self, specialist: &SessionKey) -> Result<()> {
+        team::dismiss(&self.link, specialist).await
     }
 
     async fn archive(&self) -> Result<()> {

@@ -11,7 +11,7 @@ use crate::plugin::SessionState;
 use crate::record::entry::{Body, Input, Redaction, Replaced};
 use crate::record::{Delivery, Message, Receipt, Request};
 use crate::runtime::worker::Signal;
-use crate::runtime::{Link, RowSummary, chat};
+use crate::runtime::{Link, RowSummary, chat, traces};
 
 /// How long a sender waits for a runner to commit its message. A runner that is stuck on the store
 /// never answers, and only the inbox tells the sender why.
@@ -26,10 +26,12 @@ pub(super) enum Route {
 
 pub(crate) async fn accept(link: &Link, message: Message) -> Result<(Receipt, Route)> {
     let (shared, has_key) = (&link.shared, message.has_key());
+    let trace_parent = message.context.trace_parent.clone().or_else(traces::current);
     let mut input = match message.replaces.clone() {
         Some(earlier) => Box::pin(replacement(link, message, earlier)).await?,
         None => message.into_input()?,
     };
+    input.context.trace_parent = trace_parent;
     shared.secrets.scrub_all(&mut input);
     let id = input.id.clone();
     // Only the inbox can tell whether a sender's own key has been used before.
@@ -106,8 +108,11 @@ async fn check_room(link: &Link, input: &Input) -> Result<()> {
     if summary.state == SessionState::Archived {
         return Err(Error::new(ErrorKind::Conflict, format!("session {} is archived; resume it first", link.id())));
     }
-    let limits =
-        link.shared.roster.profiles.get(&summary.profile).map(|profile| profile.limits.clone()).unwrap_or_default();
+    if summary.backlog(&row) == 0 {
+        return Ok(());
+    }
+    let profile = Box::pin(link.shared.likely_profile(link.id(), &summary.profile, &summary.lineage)).await;
+    let limits = profile.map(|profile| profile.limits.clone()).unwrap_or_default();
     // A row counts its mail but not the bytes, so the mail is read if that much of this size would fill the queue.
     let has_room = summary.has_room(&limits, &row, input.size())
         || summary.has_room(&limits, &row, 0) && {

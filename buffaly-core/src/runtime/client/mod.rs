@@ -14,6 +14,7 @@ mod schedules;
 mod session;
 mod status;
 mod typed;
+mod usage;
 mod wait;
 
 pub(crate) use handle::Handle;
@@ -22,3 +23,4 @@ pub(crate) use queue_watcher::QueueWatchers;
 pub use reader::{Listed, StoreReader};
 pub use session::Session;
 pub(crate) use status::approvals;
+pub use usage::UsageReport;

@@ -17,7 +17,8 @@ const INSPECTOR_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(crate) async fn inspectors(link: &Link) -> Result<Vec<Arc<dyn Inspector>>> {
     let RowSummary { profile, lineage, .. } = RowSummary::of(&link.shared.row(link.id()).await?)?;
-    Ok(link.shared.roster.profile_for(&profile, &lineage).map(|profile| profile.inspectors.clone()).unwrap_or_default())
+    let profile = link.shared.likely_profile(link.id(), &profile, &lineage).await;
+    Ok(profile.map(|profile| profile.inspectors.clone()).unwrap_or_default())
 }
 
 pub(crate) async fn recover(link: &Link, asking: Option<CallId>) -> Result<Recovery> {

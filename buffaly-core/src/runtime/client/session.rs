@@ -4,7 +4,7 @@ use std::{fmt, sync::Arc};
 
 use async_trait::async_trait;
 
-use crate::base::{Attachment, CallId, Error, ErrorKind, InputId, Result, Sealed, Seq, SessionId, TurnKey};
+use crate::base::{Attachment, CallId, Error, ErrorKind, InputId, Result, Sealed, Seq, SessionId, SessionKey, TurnKey};
 use crate::model::ModelMessage;
 use crate::plugin::layers::Layers;
 use crate::plugin::tool::{ToolError, ToolSpec};
@@ -188,12 +188,21 @@ pub trait Session: Sealed + fmt::Debug + Send + Sync {
     async fn unschedule(&self, name: &str) -> Result<()>;
 
     /// Limits what the session and its team spend from now on, in place of any earlier budget, its
-    /// profile's included. [`Budget::new`] lifts it.
+    /// profile's included. One that renews counts all of the current day or month. [`Budget::new`] lifts it.
     async fn set_budget(&self, budget: Budget) -> Result<()>;
 
     /// Gives the session and its team another [binding](Binding), so that other workers run them from their next step.
     /// It is a [`Conflict`](crate::ErrorKind::Conflict) if the session's binding is by now neither of the two.
     async fn rebind(&self, from: Binding, to: Binding) -> Result<()>;
+
+    /// Gives the session another profile, from its next turn on, in a new epoch. Its history, queue and team stay.
+    ///
+    /// It is a [`Conflict`](crate::ErrorKind::Conflict) during a turn. A child's profile is its parent's to choose.
+    async fn move_to(&self, profile: &str) -> Result<()>;
+
+    /// Ends the work of one of its [specialists](Status::children) and archives that session, which frees its place.
+    /// The agent gets a new one if it asks again. It is [`NotFound`](crate::ErrorKind::NotFound) if there is no such specialist.
+    async fn dismiss(&self, specialist: &SessionKey) -> Result<()>;
 
     /// Hides an idle session and refuses messages for it, until [`resume`](Self::resume).
     async fn archive(&self) -> Result<()>;

@@ -6,12 +6,13 @@ use crate::plugin::{
     BudgetStatus, ChildStatus, CompanionStatus, ContextStatus, ScheduleStatus, SessionInfo, Status, WaitingCall,
 };
 use crate::record::Spent;
-use crate::record::entry::{BudgetSet, Failure, ScheduleSet};
-use crate::runtime::team::unless_gone;
+use crate::record::entry::{Failure, ScheduleSet};
+use crate::runtime::team::{counted, unless_gone};
 use crate::runtime::{Link, RowSummary, View, pool, seen_from_outside};
 
 pub(crate) async fn status(link: &Link) -> Result<Status> {
     let View { row, profile, state, head } = link.view().await?;
+    let profile = link.shared.likely_profile(link.id(), &profile.name, state.lineage()).await.unwrap_or(profile);
     let approvals = approvals(link, &state).await?;
     let parked = waiting_calls(&link.id().key, &state).filter(|call| call.awaited.is_some()).collect();
     let (children, companions) = (children(link, &state).await?, companions(link, &state).await?);
@@ -32,7 +33,7 @@ pub(crate) async fn status(link: &Link) -> Result<Status> {
         pool: pool::parts(&row.pool).1.map(str::to_owned),
         binding: state.binding().cloned().unwrap_or_default(),
         session: row.session,
-        profile: profile.name.to_string(),
+        profile: state.created.as_ref().map_or_else(|| profile.name.to_string(), |own| own.profile.clone()),
         lineage: state.lineage().clone(),
         schedules: state.schedules.values().map(schedule).collect(),
         halted: match (&state.interventions.paused, state.suspension()) {
@@ -40,6 +41,7 @@ pub(crate) async fn status(link: &Link) -> Result<Status> {
             (_, Some(Suspension::Halted(reason))) => Some(reason.clone()),
             _ => None,
         },
+        profile_failure: state.profile_fault.as_ref().map(|fault| fault.failure.clone()),
         queued: state.queue.len(),
         epoch: context.epoch.as_ref().map_or(0, |epoch| epoch.start.number),
         model: context.epoch.as_ref().map(|epoch| epoch.start.model.clone()),
@@ -71,7 +73,8 @@ async fn member(link: &Link, key: &SessionKey) -> Result<Option<(SessionInfo, Ro
 
 async fn children(link: &Link, state: &State) -> Result<Vec<ChildStatus>> {
     let mut children = Vec::new();
-    for Child { key, profile, relation, unanswered, answer, progress, .. } in state.team.children.iter().cloned() {
+    let kept = state.team.children.iter().filter(|child| !child.is_dismissed).cloned();
+    for Child { key, profile, relation, unanswered, answer, progress, .. } in kept {
         let state = member(link, &key).await?.map(|(info, _)| info.state);
         let (deliverable, taken_up) = (answer.map(|(_, deliverable)| deliverable), progress == AnswerProgress::Read);
         children.push(ChildStatus { key, profile, relation, state, unanswered, deliverable, taken_up });
@@ -104,10 +107,18 @@ async fn companions(link: &Link, state: &State) -> Result<Vec<CompanionStatus>> 
 
 /// What the team has spent, and how that stands against the session's budget.
 async fn spending(link: &Link, state: &State) -> Result<(Spent, Option<BudgetStatus>)> {
-    let is_alone = state.team.members().next().is_none();
-    let spent = if is_alone { state.spending.spent } else { link.shared.spent_by(link.id()).await? };
-    let BudgetSet { budget, before, .. } = state.spending.budget;
-    Ok((spent, (!budget.is_unlimited()).then_some(BudgetStatus { limit: budget, spent: spent - before })))
+    let (own, now) = (&state.spending, link.shared.clock.now());
+    let mut team = vec![(own.spent, own.recent)];
+    for key in state.team.members() {
+        let below = link.shared.tree(&link.id().beside(key)).await?;
+        if below.first().is_some_and(|(_, summary)| summary.lineage.parent() == Some(&link.id().key)) {
+            team.extend(below.iter().map(|(_, summary)| (summary.spent, summary.recent)));
+        }
+    }
+    let (limit, spent) = (own.budget.budget, counted(&own.budget, team.iter().copied(), now));
+    let budget = BudgetStatus { limit, spent, renews: limit.period.map(|period| period.around(now).end) };
+    let whole = team.into_iter().fold(Spent::default(), |total, (spent, _)| total + spent);
+    Ok((whole, (!limit.is_unlimited()).then_some(budget)))
 }
 
 /// The calls that wait for a decision. Those further down are as their own sessions have them now.

@@ -106,7 +106,11 @@ async fn why_stuck(shared: &Shared, session: &dyn Session, receipt: &Receipt, ha
     }
     shared.until_poll().await;
     let row = shared.row(id).await?;
-    let (kind, advice) = match RowSummary::of(&row)?.state {
+    let summary = RowSummary::of(&row)?;
+    if let Some(failure) = summary.profile_failure.filter(|_| row.mail == 0 && !row.leased) {
+        return Err(set_back(&Error::new(failure.kind, failure.message)));
+    }
+    let (kind, advice) = match summary.state {
         _ if has_begun || row.mail > 0 => return Ok(()),
         SessionState::Stopped => {
             (ErrorKind::Stopped, "is stopped; the message stays queued until it is resumed or sent another")

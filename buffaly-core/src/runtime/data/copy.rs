@@ -11,7 +11,7 @@ use crate::base::{Error, ErrorKind, Result, Seq, SessionId, Tenant, text};
 use crate::record::Request;
 use crate::record::entry::Body;
 use crate::runtime::{Link, Shared, load};
-use crate::storage::{List, Read, SessionRow, Store};
+use crate::storage::{List, Read, SessionRow, Store, SumUsage, Total};
 
 /// What [`copy`] did.
 #[derive(Clone, Debug, Default)]
@@ -26,7 +26,7 @@ pub struct Copied {
 }
 
 /// Copies every session of one store into another: all tenants', with children, companions and their
-/// ledgers, pending messages, timers and promoted definitions. `progress` hears of each before its turn.
+/// ledgers, pending messages, timers, promoted definitions and usage. `progress` hears of each before its turn.
 ///
 /// Shut down the workers of both first. Unfinished work goes on in the new store. In the old one, each session that
 /// has any is halted until it is resumed, and nothing else changes.
@@ -59,6 +59,7 @@ pub async fn copy(from: impl Store, to: impl Store, mut progress: impl FnMut(&Se
             Err(error) => return Err(error),
         }
     }
+    copy_ledger(&from, &to).await?;
     for (tenant, key) in from.store.damaged_names().await? {
         let legible = |name: &str| format!("{}?", text::head(&name.escape_debug().to_string(), 100));
         let damage = Error::new(
@@ -69,6 +70,19 @@ pub async fn copy(from: impl Store, to: impl Store, mut progress: impl FnMut(&Se
         copied.refused.push((SessionId::new(tenant, legible(&key))?, damage));
     }
     Ok(copied)
+}
+
+async fn copy_ledger(from: &Shared, to: &Shared) -> Result<()> {
+    let totals = match from.store.usage(SumUsage::new(None)).await {
+        Err(error) if error.kind() == ErrorKind::Incompatible => return Ok(()),
+        totals => totals?,
+    };
+    for Total { tenant, .. } in totals {
+        // A store without a ledger says so here, and would drop the charges without a word.
+        to.store.usage(SumUsage::new(Some(tenant.clone()))).await?;
+        from.charges(&tenant).try_for_each(|page| to.store.add_charges(page)).await?;
+    }
+    Ok(())
 }
 
 enum Outcome {

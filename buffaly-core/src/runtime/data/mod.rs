@@ -7,6 +7,7 @@ mod purge;
 pub(crate) mod redact;
 mod rename;
 pub(crate) mod restore;
+mod tenant;
 pub(crate) mod transfer;
 
 pub use copy::{Copied, copy};

@@ -14,8 +14,8 @@ impl Shared {
         if let Some((row, summary)) = self.member(id).await?
             && let Some(parent) = summary.lineage.parent()
         {
-            let request =
-                Request::Gone { child: id.key.clone(), spent: self.spent_by(id).await.unwrap_or(summary.spent) };
+            let alone = Request::Gone { child: id.key.clone(), spent: summary.spent, recent: summary.recent };
+            let request = self.farewell(id).await.unwrap_or(alone);
             unless_gone(self.post(&id.beside(parent), format!("gone/{}", row.incarnation), request, None).await)?;
         }
         self.purge_below(id).await?;
@@ -41,7 +41,7 @@ impl Shared {
         rows.try_take_while(is_near).try_collect().await
     }
 
-    async fn purge_one(&self, id: &SessionId) -> Result<()> {
+    pub(super) async fn purge_one(&self, id: &SessionId) -> Result<()> {
         self.store.purge(id).await?;
         lock(&self.opened).adopted.remove(id);
         if let Some(runner) = lock(&self.leases.runners).remove(id) {

@@ -10,7 +10,7 @@ use super::rename::Renaming;
 use super::transfer::{Checksum, FORMAT_VERSION, Line};
 use crate::base::{Error, ErrorKind, Result, Seq, SessionId, SessionKey, json};
 use crate::machine::State;
-use crate::plugin::{SessionState, check_profile_name};
+use crate::plugin::{PROMOTED_KEY, SessionState, check_profile_name};
 use crate::record::Request;
 use crate::record::entry::{Body, ChildRemoved, CompanionDetached, Entry, SessionForked, codec};
 use crate::runtime::{Link, RowSummary, Shared, load, pool};
@@ -138,6 +138,7 @@ async fn stage_all(
         let mut row = NewSession::new(RESTORING, renaming.json(summary));
         match purpose {
             Purpose::Move(incarnation) => row.incarnation = *incarnation,
+            _ if session.key == PROMOTED_KEY && link.id().key == PROMOTED_KEY => {}
             _ if !profile.contains('/') => shared.roster.check_unreserved(link.id())?,
             _ => {}
         }
@@ -247,7 +248,8 @@ fn leave_team(state: &State) -> Result<Vec<Body>> {
             "the session belongs to another, or waits for its team, so it can only be restored under its own key",
         ));
     }
-    let removed = |child: SessionKey| Body::ChildRemoved(ChildRemoved { child, spent: Default::default() });
+    let removed =
+        |child: SessionKey| Body::ChildRemoved(ChildRemoved { child, spent: Default::default(), recent: None });
     let detached = |name: String| Body::CompanionDetached(CompanionDetached { name, by: None });
     let companions =
         team.companions.iter().filter(|one| !one.is_detached).map(|one| detached(one.attached.name.clone()));
@@ -288,7 +290,8 @@ async fn stage(link: Link, mut commit: Commit, purpose: &Purpose, renamed: Optio
     // A message that waited when a fork was made never arrived in it, so its key stays free.
     commit.consume.extend(state.queue.iter().map(|input| Request::input_key(&input.id)));
     commit.values.extend(load::checkpoint(&state));
-    commit.pool = commit.pool.map(|name| state.binding().map_or_else(|| name.clone(), |own| pool::rebound(&name, own)));
+    commit.pool =
+        commit.pool.map(|name| state.created.as_ref().map_or_else(|| name.clone(), |own| pool::fitting(own, &name)));
     let exported = shared.summary(link.id()).await?;
     commit.summary = RowSummary::from_state(&state, now).map(|mut summary| {
         if let (Purpose::Move(_), Some(exported)) = (purpose, exported) {

@@ -3,7 +3,7 @@
 use crate::base::{Error, Result, SessionId};
 use crate::record::entry::SessionCreated;
 use crate::record::{Ancestor, Lineage, Relation};
-use crate::runtime::{Link, RowSummary, pool, roster};
+use crate::runtime::{Link, RowSummary, pool};
 
 /// Creates a session below this one, or makes sure that the one with its key is that.
 pub(crate) async fn create_below(
@@ -31,12 +31,7 @@ pub(crate) async fn create_below(
             if relation != Relation::Companion {
                 shared.roster.check_unreserved(id)?;
             }
-            let own_pool = shared.row(me).await?.pool;
-            let pool = pool::stored(
-                &roster::listed_as(&created.profile, &created.lineage),
-                pool::parts(&own_pool).1,
-                &own.binding,
-            );
+            let pool = pool::fitting(&created, &shared.row(me).await?.pool);
             shared.create(id, &pool, created.clone()).await?;
             shared.row(id).await?
         }

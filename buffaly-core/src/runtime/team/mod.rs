@@ -5,13 +5,13 @@ pub(crate) mod members;
 pub(crate) mod orders;
 mod spending;
 
-pub(crate) use spending::Standing;
+pub(crate) use spending::{Standing, counted};
 
-use super::Link;
-use crate::base::{CallId, Error, ErrorKind, Result};
+use super::{Link, RowSummary, pool};
+use crate::base::{CallId, Error, ErrorKind, Result, SessionKey};
 use crate::machine::State;
 use crate::plugin::SessionState;
-use crate::record::entry::{Author, BudgetSet};
+use crate::record::entry::{Author, Body, BudgetSet};
 use crate::record::{Binding, Budget, Request};
 
 /// Gives the session and its team another binding.
@@ -28,6 +28,29 @@ pub(super) async fn rebind(link: &Link, from: Binding, to: Binding) -> Result<()
         unless_gone(link.beside(&row.session.key).deliver(Request::Bind { from: None, to: to.clone() }).await)?;
     }
     Ok(())
+}
+
+/// Moves a root to another profile. Its outbox tells the rest of the team.
+pub(super) async fn move_to(link: &Link, profile: &str) -> Result<()> {
+    let (id, row) = (link.id(), link.shared.row(link.id()).await?);
+    if let Some(parent) = RowSummary::of(&row)?.lineage.parent() {
+        return Err(Error::invalid(format!("session {id} works for {parent}, whose profile decides its own")));
+    }
+    link.shared.check_profile(profile, pool::parts(&row.pool).1)?;
+    link.deliver(Request::Move(profile.to_owned())).await?;
+    if RowSummary::of(&link.shared.row(id).await?)?.profile != profile {
+        let message = format!("session {id} is in the middle of a turn; wait for its end, or stop it");
+        return Err(Error::new(ErrorKind::Conflict, message));
+    }
+    Ok(())
+}
+
+pub(super) async fn dismiss(link: &Link, specialist: &SessionKey) -> Result<()> {
+    let is_it = |body: &Body| matches!(body, Body::ChildDismissed(dismissed) if dismissed.child == *specialist);
+    let missing = || Error::new(ErrorKind::NotFound, format!("session {} has no specialist {specialist}", link.id()));
+    link.deliver_and_find(Request::Dismiss(specialist.clone()), is_it).await?.ok_or_else(missing)?;
+    // The outbox would tell it too, but only later.
+    unless_gone(link.beside(specialist).deliver(Request::Dismissed).await).map(drop)
 }
 
 /// Lifts a stop or a halt of the session, and the pause of a restored team. The root goes last, so that resuming

@@ -5,11 +5,15 @@
 
 use std::collections::HashSet;
 
-use crate::base::{Error, ErrorKind, Result, SessionId};
+use futures::TryStreamExt;
+
+use crate::base::{Error, ErrorKind, Result, SessionId, Timestamp};
 use crate::model::ModelInfo;
-use crate::record::{Budget, Lineage, Spent};
+use crate::plugin::Scope;
+use crate::record::entry::BudgetSet;
+use crate::record::{Budget, Recent, Request, Spent};
 use crate::runtime::{RowSummary, Shared};
-use crate::storage::{List, SessionRow};
+use crate::storage::{List, SessionRow, SumUsage};
 
 impl Shared {
     /// A session and the members of its team below it, as far as they exist, each after its parent.
@@ -44,29 +48,70 @@ impl Shared {
         Ok(self.tree(session).await?.iter().fold(Spent::default(), |total, (_, summary)| total + summary.spent))
     }
 
-    /// The budgets of a session and of those above it, as they stand.
-    pub(crate) async fn budgets(&self, session: &SessionId, lineage: &Lineage) -> Result<Vec<Standing>> {
-        let mut standings = Vec::new();
-        for owner in lineage.ancestors.iter().map(|ancestor| session.beside(&ancestor.key)).chain([session.clone()]) {
+    /// What a session's parent must keep of it when it leaves the team.
+    pub(crate) async fn farewell(&self, session: &SessionId) -> Result<Request> {
+        let team = self.tree(session).await?;
+        let spent = team.iter().fold(Spent::default(), |total, (_, summary)| total + summary.spent);
+        let recent = Recent::sum(team.iter().filter_map(|(_, summary)| summary.recent));
+        Ok(Request::Gone { child: session.key.clone(), spent, recent })
+    }
+
+    /// The budgets of a session, of those above it and of its tenant, as they stand.
+    pub(crate) async fn budgets(&self, scope: &Scope) -> Result<Vec<Standing>> {
+        let (session, now, mut standings) = (scope.session(), self.clock.now(), Vec::new());
+        let above = scope.lineage.ancestors.iter().map(|ancestor| session.beside(&ancestor.key));
+        for owner in above.chain([session.clone()]) {
             let Some(set) = self.summary(&owner).await?.and_then(|summary| summary.budget) else { continue };
-            let (team, mut spent, mut reserved) = (self.tree(&owner).await?, Spent::default(), Spent::default());
-            for (row, summary) in &team {
-                spent = spent + summary.spent;
-                // A worker that has died makes no more of its request.
-                if row.leased && row.session != *session {
-                    reserved = reserved + summary.reserved;
-                }
-            }
-            let is_shared = team.len() > 1;
-            standings.push(Standing { owner, budget: set.budget, spent: spent - set.before, reserved, is_shared });
+            let team = self.tree(&owner).await?;
+            standings.push(Standing {
+                owner: format!("session {owner}"),
+                budget: set.budget,
+                spent: counted(&set, team.iter().map(|(_, summary)| (summary.spent, summary.recent)), now),
+                reserved: team.iter().fold(Spent::default(), |all, (row, its)| all + reserved(row, its, session)),
+                is_shared: team.len() > 1,
+            });
+        }
+        if !scope.own.tenant_budget.is_unlimited() {
+            standings.push(self.tenants_standing(session, scope.own.tenant_budget, now).await?);
         }
         Ok(standings)
+    }
+
+    async fn tenants_standing(&self, session: &SessionId, budget: Budget, now: Timestamp) -> Result<Standing> {
+        let (tenant, mut under_way) = (Some(session.tenant.clone()), Spent::default());
+        // The ledger is read second, so that a request which ends meanwhile counts twice and not never.
+        let mut active = self.rows(List { tenant: tenant.clone(), active: true, ..List::new(256) });
+        while let Some(row) = active.try_next().await? {
+            under_way = under_way + RowSummary::of(&row).map(|its| reserved(&row, &its, session)).unwrap_or_default();
+        }
+        let mut request = SumUsage::new(tenant);
+        request.from = budget.period.map_or(request.from, |period| period.around(now).start);
+        let counts = self.store.usage(request).await?.pop().map(|total| total.counts).unwrap_or_default();
+        let spent = Spent { tokens: counts.tokens(), microdollars: counts.microdollars, turns: counts.turns };
+        let owner = format!("the tenant \"{}\"", session.tenant);
+        Ok(Standing { owner, budget, spent, reserved: under_way, is_shared: true })
+    }
+}
+
+/// What another session's request that is under way may cost. A worker that has died makes no more of its own.
+fn reserved(row: &SessionRow, summary: &RowSummary, asking: &SessionId) -> Spent {
+    if row.leased && row.session != *asking { summary.reserved } else { Spent::default() }
+}
+
+/// What counts against a budget, of what each session of its team has spent in its life and lately.
+pub(crate) fn counted(set: &BudgetSet, team: impl Iterator<Item = (Spent, Option<Recent>)>, now: Timestamp) -> Spent {
+    match set.budget.period {
+        Some(period) => {
+            Recent::sum(team.filter_map(|(_, recent)| recent)).map(|all| all.within(period, now)).unwrap_or_default()
+        }
+        None => team.fold(Spent::default(), |total, (spent, _)| total + spent) - set.before,
     }
 }
 
 /// One budget, and what has gone against it.
 pub(crate) struct Standing {
-    pub(crate) owner: SessionId,
+    /// Such as `session Client B`.
+    pub(crate) owner: String,
     pub(crate) budget: Budget,
     pub(crate) spent: Spent,
     /// By the requests of other sessions that are under way.
@@ -78,7 +123,7 @@ impl Standing {
     pub(crate) fn check_prices(&self, model: &str, info: &ModelInfo) -> Result<()> {
         if self.budget.microdollars.is_some() && info.prices.is_none() {
             return Err(Error::invalid(format!(
-                "session {} has a budget in dollars, but the prices of {model} are unknown; add them to the catalogue",
+                "{} has a budget in dollars, but the prices of {model} are unknown; add them to the catalogue",
                 self.owner
             )));
         }

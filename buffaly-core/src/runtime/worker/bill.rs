@@ -6,7 +6,7 @@ use async_trait::async_trait;
 
 use crate::base::{Result, json, lock, text};
 use crate::model::{Delta, Deltas, ModelInfo, ModelReply, ModelRequest, Provider, Usage};
-use crate::plugin::{Scope, SendRequest};
+use crate::plugin::{Meter, Scope, SendRequest};
 use crate::runtime::Shared;
 
 /// It lies inside the hooks, so it sees the model that is really asked.
@@ -36,7 +36,7 @@ impl Bill {
     async fn open(&self, shared: &Shared, scope: &Scope, model: &str) -> Result<()> {
         let info = shared.providers.info(&scope.session().tenant, model).await;
         if info.prices.is_none() && model != self.admitted {
-            for standing in shared.budgets(scope.session(), &scope.lineage).await? {
+            for standing in shared.budgets(scope).await? {
                 standing.check_prices(model, &info)?;
             }
         }
@@ -82,6 +82,22 @@ impl Bill {
     }
 }
 
+/// Enters a request in the ledger when it ends, also if it is dropped.
+struct Charged<'a> {
+    bill: &'a Bill,
+    model: String,
+    meter: Option<Meter>,
+}
+
+impl Drop for Charged<'_> {
+    fn drop(&mut self) {
+        let (usage, told) = (self.bill.usage(), lock(&self.bill.tally).told);
+        if let Some(meter) = self.meter.as_ref().filter(|_| usage != Usage::default()) {
+            meter.charge(&self.model, usage, told.input_tokens.and(told.output_tokens).is_none());
+        }
+    }
+}
+
 /// A provider that is asked with the tenant's key, and billed.
 pub(super) struct Billed<'a> {
     pub(crate) shared: &'a Shared,
@@ -96,7 +112,9 @@ impl SendRequest for Billed<'_> {
         if request.credential.is_none() {
             request.credential = shared.providers.key_for(&scope.session().tenant, provider.name()).await?;
         }
-        bill.open(shared, scope, &format!("{}:{}", provider.name(), request.model)).await?;
+        let model = format!("{}:{}", provider.name(), request.model);
+        bill.open(shared, scope, &model).await?;
+        let _charged = Charged { bill, model, meter: Meter::current() };
         let mut result = provider.respond(request, deltas).await;
         bill.close(&mut result);
         result

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::bill::{Bill, Billed};
@@ -12,7 +13,7 @@ use crate::plugin::compaction::Models;
 use crate::plugin::{NextModel, Profile, Scope};
 use crate::replies;
 use crate::replies::JsonCalls;
-use crate::runtime::{Shared, spans};
+use crate::runtime::{Shared, metrics, spans};
 
 /// The models of a runtime, as one profile reaches them.
 pub(super) struct ModelCaller {
@@ -49,6 +50,7 @@ impl ModelCaller {
             deltas.send(delta);
         });
         let watched = replies::until_it_loops(self.profile.limits.repeated_bytes, deltas, ask);
+        let began = Instant::now();
         let mut result = catch_panic(watched).instrument(span.clone()).await.unwrap_or_else(|panic| {
             Err(Error::new(ErrorKind::Other, format!("the provider {} or a hook panicked: {panic}", provider.name())))
         });
@@ -61,6 +63,7 @@ impl ModelCaller {
             info.price(&mut reply.usage);
         }
         spans::model_ended(&self.shared, &span, &result);
+        metrics::model_ended(provider.name(), name, began.elapsed(), &result);
         result
     }
 }

@@ -11,7 +11,7 @@ use crate::base::{ErrorKind, Result, Seq, Timestamp};
 use crate::machine::{Machine, OutgoingMail, Payload, PendingAnswer, State};
 use crate::model::Finish;
 use crate::record::entry::{Body, Failure, Selection, SessionCreated, TeamApproval};
-use crate::record::{Answered, Relation, Request};
+use crate::record::{Answered, MessageContext, Relation, Request};
 use crate::runtime::team::members;
 use crate::runtime::{Link, RowSummary};
 
@@ -43,10 +43,10 @@ impl Deliveries {
     }
 
     /// Begins to deliver what a committed state has, unless a round is under way or must wait.
-    pub(crate) fn start(&mut self, guard: &Arc<LeaseGuard>, link: &Link, state: &State) {
+    pub(crate) fn start(&mut self, guard: &Arc<LeaseGuard>, link: &Link, state: &State, trace: &Option<String>) {
         if self.round.is_empty()
             && self.due_at(state, guard.shared.clock.now()).is_none()
-            && let Some(round) = OutboxSender::round(guard, link, state)
+            && let Some(round) = OutboxSender::round(guard, link, state, trace)
         {
             self.round.spawn(round.in_current_span());
         }
@@ -79,14 +79,21 @@ struct OutboxSender {
     link: Link,
     own: SessionCreated,
     selection: Option<Selection>,
+    /// The `traceparent` of the turn that sends the mail.
+    trace: Option<String>,
 }
 
 impl OutboxSender {
     /// Delivers all that a committed state has in its outbox, in order.
-    fn round(guard: &Arc<LeaseGuard>, link: &Link, state: &State) -> Option<impl Future<Output = Delivered> + use<>> {
+    fn round(
+        guard: &Arc<LeaseGuard>,
+        link: &Link,
+        state: &State,
+        trace: &Option<String>,
+    ) -> Option<impl Future<Output = Delivered> + use<>> {
         let (tried, outgoing) = (state.team.outbox.back()?.from, state.team.outbox.clone());
         let (own, selection) = (state.created.clone()?, state.context.selection.clone());
-        let sender = Self { guard: Arc::clone(guard), link: link.clone(), own, selection };
+        let sender = Self { guard: Arc::clone(guard), link: link.clone(), own, selection, trace: trace.clone() };
         Some(async move {
             let (mut returned, mut put_off) = (Vec::new(), None);
             for mail in &outgoing {
@@ -118,23 +125,27 @@ impl OutboxSender {
         let to = me.beside(to);
         let approval = |call| TeamApproval { session: me.key.clone(), call };
         let request = match payload.clone() {
-            Payload::Assignment(assigned) => {
+            Payload::Assignment(mut assigned) => {
                 members::create_below(&self.link, &self.own, &to, assigned.profile, assigned.relation).await?;
                 if assigned.relation == Relation::Bounded && self.selection.is_some() {
                     shared.post(&to, "select".to_owned(), Request::Select(self.selection.clone()), None).await?;
                 }
+                self.sign(Some(&mut assigned.input.context));
                 Request::Input(assigned.input)
             }
             Payload::Event(name, event) => {
                 members::create_below(&self.link, &self.own, &to, name, Relation::Companion).await?;
-                let Some(event) = event else { return Ok(()) };
+                let Some(mut event) = event else { return Ok(()) };
+                self.sign(event.contexts.first_mut());
                 Request::Event(event)
             }
-            Payload::Stop | Payload::Kill | Payload::Cancel(_) => {
+            Payload::Stop | Payload::Kill | Payload::Cancel(_) | Payload::Dismissal | Payload::Moved(_) => {
                 members::check_own(&self.link, &to, &RowSummary::of(&shared.row(&to).await?)?)?;
                 shared.adopt(&to);
                 match payload {
                     Payload::Cancel(order) => Request::Cancel(*order),
+                    Payload::Moved(profile) => Request::Move(profile.clone()),
+                    Payload::Dismissal => Request::Dismissed,
                     Payload::Stop => Request::Stop,
                     _ => Request::Kill,
                 }
@@ -149,7 +160,18 @@ impl OutboxSender {
             Request::Event(_) => Request::event_key(*from),
             _ => format!("from/{}/{from}", self.guard.lease.incarnation),
         };
-        shared.post(&to, key, request, None).await.map(drop)
+        shared.post(&to, key, request, None).await?;
+        if *payload == Payload::Dismissal {
+            shared.post(me, format!("dismissed/{from}"), shared.farewell(&to).await?, None).await?;
+        }
+        Ok(())
+    }
+
+    /// Work that a turn gives out is traced from that turn, and no longer from the message that began it.
+    fn sign(&self, context: Option<&mut MessageContext>) {
+        if let Some(context) = context.filter(|_| self.trace.is_some()) {
+            context.trace_parent.clone_from(&self.trace);
+        }
     }
 
     async fn answer(

@@ -8,9 +8,10 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 
 use super::leases::{LeaseGuard, Signal};
-use crate::base::{Error, ErrorKind, Result, json};
+use crate::base::{Error, ErrorKind, Result, Timestamp, json};
 use crate::model::{ModelInfo, Usage};
-use crate::record::{Lineage, Spent};
+use crate::plugin::Scope;
+use crate::record::Spent;
 use crate::runtime::team::Standing;
 
 /// The limit that a reply gets under a budget if it has none.
@@ -44,13 +45,16 @@ impl Wanted<'_> {
     }
 
     /// The longest reply up to `most` that every budget can pay for.
-    fn affordable(&self, most: u32, standings: &[Standing]) -> Result<u32> {
+    fn affordable(&self, most: u32, standings: &[Standing], now: Timestamp) -> Result<u32> {
         let (mut low, mut high) = (LEAST_OUTPUT.min(most), most);
         for standing in standings {
             standing.check_prices(self.model, self.info)?;
             if let Some(fact) = standing.budget.shortfall(standing.spent, self.cost(low)) {
-                let message =
-                    format!("the budget of session {} is spent: {fact}; give it a new one to go on", standing.owner);
+                let advice = match standing.budget.period {
+                    Some(period) => format!("it renews at {}", period.around(now).end),
+                    None => "give it a new one to go on".to_owned(),
+                };
+                let message = format!("the budget of {} is spent: {fact}; {advice}", standing.owner);
                 return Err(Error::new(ErrorKind::OverBudget, message));
             }
         }
@@ -68,13 +72,13 @@ impl Wanted<'_> {
 impl LeaseGuard {
     /// Waits until the budgets have room for a request beside those under way, or fails if they never will. It gives a
     /// limit for the reply if they need one. The reservation ends with the step.
-    pub(crate) async fn reserve(&self, lineage: &Lineage, wanted: Wanted<'_>) -> Result<Option<u32>> {
+    pub(crate) async fn reserve(&self, scope: &Scope, wanted: Wanted<'_>) -> Result<Option<u32>> {
         let own_limit = wanted.output.or(wanted.info.max_output_tokens);
         let most = own_limit.unwrap_or_else(|| wanted.usual_output());
         let (mut is_posted, mut wait) = (false, self.shared.settings.poll_interval);
         loop {
-            let standings = self.retry(|| self.shared.budgets(self.session(), lineage)).await?;
-            let output = wanted.affordable(most, &standings)?;
+            let standings = self.retry(|| self.shared.budgets(scope)).await?;
+            let output = wanted.affordable(most, &standings, self.shared.clock.now())?;
             let cost = wanted.cost(output);
             if standings.iter().any(|one| one.budget.shortfall(one.spent + one.reserved, cost).is_some()) {
                 if std::mem::take(&mut is_posted) {

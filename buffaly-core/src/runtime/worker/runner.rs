@@ -17,7 +17,7 @@ use crate::plugin::{Profile, SessionState};
 use crate::record::entry::{Body, Input, codec};
 use crate::record::{Request, Spent};
 use crate::runtime::data::redact;
-use crate::runtime::{INBOX_PAGE, Link, RowSummary, Shared, load, pool};
+use crate::runtime::{INBOX_PAGE, Link, RowSummary, Shared, load, metrics, pool};
 use crate::storage::{Commit, Lease, List, ReadInbox, Then};
 
 /// How long an idle session is kept, so that a prompt next message needs no claim and no load.
@@ -117,6 +117,9 @@ impl Runner {
     }
 
     async fn run(mut self) -> Result<()> {
+        if self.guard.shared.roster.customizer.is_some() {
+            self.machine.expect_customizing();
+        }
         if self.guard.lease.abandoned {
             self.recover().await;
         }
@@ -140,13 +143,16 @@ impl Runner {
             if !self.guard.shared.has_room(self.guard.session()) {
                 self.machine.yield_after_turn();
             }
+            if self.machine.begin_customizing() {
+                self.tasks.customize(&mut self.machine).await;
+            }
             let actions = self.machine.decide();
             let then = if actions.is_empty() && self.tasks.is_empty() { self.at_rest() } else { Then::Keep };
             self.commit(then).await?;
             if then != Then::Keep {
                 return Ok(());
             }
-            self.deliveries.start(&self.guard, &self.link, self.machine.state());
+            self.deliveries.start(&self.guard, &self.link, self.machine.state(), &self.tasks.trace);
             self.quarantine.take_if(|_| self.machine.state().turn.as_ref().is_none_or(|turn| turn.crashes == 0));
             for action in actions {
                 self.tasks.start(action, &self.machine).await?;
@@ -170,7 +176,7 @@ impl Runner {
         }
         if !self.machine.state().team.outbox.is_empty() {
             self.commit(Then::Keep).await?;
-            self.deliveries.start(&self.guard, &self.link, self.machine.state());
+            self.deliveries.start(&self.guard, &self.link, self.machine.state(), &self.tasks.trace);
             if let Some(delivered) = self.deliveries.next().await {
                 self.deliveries.report(delivered, &mut self.machine, self.guard.shared.clock.now());
             }
@@ -275,7 +281,7 @@ impl Runner {
         let is_crowded = !shared.has_room(self.guard.session());
         let stays = match state.activity() {
             // It waits only to retry the model.
-            SessionState::Running => true,
+            SessionState::Running => !self.machine.lacks_profile() || self.wake_after() == Some(Duration::ZERO),
             SessionState::Idle => !is_crowded && (state.head > self.head || self.last_commit.elapsed() < LINGER),
             _ => false,
         };
@@ -302,9 +308,10 @@ impl Runner {
     }
 
     async fn commit(&mut self, then: Then) -> Result<()> {
-        let Draft { entries, mut values } = self.machine.take_draft();
+        let Draft { entries, mut values, turns } = self.machine.take_draft();
+        let charges = self.tasks.take_charges(self.machine.state(), turns);
         let has_news = std::mem::take(&mut self.is_row_stale) || !entries.is_empty();
-        if !has_news && self.consumed.is_empty() && then == Then::Keep {
+        if !has_news && self.consumed.is_empty() && charges.is_empty() && then == Then::Keep {
             return Ok(());
         }
         let (guard, state) = (&self.guard, self.machine.state());
@@ -326,13 +333,11 @@ impl Runner {
                 summary.reserved = self.reserved;
                 summary.to_json()
             });
-        let pool =
-            match state.binding().filter(|_| entries.iter().any(|entry| matches!(entry.body, Body::SessionBound(_)))) {
-                Some(binding) => {
-                    Some(pool::rebound(&guard.retry(|| guard.shared.row(guard.session())).await?.pool, binding))
-                }
-                None => None,
-            };
+        let moves = entries.iter().any(|entry| matches!(entry.body, Body::SessionBound(_) | Body::SessionMoved(_)));
+        let pool = match state.created.as_ref().filter(|_| moves) {
+            Some(own) => Some(pool::fitting(own, &guard.retry(|| guard.shared.row(guard.session())).await?.pool)),
+            None => None,
+        };
         let consume = std::mem::take(&mut self.consumed);
         let reader_version = entries.iter().map(|entry| entry.body.reader_version()).fold(1, u32::max);
         let commit = Commit {
@@ -340,6 +345,7 @@ impl Runner {
             consume,
             values,
             redact,
+            charges,
             pool,
             summary,
             then,
@@ -347,12 +353,14 @@ impl Runner {
             ..Commit::new(&guard.lease, self.head)
         };
         let mut senders = std::mem::take(&mut self.senders);
+        let began = Instant::now();
         if guard.shared.store.commit(commit.clone()).await.is_err() {
             // Senders turn to the inbox, and so hear of the store's trouble themselves.
             senders.clear();
             guard.retry(|| guard.shared.store.commit(commit.clone())).await?;
         }
         (self.head, self.last_commit) = (state.head, Instant::now());
+        metrics::committed(self.last_commit - began);
         for (entry, size) in entries.into_iter().zip(sizes) {
             self.tasks.committed(&entry);
             guard.shared.subscribers.entry(guard.session(), entry, size);

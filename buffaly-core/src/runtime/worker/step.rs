@@ -199,6 +199,7 @@ impl Job {
             previous,
             max_tokens,
             window,
+            info,
             usage: Mutex::default(),
         };
         let standing = compaction.previous.clone().unwrap_or_else(|| Summary::new("none", ""));
@@ -214,9 +215,7 @@ impl Job {
             })
         };
         snapshot.tokens_after = counter.calibrate(planned.kept + text::tokens(&summary.text) as u64);
-        let mut usage = *lock(&compaction.usage);
-        // A provider that compacts by itself does not go through the runtime.
-        info.price(&mut usage);
+        let usage = *lock(&compaction.usage);
         (Snapshot { summary: Some(summary), usage, ..snapshot }, planned.scratch_tokens)
     }
 }

@@ -20,19 +20,24 @@ use super::{calls, handler, step};
 use crate::base::{CallId, Error, Result, Seq, TurnKey};
 use crate::machine::{Action, CallEnd, Cancel, Checked, Machine, Sent, Slot, State, Transcript};
 use crate::model::{ModelReply, Usage};
-use crate::plugin::Scope;
 use crate::plugin::companion::Handling;
 use crate::plugin::tool::{Tool, ToolCall, Versions};
+use crate::plugin::{Meter, Profile, Scope};
 use crate::record::entry::{Body, Entry, Failure, Snapshot, codec};
 use crate::record::{ContextItem, Order};
 use crate::replies::Rejection;
 use crate::runtime::event::Attempt;
-use crate::runtime::{Link, spans};
+use crate::runtime::{Link, spans, traces};
+use crate::storage::Charge;
 
 /// How long Kill waits for aborted tools to be dropped. Only one that blocks its thread takes longer.
 const ABORT_PATIENCE: Duration = Duration::from_millis(250);
 
+/// How long a message waits for the host's function before it is committed by itself.
+const PROFILE_PATIENCE: Duration = Duration::from_millis(50);
+
 pub(super) enum Report {
+    Customized(Result<Arc<Profile>>),
     Stepped(task::Id, Stepped),
     Checked(CallId, Checked),
     /// With the versions that the tool noted.
@@ -59,12 +64,16 @@ pub(super) struct Tasks {
     guard: Arc<LeaseGuard>,
     caller: Arc<ModelCaller>,
     link: Arc<Link>,
+    /// Made once the session's team is known.
+    meter: Option<Meter>,
     /// Read from the store when the model is first asked, and kept current from then on.
     /// With it, the size of the epoch's instructions and tools.
     transcript: Option<(Transcript, u64)>,
     running: JoinSet<Report>,
     stepping: Option<Stepping>,
     turn_span: Option<Span>,
+    /// The `traceparent` of the latest turn's span, for the work that it gives to other sessions.
+    pub(super) trace: Option<String>,
     has_warned: bool,
 }
 
@@ -86,10 +95,12 @@ impl Tasks {
             guard,
             caller: Arc::new(caller),
             link: Arc::new(link),
+            meter: None,
             transcript,
             running,
             stepping,
             turn_span,
+            trace: None,
             has_warned,
         }
     }
@@ -105,6 +116,9 @@ impl Tasks {
         if let Some((transcript, _)) = &mut self.transcript {
             transcript.apply(entry);
         }
+        if let Some(span) = self.turn_span.as_ref().filter(|_| matches!(entry.body, Body::Input(_))) {
+            traces::link_sender(span, entry);
+        }
         spans::committed(self.turn_span.as_ref().unwrap_or(&Span::none()), entry);
         self.turn_span.take_if(|_| matches!(entry.body, Body::TurnCompleted(_)));
     }
@@ -117,32 +131,69 @@ impl Tasks {
         }
         let scope = self.scope(state);
         let span = if state.turn.is_some() {
-            self.turn_span.get_or_insert_with(|| spans::turn(&scope, state)).clone()
+            let begin = || {
+                let span = spans::turn(&scope, state);
+                self.trace = traces::join(&span, &scope);
+                span
+            };
+            self.turn_span.get_or_insert_with(begin).clone()
         } else {
             Span::current()
         };
-        let caller = Arc::clone(&self.caller);
+        let (caller, meter) = (Arc::clone(&self.caller), self.meter(state));
         match action {
-            Action::Ask => self.step(state, scope, span).await?,
+            Action::Ask => self.step(state, scope, span, meter).await?,
             Action::Handle => {
                 let event = state.event_to_handle();
-                self.running.spawn(
-                    async move { Report::Handled(handler::run(&caller.profile, scope, event).await) }.instrument(span),
-                );
+                let handled = async move { Report::Handled(handler::run(&caller.profile, scope, event).await) };
+                self.running.spawn(meter.over(handled).instrument(span));
             }
             Action::Check(id) => {
                 let Some((call, tool)) = self.call(id, state, scope) else { return Ok(()) };
                 let tool = state.slot(id).is_some_and(Slot::is_untouched).then_some(tool);
-                self.running.spawn(
-                    calls::judge(caller, Arc::clone(&self.guard), tool, call, state.assigned_at()).instrument(span),
-                );
+                let judged = calls::judge(caller, Arc::clone(&self.guard), tool, call, state.assigned_at());
+                self.running.spawn(meter.over(judged).instrument(span));
             }
             Action::Run(id) => {
                 let Some((call, tool)) = self.call(id, state, scope) else { return Ok(()) };
-                self.running.spawn(calls::run(caller, tool, call).instrument(span));
+                self.running.spawn(meter.over(calls::run(caller, tool, call)).instrument(span));
             }
         }
         Ok(())
+    }
+
+    /// Asks the host's function for the profile. A prompt answer lets a message and its turn begin in one commit.
+    pub(crate) async fn customize(&mut self, machine: &mut Machine) {
+        let (link, name, lineage) =
+            (Arc::clone(&self.link), Arc::clone(&machine.profile().name), machine.state().lineage().clone());
+        let asked = async move {
+            let lacking = || codec::damaged(link.id(), format!("its pool does not match its profile {name:?}"));
+            let profile = link.shared.profile(link.id(), &name, &lineage).await;
+            Report::Customized(profile.and_then(|profile| profile.ok_or_else(lacking)))
+        };
+        self.running.spawn(asked.in_current_span());
+        if let Ok(Some(report)) = timeout(PROFILE_PATIENCE, self.next()).await {
+            machine.set_time(self.link.shared.clock.now());
+            self.deliver(report, machine);
+        }
+    }
+
+    /// It charges the user whose message began the turn, or led to the event in hand.
+    fn meter(&mut self, state: &State) -> Meter {
+        let (id, clock) = (self.link.id(), self.link.shared.clock);
+        let team = state.lineage().root().unwrap_or(&id.key).as_str();
+        let contexts = state.turn.as_ref().map(|turn| &turn.contexts);
+        let contexts = contexts.or(state.team.events.front().map(|event| &event.contexts));
+        let meter = self.meter.get_or_insert_with(|| Meter::new(id.tenant.clone(), team, id.key.as_str(), clock));
+        meter.for_user(contexts.and_then(|contexts| contexts.first()?.user.as_deref()))
+    }
+
+    /// What has been spent since the last commit, whose entries have the first replies of this many turns.
+    pub(crate) fn take_charges(&mut self, state: &State, turns: u64) -> Vec<Charge> {
+        for _ in 0..turns {
+            self.meter(state).count_turn(state.context.epoch.as_ref().map_or("", |epoch| &epoch.start.model));
+        }
+        self.meter.as_ref().map(Meter::take).unwrap_or_default()
     }
 
     fn scope(&self, state: &State) -> Scope {
@@ -183,7 +234,7 @@ impl Tasks {
         ))
     }
 
-    async fn step(&mut self, state: &State, scope: Scope, span: Span) -> Result<()> {
+    async fn step(&mut self, state: &State, scope: Scope, span: Span, meter: Meter) -> Result<()> {
         if let Some(stepped) = step::from_recording(&self.link) {
             self.spawn_step(std::future::ready(stepped), None, None);
             return Ok(());
@@ -206,7 +257,8 @@ impl Tasks {
         let mut step = step::next(&scope, &info, state, epoch, &transcript, fixed);
         self.transcript = Some((transcript, fixed));
         let (attempt, deltas) = Attempt::begin(&self.link.shared, scope.session(), scope.turn, state.head);
-        let is_bound = !(state.spending.budget.budget.is_unlimited() && state.lineage().ancestors.is_empty());
+        let is_free = state.spending.budget.budget.is_unlimited() && scope.own.tenant_budget.is_unlimited();
+        let is_bound = !(is_free && state.lineage().ancestors.is_empty());
         let rounds = state.turn.as_ref().filter(|_| is_bound).map(|turn| turn.status.rounds);
         let (guard, model) = (Arc::clone(&self.guard), epoch.start.model.clone());
         let (size, assigned) = (step.size(), state.assigned_at());
@@ -216,7 +268,7 @@ impl Tasks {
             if let Some((rounds, (input, output))) = rounds.zip(size) {
                 let wanted = Wanted { model: &model, info: &info, input, output, begins_turn: rounds == 0 };
                 let admitted = async {
-                    let limit = guard.reserve(&scope.lineage, wanted).await?;
+                    let limit = guard.reserve(&scope, wanted).await?;
                     let order = guard.retry(|| guard.shared.order_against(scope.session(), &scope.lineage, assigned));
                     Ok::<_, Error>((limit, order.await?))
                 };
@@ -237,7 +289,7 @@ impl Tasks {
                 Step::Fail(failure) => Stepped::Failed(failure),
             }
         };
-        self.spawn_step(work.instrument(span), Some(attempt), billed);
+        self.spawn_step(meter.over(work).instrument(span), Some(attempt), billed);
         Ok(())
     }
 
@@ -266,6 +318,7 @@ impl Tasks {
 
     pub(crate) fn deliver(&mut self, report: Report, machine: &mut Machine) {
         let stepped = match report {
+            Report::Customized(profile) => return machine.customized(profile),
             Report::Checked(call, checked) => return machine.call_checked(call, checked),
             Report::Ended(call, end, versions) => return machine.call_ended(call, end, versions),
             Report::Handled(handling) => return machine.event_handled(handling),

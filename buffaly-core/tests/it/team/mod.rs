@@ -8,13 +8,17 @@ mod children;
 mod companions;
 mod copy;
 mod crashes;
+mod customizing;
 mod erasure;
 mod export;
 mod guidance;
 mod interviews;
 mod orders;
 mod specialists;
+mod telemetry;
+mod tenants;
 mod timers;
+mod usage;
 
 use std::sync::Arc;
 

@@ -113,3 +113,56 @@ fn a_specialist_with_a_tool_that_its_parent_lacks_is_refused_at_the_start() {
         );
     });
 }
+
+#[test]
+fn a_specialist_and_its_children_use_a_tool_that_the_parent_lacks_under_the_parents_policies() {
+    simulate(async |world| {
+        let lead = lead(world).policy(buffaly_core::Rules::new().deny("drop"));
+        let db = db(world).tool(world.tool("migrate")).tool(world.tool("drop"));
+        let Process { session, .. } = with_db(world, lead, db).await;
+        let calls = json!([[["migrate", {}], ["drop", {}]]]);
+
+        for message in [calls.clone(), json!([[delegate("a", calls.clone())]])] {
+            let answer = session.send(play(json!([[ask_db(&play(message), true)]]))).await.unwrap();
+            assert_has(&answer.text, "done | Error: not run, and never started: policy denies");
+        }
+        for message in [calls.clone(), json!([[delegate("a", calls)]])] {
+            assert_has(&session.send(play(message)).await.unwrap().text, "no tool named migrate");
+        }
+        assert_eq!((world.runs("migrate").len(), world.runs("drop").len()), (2, 0));
+    });
+}
+
+#[test]
+fn a_dismissed_specialist_ends_its_work_frees_its_place_and_stays_counted() {
+    for by_host in [true, false] {
+        simulate(async move |world| {
+            let mut limits = Limits::default();
+            limits.children = 1;
+            let Process { session, runtime, .. } = with_db(world, lead(world).limits(limits), db(world)).await;
+            session
+                .send(play(json!([[ask_db(&play(json!([[work(json!({"seconds": 900}))]])), false)]])))
+                .await
+                .unwrap();
+            until_running(world, 1).await;
+            let old = child(&runtime, &session, 0).await;
+
+            if by_host {
+                session.dismiss(&old.id().key).await.unwrap();
+            } else {
+                let dismissal = json!(["ask_specialist", {"specialist": "db", "message": "", "dismiss": true}]);
+                session.send(play(json!([[dismissal]]))).await.unwrap();
+            }
+            runtime.until_idle().await.unwrap();
+
+            assert_eq!((world.running(), old.status().await.unwrap().state), (0, SessionState::Archived));
+            assert_fails(session.dismiss(&old.id().key).await, ErrorKind::NotFound, "no specialist");
+            for _ in 0..2 {
+                assert_eq!(session.send(play(json!([[ask_db("Hello.", true)]]))).await.unwrap().text, "OK.");
+            }
+            let status = session.status().await.unwrap();
+            assert_eq!(keys(&runtime).await, [KEY, "Client B/db", "Client B/db.2"]);
+            assert_eq!((status.children.len(), status.spent.tokens), (1, world.requests().len() as u64 * 100));
+        });
+    }
+}

@@ -115,7 +115,9 @@ impl Parts {
             caveats.push(Caveat::NoEmbedder);
             return Ok(Default::default());
         };
-        let vector = self.within("embedder", self.embed_query(embedder, text::head(&query.text, QUERY_BYTES))).await;
+        let Some(tenant) = volumes.first().map(|volume| &volume.session.tenant) else { return Ok(Default::default()) };
+        let asked = self.within("embedder", self.embed_query(embedder, text::head(&query.text, QUERY_BYTES)));
+        let vector = self.source.charging(tenant, None, asked).await;
         let Ok(vector) = vector.map_err(|error| caveats.push(Caveat::EmbedderFailed(error))) else {
             return Ok(Default::default());
         };

@@ -32,15 +32,20 @@ pub struct RemoteEmbedder {
     /// By their names in lower case.
     headers: BTreeMap<String, Secret>,
     transport: Arc<dyn Transport>,
+    /// In US dollars for a million tokens.
+    price: Option<f64>,
 }
 
-/// OpenAI fills `data`, and Ollama `embeddings`.
+/// OpenAI fills `data` and `usage`, and Ollama the others.
 #[derive(Deserialize)]
 struct Reply {
     #[serde(default)]
     data: Vec<Item>,
     #[serde(default)]
     embeddings: Vec<Vec<f32>>,
+    #[serde(default)]
+    usage: serde_json::Value,
+    prompt_eval_count: Option<u64>,
 }
 
 #[derive(Deserialize)]
@@ -82,6 +87,7 @@ impl RemoteEmbedder {
             key: None,
             headers: BTreeMap::new(),
             transport: Arc::new(Http::new()),
+            price: None,
         }
     }
 
@@ -96,6 +102,12 @@ impl RemoteEmbedder {
     pub fn header(mut self, name: impl Into<String>, value: impl Into<Secret>) -> Self {
         self.headers.insert(name.into().to_ascii_lowercase(), value.into());
         self
+    }
+
+    /// States what a million tokens cost, in US dollars, for the [ledger](buffaly_core::Runtime::usage).
+    #[must_use]
+    pub fn price(self, dollars_per_million: f64) -> Self {
+        Self { price: Some(dollars_per_million), ..self }
     }
 
     /// Sets how requests are sent, as for a provider.
@@ -136,11 +148,22 @@ impl RemoteEmbedder {
         }
         let strange = |fault| Error::new(ErrorKind::Protocol, format!("its server's reply {fault}; check the address"));
         let mut reply: Reply = serde_json::from_slice(&body).map_err(|_| strange("is not a list of vectors"))?;
+        let told = reply.usage["prompt_tokens"].as_u64().or(reply.usage["total_tokens"].as_u64());
+        self.count(told.or(reply.prompt_eval_count), texts);
         reply.data.sort_by_key(|item| item.index);
         reply.embeddings.extend(reply.data.into_iter().map(|item| item.embedding));
         Some(reply.embeddings)
             .filter(|all| all.len() == texts.len())
             .ok_or_else(|| strange("lacks a vector for each text"))
+    }
+
+    /// Where the server does not count, a token is taken for four bytes.
+    fn count(&self, told: Option<u64>, texts: &[String]) {
+        let tokens = told.unwrap_or_else(|| texts.iter().map(|text| text.len().div_ceil(4) as u64).sum());
+        let mut usage = buffaly_core::model::Usage::default();
+        (usage.input_tokens, usage.output_tokens) = (Some(tokens), told.and(Some(0)));
+        usage.microdollars = self.price.map(|price| (price * tokens as f64).round() as u64);
+        buffaly_core::count_usage(&self.id, usage);
     }
 }
 

@@ -14,7 +14,7 @@ use std::{
 };
 
 use buffaly_core::{
-    Result,
+    Result, Runtime, Tenant,
     search::{Volume, Volumes},
     store::Listed,
 };
@@ -62,6 +62,13 @@ impl SemDb {
     /// purge, it erases the index's copy at once rather than at the indexer's next round.
     pub async fn update_keywords(&self, sessions: &Sessions) -> Result<Vec<Caveat>> {
         Ok(self.parts.tidy(sessions).await?.1)
+    }
+
+    /// [Erases a tenant](Runtime::purge_tenant) from the runtime's store and logs, and then from the index. After an
+    /// error or a crash, calling it again finishes the job.
+    pub async fn purge_tenant(&self, runtime: &Runtime, tenant: impl AsRef<str>) -> Result<()> {
+        runtime.purge_tenant(&tenant).await?;
+        self.update_keywords(&Sessions::all(&Tenant::new(tenant)?)).await.map(drop)
     }
 
     /// Forgets these sessions, and [updates](Self::update) them from their first entries.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use buffaly_core::{
-    Error, ErrorKind, Result,
+    Error, ErrorKind, Result, SessionId,
     search::{AddVectors, Embedder, Passage, PassageId, Volume},
 };
 use tokio::time::Instant;
@@ -36,7 +36,8 @@ impl Parts {
                 let ids: Vec<_> = numbers.map(|number| PassageId { volume: volume.id, number }).collect();
                 let passages: Vec<_> = self.index.read(&ids).await?.into_iter().map(|(_, passage)| passage).collect();
                 if passages.len() == ids.len() {
-                    let vectors = match self.unless_down(vectors(embedder, &passages)).await {
+                    let (SessionId { tenant, key }, made) = (&volume.session, vectors(embedder, &passages));
+                    let vectors = match self.source.charging(tenant, Some(key), self.unless_down(made)).await {
                         Ok(vectors) => vectors,
                         Err(error) => return Ok(Some(Caveat::EmbedderFailed(error))),
                     };

@@ -171,7 +171,8 @@ fn limits(budget: Budget, spent: Option<Spent>) -> String {
         budget.turns.map(|limit| format!("turns {}{limit}", of(|spent| spent.turns.to_string()))),
     ];
     let limits: Vec<_> = limits.into_iter().flatten().collect();
-    if limits.is_empty() { "no limit".to_owned() } else { limits.join(", ") }
+    let period = budget.period.map(|period| format!(" each {}", super::name(&period))).unwrap_or_default();
+    if limits.is_empty() { "no limit".to_owned() } else { limits.join(", ") + &period }
 }
 
 pub(crate) fn spent(Spent { tokens, microdollars, turns, .. }: Spent) -> String {

@@ -1,6 +1,6 @@
 //! A budget, which the settings file spells as the flags do.
 
-use buffaly_core::Budget;
+use buffaly_core::{Budget, Period};
 use serde::Deserialize;
 
 /// A budget, as a `budget` table or as flags.
@@ -16,11 +16,26 @@ pub(crate) struct Allowance {
     /// The most turns
     #[arg(long)]
     turns: Option<u64>,
+    /// Begins anew with each day or month, in UTC
+    #[arg(long)]
+    per: Option<Per>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+enum Per {
+    Day,
+    Month,
 }
 
 impl From<Allowance> for Budget {
-    fn from(Allowance { tokens, dollars, turns }: Allowance) -> Self {
+    fn from(Allowance { tokens, dollars, turns, per }: Allowance) -> Self {
         let budget = turns.into_iter().fold(tokens.into_iter().fold(Self::new(), Self::tokens), Self::turns);
+        let budget = match per {
+            Some(Per::Day) => budget.per(Period::Day),
+            Some(Per::Month) => budget.per(Period::Month),
+            None => budget,
+        };
         dollars.map_or(budget, |dollars| budget.dollars(dollars.0))
     }
 }

@@ -14,6 +14,7 @@ mod session;
 mod tasks;
 mod team;
 mod text;
+mod usage;
 
 use std::path::PathBuf;
 
@@ -33,6 +34,7 @@ pub(crate) use session::{Audit, Decide, Named, Order, Send, Show};
 pub(crate) use tasks::{NamedTask, TaskCommand, TaskReason};
 pub(crate) use team::{CompanionCommand, NamedCompanion, ScheduleCommand};
 use text::text;
+pub(crate) use usage::{Group, UsageArgs};
 
 /// Runs agents whose sessions survive restarts and crashes.
 #[derive(Debug, Parser)]
@@ -168,6 +170,8 @@ pub(crate) enum Command {
         #[arg(long, conflicts_with = "Allowance")]
         lift: bool,
     },
+    /// Shows the tokens and the cost of the tenant's requests, those of purged sessions included
+    Usage(UsageArgs),
     /// Shows the evidence for picking a session's work up again
     Recover(Show),
     /// Orders an agent that is going in circles to plan, diagnose or show proof

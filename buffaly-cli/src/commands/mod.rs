@@ -22,6 +22,7 @@ mod sessions;
 mod tasks;
 mod team;
 mod trust;
+mod usage;
 mod work;
 
 use buffaly_core::{Decision, Seq};
@@ -63,6 +64,7 @@ async fn dispatch(command: Command, settings: &Settings, flags: &args::Flags) ->
         Command::Timeline { show, from } => {
             inspect::timeline(&*existing(show.session).await?, from, show.json.into()).await
         }
+        Command::Usage(args) => usage::run(settings, args).await,
         Command::Queue(show) => inspect::queue(&*existing(show.session).await?, show.json.into()).await,
         Command::Sessions { all, json } => sessions::run(settings, |info| all || !info.hidden, json.into()).await,
         Command::Withdraw { session, id } => Ok(existing(session).await?.withdraw(&id).await?),

@@ -113,6 +113,10 @@ pub(super) async fn schedules(settings: &Settings, command: ScheduleCommand) -> 
 /// With an allowance, sets it first. An empty one lifts the budget.
 pub(super) async fn budget(settings: &Settings, show: Show, allowance: Option<Allowance>) -> Result<()> {
     let session = match allowance.map(Budget::from) {
+        // It would lift the budget that the user means to renew.
+        Some(budget) if budget.period.is_some_and(|period| budget == Budget::new().per(period)) => {
+            return Err(Failure::usage("--per needs a limit: give --tokens, --dollars or --turns too"));
+        }
         Some(budget) if budget != Budget::new() => created(settings, show.session).await?,
         _ => host::existing(settings, show.session).await?,
     };

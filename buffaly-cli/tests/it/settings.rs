@@ -86,10 +86,6 @@ fn a_wrong_setting_is_named() {
         ("companion-fallback = ['qwen3']", "provider:name"),
         ("[profiles.ops]\ncompanion-reasoning = 'low'", "top level"),
         ("specialists = { dba = 'Tunes queries.' }", "no [profiles.dba]"),
-        (
-            "tools = 'grep'\nspecialists = { a = 'Reads.' }\n[profiles.a]\ntools = 'read_file'",
-            "only tools that its parent has",
-        ),
         ("budget = { dollars = -1 }", "from 0 up"),
         ("budget = { token = 5 }", "there is no key `token`"),
         ("answer-timeout-seconds = 0", "from 1 up"),

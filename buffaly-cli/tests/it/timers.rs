@@ -79,3 +79,25 @@ fn a_budget_from_the_file_ends_work_until_it_is_replaced_or_lifted() {
     assert!(desk.run(&["budget", "s", "--lift"]).ok().contains("budget    none"));
     desk.run(&["budget", "other"]).fails(1, "does not exist");
 }
+
+#[test]
+fn usage_is_grouped_bounded_in_time_and_kept_after_a_purge() {
+    let desk = Desk::new([]);
+    assert_eq!(desk.json(&["usage"])[0]["tokens"], 0);
+    desk.write("buffaly.toml", "budget = { turns = 9, per = 'day' }");
+    for session in ["a", "b", "b"] {
+        desk.run(&["send", session, "go"]).ok();
+    }
+    assert!(desk.run(&["budget", "b"]).ok().contains("turns 2 of 9 each day"));
+    let spent = desk.json(&["budget", "a"])[0]["spent"]["tokens"].take();
+    desk.run(&["purge", "a", "--yes"]).ok();
+
+    let rows = desk.json(&["usage", "--by", "session,model", "--since", "yesterday"]);
+
+    assert_eq!((rows.len(), &rows[0]["tokens"], &rows[1]["turns"]), (2, &spent, &2.into()));
+    assert!(desk.run(&["usage"]).ok().contains("turns 3; requests 3, 3 without a price"));
+    assert_eq!(desk.json(&["usage", "--until", "2020-01-01"])[0]["tokens"], 0);
+    assert_eq!(desk.json(&["usage", "--tenant", "other"])[0]["requests"], 0);
+    desk.run(&["usage", "--since", "today", "--until", "2020-01-01"]).fails(2, "the tenant \"default\"");
+    desk.run(&["budget", "b", "--per", "month"]).fails(2, "needs a limit");
+}

@@ -56,6 +56,8 @@ mod storage {}
 mod teams {}
 #[doc = include_str!("../../docs/testing.md")]
 mod testing {}
+#[doc = include_str!("../../docs/tenants.md")]
+mod tenants {}
 #[doc = include_str!("../../docs/tools.md")]
 mod tools {}
 #[doc = include_str!("../../docs/workers.md")]

@@ -1,6 +1,7 @@
 //! The application that wrote the samples. Its model makes the call that a message spells out.
 
 use std::{
+    sync::atomic::{AtomicBool, Ordering},
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -44,18 +45,25 @@ pub(crate) struct Host {
     pub(crate) effects: Arc<Mutex<Vec<String>>>,
     /// A call of `charge` has begun. It never ends.
     pub(crate) charging: Arc<Notify>,
+    /// Whether the tenants' settings name a tool that does not exist.
+    pub(crate) is_misconfigured: Arc<AtomicBool>,
 }
 
 impl Host {
     pub(crate) fn new() -> Self {
-        Self { model: ScriptedProvider::from_fn(script), effects: Arc::default(), charging: Arc::default() }
+        let (effects, charging, is_misconfigured) = Default::default();
+        Self { model: ScriptedProvider::from_fn(script), effects, charging, is_misconfigured }
     }
 
     pub(crate) fn runtime(&self, store: impl Store) -> RuntimeBuilder {
         let memory = Memory::new();
         let profile = |name| Profile::new(name).model("scripted:main").context_tokens(100_000).tools(self.tools());
         let desk = profile("desk").tools(Discovery::new().tools()).tools(memory.tools());
-        let builder = Runtime::builder(store).provider(self.model.clone());
+        let is_misconfigured = Arc::clone(&self.is_misconfigured);
+        let builder = Runtime::builder(store).provider(self.model.clone()).customize(move |_, profile: Profile| {
+            let is_misconfigured = is_misconfigured.load(Ordering::Relaxed);
+            std::future::ready(Ok(if is_misconfigured { profile.without_tool("teleport") } else { profile }))
+        });
         let builder =
             builder.profile(desk.specialist("stock", "Counts stock.")).profile(profile("stock").builtins(&[]));
         builder.companion(Level2::new()).companion(ActionCritic::new()).companion(memory.critic()).companion(Nag)

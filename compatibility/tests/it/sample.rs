@@ -30,7 +30,7 @@ const NEW_KINDS: [&str; 4] = [
     FIRST_KINDS,
     "context.added",
     "call.held session.bound session.paused session.unpaused turn.cancelled",
-    "conversation.rewound",
+    "child.dismissed conversation.rewound profile.failed profile.mended session.moved",
 ];
 const FIRST_KINDS: &str = "
     announcement approval.decided approval.raised approval.requested approval.settled artifact.saved budget.set

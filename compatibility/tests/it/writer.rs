@@ -199,6 +199,7 @@ async fn charge(runtime: &Runtime, host: &Host, key: &str) -> Result<()> {
 async fn loose_ends(runtime: &Runtime, host: &Host) -> Result<()> {
     runtime.find(("acme", "Reports")).await?.send("Good day.").await?;
     runtime.until_idle().await?;
+    changes(runtime, host).await?;
     let (session, team) = (runtime.find("Client B").await?, runtime.find("Team").await?);
     let both = Message::new(r#"Call refund {"order": 6} Call collect {"order": 7}"#).key("both");
     until(&*session, "call.parked", session.submit(both)).await?;
@@ -206,6 +207,20 @@ async fn loose_ends(runtime: &Runtime, host: &Host) -> Result<()> {
     until(&*team, "approval.raised", team.submit(delegate("till", r#"Call refund {"order": 9}"#))).await?;
     chat(&*runtime.session("Page", "desk").await?).await?;
     charge(runtime, host, "Crashed").await
+}
+
+async fn changes(runtime: &Runtime, host: &Host) -> Result<()> {
+    let session = runtime.session("Moved", "desk").await?;
+    session.set_budget(buffaly_core::Budget::new().turns(100).per(buffaly_core::Period::Day)).await?;
+    session.send(r#"Call ask_specialist {"specialist": "stock", "message": "Count."}"#).await?;
+    session.dismiss(&"Moved/stock".parse()?).await?;
+    runtime.until_idle().await?;
+    host.is_misconfigured.store(true, std::sync::atomic::Ordering::Relaxed);
+    until(&*session, "profile.failed", session.submit("Good day.")).await?;
+    host.is_misconfigured.store(false, std::sync::atomic::Ordering::Relaxed);
+    until(&*session, "turn.completed", session.resume()).await?;
+    session.move_to("stock").await?;
+    runtime.until_idle().await
 }
 
 async fn chat(session: &dyn Session) -> Result<()> {
@@ -216,7 +231,6 @@ async fn chat(session: &dyn Session) -> Result<()> {
     let show = ToolDefinition::new("show", "Shows an order.", serde_json::json!({"type": "object"}));
     let again = Message::new(r#"Call show {} Call refund {"order": 14}"#).tool(show).note("The cart is empty.");
     until(session, "approval.requested", session.submit(again.replacing("asked".parse()?))).await?;
-    until(session, "call.parked", session.approve(session.status().await?.approvals[0].id)).await?;
     session.next_approval().await.map(drop)
 }
 

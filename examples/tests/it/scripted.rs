@@ -2,7 +2,10 @@
 
 /// Runs an example, checks that it prints these in order, and gives all that it printed.
 async fn assert_prints(program: &str, parts: &[&str]) -> String {
-    let output = crate::example(program).output().await.unwrap();
+    assert_output(crate::example(program).output().await.unwrap(), parts)
+}
+
+fn assert_output(output: std::process::Output, parts: &[&str]) -> String {
     let printed = String::from_utf8(output.stdout).unwrap();
     assert!(output.status.success(), "{printed}{}", String::from_utf8_lossy(&output.stderr));
     ["The model is scripted"].iter().chain(parts).fold(&*printed, |rest, part| match rest.split_once(part) {
@@ -84,4 +87,40 @@ async fn five_calls_are_learned_and_take_one_after_a_restart() {
         "After: calls by the model: 1; calls inside actions: 5",
     ];
     assert_prints(env!("CARGO_BIN_EXE_learning"), &story).await;
+}
+
+const SUPPORT_DESK: [&str; 17] = [
+    "ann@acme: Refund order 7.\n  Order 7 is refunded.",
+    "gus@globex: Refund order 7.\n  Error: not run, and never started: there is no tool named refund",
+    "Order 7 is in Lyon.\nEpochs of Ann's chat: 2",
+    "the settings of the tenant \"globex\" cannot be used",
+    "no tool \"refnud\"",
+    "bob@acme: Where is order 7?\n  Order 7 is in Lyon.",
+    "Once mended: Order 7 is refunded.",
+    "Dismissed user:gus:help/billing.",
+    "acme \"ann\": ",
+    "acme \"bob\": ",
+    "globex \"gus\": ",
+    "(over_budget)",
+    "POST /api/ai-sdk\ninvoke_agent desk\n",
+    "invoke_agent billing\n",
+    "execute_tool refund\n",
+    "track",
+    "acme: 4 files exported, 0 requests left on record",
+];
+
+#[tokio::test]
+async fn two_customers_have_their_own_agents_bills_traces_and_tests() {
+    assert_prints(env!("CARGO_BIN_EXE_support-desk"), &SUPPORT_DESK).await;
+}
+
+mod postgres {
+    #[tokio::test]
+    #[ignore = "needs a PostgreSQL server in BUFFALY_TEST_POSTGRES"]
+    async fn the_support_desk_runs_on_postgres() {
+        let url = std::env::var("BUFFALY_TEST_POSTGRES").unwrap();
+        let url = format!("{url}{}schema=desk_{}", if url.contains('?') { '&' } else { '?' }, std::process::id());
+        let output = crate::example(env!("CARGO_BIN_EXE_support-desk")).env("DESK_POSTGRES", url).output().await;
+        super::assert_output(output.unwrap(), &super::SUPPORT_DESK);
+    }
 }

@@ -7,6 +7,7 @@ mod counted;
 mod idle;
 mod postgres;
 mod process;
+mod tenants;
 mod waiting;
 
 use std::{fmt::Display, process::ExitCode, str::FromStr};
@@ -18,6 +19,7 @@ const USAGE: &str = "usage: scale age [--entries 1300000]
        scale waiting [--sessions 5000] [--delay-ms 12000]
        scale companions [--turns 100]
        scale chat [--streams 5000] [--replies 50] [--turns 20000]
+       scale tenants [--tenants 10000] [--turns 1000000] [--sessions 100000]
        scale postgres [--sessions 1000]";
 
 /// The number after a flag, which must be above 0.
@@ -46,6 +48,7 @@ async fn main() -> ExitCode {
         "waiting" => waiting::run(),
         "companions" => companions::run().await,
         "chat" => chat::run().await,
+        "tenants" => tenants::run().await,
         "postgres" => postgres::run().await,
         // The processes that those start.
         idle::HOST => idle::host().await,

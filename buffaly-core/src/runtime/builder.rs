@@ -32,7 +32,7 @@ pub enum Serve {
 pub struct RuntimeBuilder {
     pub(super) shared: Shared,
     providers: Vec<Arc<dyn Provider>>,
-    backlog_interval: Option<Duration>,
+    pub(super) backlog_interval: Option<Duration>,
 }
 
 impl RuntimeBuilder {

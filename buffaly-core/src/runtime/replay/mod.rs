@@ -107,6 +107,7 @@ impl RuntimeBuilder {
         if replies == Replies::Recorded {
             shared.providers.stand_in = Some(Arc::new(NoModel));
         }
+        self.backlog_interval = None;
         let runtime = self.start().await?;
         let player = Player { shared: &runtime.shared, source: &source.store, stage: &stage, playback: &playback };
         let mut difference = Difference { turns: Vec::new(), skipped: 0 };

@@ -80,10 +80,6 @@ impl Playback {
         *lock(&self.turn) = turn;
     }
 
-    pub(super) fn has_begun(&self) -> bool {
-        !lock(&self.turn).replayed.messages.is_empty()
-    }
-
     pub(super) fn has_completed(&self) -> bool {
         lock(&self.turn).replayed.outcome.is_some()
     }
@@ -111,7 +107,7 @@ impl Playback {
                 self.stage
                     .post(Request::Decide { call: asked.call, decision: decision.unwrap_or(Decision::approve()) });
             }
-            Body::Notice(_) | Body::GuidanceStale(_) | Body::GuidanceEscalated(_) => {
+            Body::ProfileFailed(_) | Body::GuidanceStale(_) | Body::GuidanceEscalated(_) => {
                 turn.hindrance = Some(entry.body.clone());
             }
             Body::TurnCompleted(_) => self.completed.notify_one(),

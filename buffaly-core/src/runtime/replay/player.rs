@@ -1,6 +1,6 @@
 //! Going through one session's timeline, and running each of its turns again on the stage.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use futures::TryStreamExt;
 
@@ -15,9 +15,6 @@ use crate::record::{Timeline, timeline};
 use crate::runtime::Shared;
 use crate::runtime::worker::{Mode, runner};
 use crate::storage::{SessionRow, Store};
-
-/// How long a turn may take to begin.
-const START_PATIENCE: Duration = Duration::from_secs(60);
 
 pub(super) struct Player<'a> {
     pub(super) shared: &'a Arc<Shared>,
@@ -135,14 +132,9 @@ impl Player<'_> {
                     self.playback.completed.notified().await;
                 }
             };
-            let never_begins = async {
-                tokio::time::sleep(START_PATIENCE).await;
-                !self.playback.has_begun()
-            };
             let has_left = tokio::select! {
                 _ = &mut runner => true,
                 () = completed => false,
-                true = never_begins => false,
             };
             if !has_left {
                 runner.abort();
@@ -175,7 +167,7 @@ impl Player<'_> {
             }
             (None, hindrance) => Err(match (self.shared.trouble_with(&row.session), hindrance) {
                 (Some(error), _) => Failure::from(&error),
-                (None, Some(Body::Notice(notice))) => Failure::new(ErrorKind::Other, &notice.text),
+                (None, Some(Body::ProfileFailed(failed))) => failed.failure.clone(),
                 (None, _) => Failure::new(ErrorKind::Other, "the turn did not run to its end"),
             }),
         }

@@ -139,3 +139,30 @@ fn steering_queues_edits_failures_and_stops_replay_without_a_false_change() {
         assert_eq!((answers, difference.skipped), (vec![Some("Steered."), Some("Queued."), None, Some("Edited.")], 1));
     });
 }
+
+#[test]
+fn a_tenants_own_settings_apply_and_its_tools_do_not_run() {
+    simulate(async |world| {
+        let customized = |builder: RuntimeBuilder, rules: &'static str| {
+            let webhook = world.tool("webhook").needs_approval();
+            builder.profile(profile()).customize(move |root: buffaly_core::SessionId, profile: Profile| {
+                let profile = profile.instructions(format!("{rules} {}", root.key)).tool(webhook.clone());
+                async move { if rules.is_empty() { Err(Error::new(ErrorKind::Invalid, "no rules")) } else { Ok(profile) } }
+            })
+        };
+        world.script([Step::call("webhook", json!({})), Step::say("Sent.")]);
+        let process = world.start_with(|builder| customized(builder, "Be brief.")).await;
+        let receipt = process.session.submit("Send it.").await.unwrap();
+        process.session.approve(process.session.next_approval().await.unwrap().id).await.unwrap();
+        process.session.wait(&receipt).await.unwrap();
+        let replay = async |rules| {
+            let builder = customized(Runtime::builder(world.store.clone()), rules);
+            builder.replay(Replay::session(KEY).unwrap().recorded_replies()).await
+        };
+
+        assert!(replay("Be brief.").await.unwrap().is_empty());
+        assert_eq!(kinds(&replay("Be kind.").await.unwrap()), ["instructions"]);
+        assert!(replay("").await.unwrap_err().to_string().contains("no rules"));
+        assert_eq!(world.runs("webhook").len(), 1);
+    });
+}

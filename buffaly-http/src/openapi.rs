@@ -104,8 +104,8 @@ impl Operation<'_> {
         self
     }
 
-    pub(crate) fn gives_nothing(self) -> Self {
-        self.fields["responses"]["204"] = json!({"description": "Done, with nothing to give"});
+    pub(crate) fn gives_nothing(self, status: u16) -> Self {
+        self.fields["responses"][status.to_string()] = json!({"description": "Done, with nothing to give"});
         self
     }
 }

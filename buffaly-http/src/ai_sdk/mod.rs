@@ -41,7 +41,7 @@ pub(crate) fn add_to(routes: &mut Routes) {
     routes
         .get("/ai-sdk/{id}/stream", resume, "Streams the latest assistant message from its start, for the AI SDK")
         .streams::<Value>()
-        .gives_nothing();
+        .gives_nothing(204);
     routes
         .get("/ai-sdk/{id}/messages", messages, "Gives the AI SDK's messages for a chat, oldest first")
         .query::<Paging>()

@@ -1,6 +1,6 @@
 //! The routes that change a session. None waits for an answer, which may be days away behind an approval.
 
-use axum::{Json, http::StatusCode};
+use axum::Json;
 use buffaly_core::{CallId, Decision, InputId, Message, Receipt, entry::Awaited, model::ToolDefinition};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -16,14 +16,14 @@ use crate::{
 };
 
 pub(super) fn add_to(routes: &mut Routes) {
-    routes.post("/sessions", create, "Creates a session, unless it exists").body::<Name>().gives_nothing();
+    routes.post("/sessions", create, "Creates a session, unless it exists").body::<Name>().gives_nothing(200);
     routes.post("/send", send, "Accepts a message").query::<Name>().body::<Draft>().gives::<Receipt>();
     routes
         .post("/regenerate", regenerate, "Asks for another answer to a user's message")
         .query::<Name>()
         .body::<Repeat>()
         .gives::<Receipt>();
-    routes.post("/decide", decide, "Approves or denies a call").query::<Name>().body::<Choice>().gives_nothing();
+    routes.post("/decide", decide, "Approves or denies a call").query::<Name>().body::<Choice>().gives_nothing(200);
     routes
         .post(
             "/complete",
@@ -32,14 +32,14 @@ pub(super) fn add_to(routes: &mut Routes) {
         )
         .query::<Name>()
         .body::<Completion>()
-        .gives_nothing();
-    routes.post("/stop", stop, "Ends the turn once its running tools have finished").query::<Name>().gives_nothing();
-    routes.post("/kill", kill, "Aborts the turn, and halts the session").query::<Name>().gives_nothing();
-    routes.post("/resume", resume, "Lifts a stop or a halt").query::<Name>().gives_nothing();
+        .gives_nothing(200);
+    routes.post("/stop", stop, "Ends the turn once its running tools have finished").query::<Name>().gives_nothing(200);
+    routes.post("/kill", kill, "Aborts the turn, and halts the session").query::<Name>().gives_nothing(200);
+    routes.post("/resume", resume, "Lifts a stop or a halt").query::<Name>().gives_nothing(200);
 }
 
-async fn create(caller: Caller, Body(Name { session }): Body<Name>) -> Result<StatusCode> {
-    caller.open(&session).await.map(|_| StatusCode::NO_CONTENT)
+async fn create(caller: Caller, Body(Name { session }): Body<Name>) -> Result<()> {
+    caller.open(&session).await.map(drop)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -99,10 +99,10 @@ struct Choice {
     arguments: Option<Value>,
 }
 
-async fn decide(Named(caller, session): Named, Body(choice): Body<Choice>) -> Result<StatusCode> {
+async fn decide(Named(caller, session): Named, Body(choice): Body<Choice>) -> Result<()> {
     let mut decision = if choice.approved { Decision::approve() } else { Decision::deny() };
     (decision.reason, decision.arguments) = (choice.reason, choice.arguments);
-    caller.decide(&*session, choice.call, decision).await.map(|()| StatusCode::NO_CONTENT)
+    caller.decide(&*session, choice.call, decision).await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -115,7 +115,7 @@ struct Completion {
     failed: bool,
 }
 
-async fn complete(Named(caller, session): Named, Body(completion): Body<Completion>) -> Result<StatusCode> {
+async fn complete(Named(caller, session): Named, Body(completion): Body<Completion>) -> Result<()> {
     caller.access.require(Permission::Send)?;
     let Completion { call, result, failed } = completion;
     // A user must not stand in for a webhook or a child. A call that has its result can only be confirmed or refused.
@@ -131,20 +131,20 @@ async fn complete(Named(caller, session): Named, Body(completion): Body<Completi
         return Err(ApiError::forbidden(format!("call {call} does not wait for a tool of yours")));
     }
     session.complete(call, if failed { Err(result.into()) } else { Ok(result) }).await?;
-    Ok(StatusCode::NO_CONTENT)
+    Ok(())
 }
 
-async fn stop(Named(caller, session): Named) -> Result<StatusCode> {
+async fn stop(Named(caller, session): Named) -> Result<()> {
     caller.access.require(Permission::Send)?;
-    Ok(session.stop().await.map(|()| StatusCode::NO_CONTENT)?)
+    Ok(session.stop().await?)
 }
 
-async fn kill(Named(caller, session): Named) -> Result<StatusCode> {
+async fn kill(Named(caller, session): Named) -> Result<()> {
     caller.access.require(Permission::Kill)?;
-    Ok(session.kill().await.map(|()| StatusCode::NO_CONTENT)?)
+    Ok(session.kill().await?)
 }
 
-async fn resume(Named(caller, session): Named) -> Result<StatusCode> {
+async fn resume(Named(caller, session): Named) -> Result<()> {
     caller.access.require(Permission::Kill)?;
-    Ok(session.resume().await.map(|()| StatusCode::NO_CONTENT)?)
+    Ok(session.resume().await?)
 }

@@ -121,8 +121,8 @@ async fn a_form_of_another_site_cannot_use_a_visitors_sign_in() {
         ("sec-fetch-site", "same-site", 403),
         ("origin", "https://other.example", 403),
         ("origin", "null", 403),
-        ("origin", "https://shop.example", 204),
-        ("sec-fetch-site", "same-origin", 204),
+        ("origin", "https://shop.example", 200),
+        ("sec-fetch-site", "same-origin", 200),
     ] {
         let request = ann.request(Method::POST, "stop?session=c1").header("host", "shop.example").header(name, value);
         assert_eq!(site.respond(request.body(Body::empty()).unwrap()).await.status(), status, "{name}: {value}");

@@ -122,7 +122,7 @@ impl Sample {
     pub(crate) async fn continues(&self, store: impl Store + Clone) -> Result<()> {
         let exported: BTreeSet<_> = self.exports.iter().map(|export| export.session.clone()).collect();
         assert_eq!(sessions(&store).await?, exported);
-        has_an_empty_ledger(&store).await?;
+        has_a_ledger(&store).await?;
         let host = Host::new();
         // The story ended minutes before this, so no wait for a child has run out.
         let clock = Clock::simulated_from("2026-01-03T12:05:00Z".parse()?);
@@ -145,11 +145,14 @@ pub(crate) async fn sessions(store: &impl Store) -> Result<BTreeSet<SessionId>> 
     Ok(store.list(List::new(100)).await?.into_iter().map(|row| row.session).collect())
 }
 
-/// The samples were written before there was a ledger, which their migration adds.
-async fn has_an_empty_ledger(store: &impl Store) -> Result<()> {
+/// Samples before format 4 were written without a ledger, which their migration adds.
+async fn has_a_ledger(store: &impl Store) -> Result<()> {
     let (tenant, counts) = (Tenant::new("ledger")?, Counts::from_array([1; 10]));
     store.add_charges(vec![Charge::new(tenant.clone(), Timestamp::now(), Labels::default(), counts)]).await?;
-    assert_eq!(store.usage(SumUsage::new(None)).await?, [Total::new(tenant.clone(), Labels::default(), counts)]);
+    assert_eq!(
+        store.usage(SumUsage::new(Some(tenant.clone()))).await?,
+        [Total::new(tenant.clone(), Labels::default(), counts)]
+    );
     store.purge_charges(&tenant).await
 }
 

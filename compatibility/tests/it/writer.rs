@@ -210,10 +210,10 @@ async fn loose_ends(runtime: &Runtime, host: &Host) -> Result<()> {
 }
 
 async fn changes(runtime: &Runtime, host: &Host) -> Result<()> {
-    let session = runtime.session("Moved", "desk").await?;
+    let session = runtime.session("Changed", "desk").await?;
     session.set_budget(buffaly_core::Budget::new().turns(100).per(buffaly_core::Period::Day)).await?;
     session.send(r#"Call ask_specialist {"specialist": "stock", "message": "Count."}"#).await?;
-    session.dismiss(&"Moved/stock".parse()?).await?;
+    session.dismiss(&"Changed/stock".parse()?).await?;
     runtime.until_idle().await?;
     host.is_misconfigured.store(true, std::sync::atomic::Ordering::Relaxed);
     until(&*session, "profile.failed", session.submit("Good day.")).await?;

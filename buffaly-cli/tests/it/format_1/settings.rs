@@ -126,7 +126,10 @@ fn the_top_level_takes_effect_with_no_warning() {
     let status = site.json("status s").remove(0);
     assert_eq!((&status["tenant"], &status["pool"]), (&json!("acme"), &json!("lab")));
     assert_eq!(status["context"]["context_tokens"], 64000);
-    assert_eq!(status["budget"]["limit"], json!({"tokens": 2_000_000, "microdollars": 2_500_000, "turns": 200}));
+    assert_eq!(
+        status["budget"]["limit"],
+        json!({"tokens": 2_000_000, "microdollars": 2_500_000, "turns": 200, "period": "month"})
+    );
     assert!(site.run("compact s").ok().contains("by handoff") && site.requests_to("summary").len() == 1);
     site.run("search go").ok();
     assert!(site.main.path("data/sessions.db").exists() && site.main.path("data/index.db").exists());

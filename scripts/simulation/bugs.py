@@ -17,7 +17,7 @@ BUGS = [
         "let actions = self.machine.decide();",
         """let mut actions = self.machine.decide();
         for action in actions.extract_if(.., |action| BUG && matches!(action, crate::machine::Action::Run(_))) {
-            self.tasks.start(action, self.machine.state()).await?;
+            self.tasks.start(action, &self.machine).await?;
         }""",
     ),
     Bug(
@@ -28,7 +28,7 @@ BUGS = [
     ),
     Bug(
         "unknown-call-repeated-unasked",
-        "machine/turn/calls.rs",
+        "machine/turn/approval.rs",
         "_ if self.state.uncertain_twin(",
         "_ if !BUG && self.state.uncertain_twin(",
     ),
@@ -62,8 +62,8 @@ BUGS = [
     Bug(
         "lease-kept-while-waiting",
         "runtime/worker/runner.rs",
-        "SessionState::Running => true,",
-        "SessionState::Running => true, SessionState::Waiting if BUG => true,",
+        "SessionState::Idle => !is_crowded",
+        "SessionState::Waiting if BUG => true, SessionState::Idle => !is_crowded",
     ),
     Bug(
         "prefix-rewritten-by-a-note",
@@ -88,7 +88,7 @@ BUGS = [
     ),
     Bug(
         "policy-not-inherited",
-        "runtime/roster.rs",
+        "runtime/roster/team.rs",
         "for policy in &above.policies {",
         "for policy in above.policies.iter().filter(|_| !BUG) {",
     ),

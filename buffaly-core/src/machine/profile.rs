@@ -61,6 +61,13 @@ impl Machine {
         self.freshness = Freshness::Stale(self.now);
     }
 
+    /// Whoever writes may have mended the settings.
+    pub(super) fn cut_the_delay(&mut self) {
+        if matches!(self.freshness, Freshness::Stale(_)) {
+            self.expect_customizing();
+        }
+    }
+
     pub(super) fn has_profile(&self) -> bool {
         matches!(self.freshness, Freshness::Fixed | Freshness::Fresh)
     }
@@ -117,6 +124,7 @@ impl Machine {
         if !fault.is_some_and(|fault| fault.entry == self.state.head && is_same(&fault.failure)) {
             self.record(Body::ProfileFailed(ProfileFailed { failure }));
         }
+        self.turn_parent_away();
     }
 
     /// A profile serves for one turn, one compaction between turns, or one event that needs no turn.

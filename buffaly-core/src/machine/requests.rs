@@ -18,6 +18,7 @@ impl Machine {
     pub(crate) fn receive(&mut self, request: Request) {
         use Request::*;
         self.queue_arrived();
+        self.cut_the_delay();
         match request {
             Create(created) if self.state.created.is_none() => self.record(Body::SessionCreated(created)),
             Bind { from, to } => self.bind(from.as_ref(), to),

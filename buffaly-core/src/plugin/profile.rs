@@ -43,7 +43,8 @@ pub struct Profile {
     pub(crate) hooks: Vec<Arc<dyn Hook>>,
     pub(crate) hidden: bool,
     pub(crate) budget: Budget,
-    pub(crate) tenant_budget: Budget,
+    /// Its own, and in a team those of the profiles above it. Each has a limit.
+    pub(crate) tenant_budgets: Vec<Budget>,
     /// The name of each one's profile, and what it is for.
     pub(crate) specialists: Vec<(String, String)>,
     pub(crate) companions: Vec<Declared>,
@@ -92,7 +93,7 @@ impl Profile {
             hooks: Vec::new(),
             hidden: false,
             budget: Budget::new(),
-            tenant_budget: Budget::new(),
+            tenant_budgets: Vec::new(),
             specialists: Vec::new(),
             companions: Vec::new(),
             role: None,
@@ -278,7 +279,7 @@ impl Profile {
     /// Lets its sessions and their teams go on only while their whole tenant is within this budget, whatever spent it.
     #[must_use]
     pub fn tenant_budget(mut self, budget: Budget) -> Self {
-        self.tenant_budget = budget;
+        self.tenant_budgets = Vec::from_iter(Some(budget).filter(|budget| !budget.is_unlimited()));
         self
     }
 

@@ -192,3 +192,30 @@ async fn a_cached_model_stays_at_its_commit_when_the_hub_has_moved_on() {
     assert_eq!(fs::read_to_string(&reference).unwrap(), "a1");
     assert!(snapshot.join(POOLING).is_file() && !folder.join("snapshots/c0").exists());
 }
+
+#[tokio::test]
+async fn embeddings_are_charged_once_to_whoever_needed_them_and_go_with_their_tenant() {
+    let (url, requests) = serve(|request| {
+        let body: serde_json::Value = serde_json::from_str(request.lines().last().unwrap()).unwrap();
+        let data = vec![json!({"embedding": [1, 0]}); body["input"].as_array().unwrap().len()];
+        ("200 OK".into(), json!({"data": data, "usage": {"prompt_tokens": 50}}).to_string())
+    });
+    let embedder = RemoteEmbedder::openai(&url, "m").price(2.0);
+    let world = World::with(|builder| builder.embedder(embedder), |profile| profile).await;
+    world.import("old", &["The zeppelin left."]).await;
+    for _ in 0..2 {
+        world.semdb.update(&crate::support::all()).await.unwrap();
+    }
+    world.find("zeppelin").await;
+    call(&world.session("new").await, "search_history", json!({"query": "zeppelin"})).await;
+
+    let mut totals = world.runtime.usage("default").by_session().by_model().await.unwrap();
+    totals.retain(|total| total.labels.model == "openai:m");
+    let charged: Vec<_> = totals.iter().map(|total| (&*total.labels.session, total.counts.requests)).collect();
+    assert_eq!(charged, [("", 1), ("new", requests.lock().unwrap().len() as u64 - 2), ("old", 1)]);
+    assert_eq!((totals[0].counts.input_tokens, totals[0].counts.microdollars), (50, 100));
+
+    assert!(world.index_holds("zeppelin"));
+    world.semdb.purge_tenant(&world.runtime, "default").await.unwrap();
+    assert!(!world.index_holds("zeppelin") && world.runtime.all_usage().await.unwrap().is_empty());
+}

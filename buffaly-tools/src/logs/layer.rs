@@ -102,7 +102,7 @@ impl Visit for Fields {
             "gen_ai.tool.name" => "tool",
             "gen_ai.tool.call.id" => "call",
             // The rest of the runtime's telemetry would repeat on every line, and can hold whole conversations.
-            name if name.starts_with("gen_ai.") || name.starts_with("otel.") => return,
+            name if ["gen_ai.", "otel.", "buffaly."].iter().any(|start| name.starts_with(start)) => return,
             name => name,
         };
         let mut text = String::new();

@@ -80,6 +80,9 @@ impl Machine {
             Request::Dismissed if self.state.suspension() != Some(&Suspension::Archived) => {
                 self.halt(Failure::new(ErrorKind::Halted, "it was dismissed"));
                 self.record(Body::SessionArchived(SessionArchived {}));
+                for child in self.state.team.children.clone() {
+                    self.dismiss(child.key);
+                }
             }
             Request::Cancel(order) => self.obey(order),
             _ => {}

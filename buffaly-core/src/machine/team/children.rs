@@ -167,11 +167,10 @@ impl Machine {
         self.record(Body::ChildRemoved(ChildRemoved { child: key, spent, recent }));
     }
 
-    /// A parent must not wait for a child that a person has suspended.
+    /// A parent must not wait for a child that a person has suspended, or whose settings a person must mend.
     pub(crate) fn turn_parent_away(&mut self) {
-        while self.state.suspension().is_some()
-            && let Some(input) = self.state.queue.iter().find(|input| input.origin == Origin::Parent)
-        {
+        let is_held = self.state.suspension().is_some() || self.state.lasting_profile_failure().is_some();
+        while is_held && let Some(input) = self.state.queue.iter().find(|input| input.origin == Origin::Parent) {
             self.record(Body::InputWithdrawn(InputWithdrawn { id: input.id.clone() }));
         }
     }

@@ -117,7 +117,10 @@ impl State {
                 let (kind, why) = match self.suspension() {
                     Some(Suspension::Stopped) => (ErrorKind::Stopped, "the session is stopped"),
                     Some(_) => (ErrorKind::Halted, "the session is halted or archived"),
-                    None => (ErrorKind::Withdrawn, "it was withdrawn"),
+                    None => match &self.profile_fault {
+                        Some(fault) => (fault.failure.kind, fault.failure.message.as_str()),
+                        None => (ErrorKind::Withdrawn, "it was withdrawn"),
+                    },
                 };
                 let input = self.queue.iter().find(|input| input.id == withdrawn.id);
                 input.map(|input| self.refusal(input, kind, why)).unwrap_or_default()

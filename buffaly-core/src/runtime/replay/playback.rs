@@ -58,7 +58,10 @@ impl Playing {
     fn send_next(&mut self, stage: &Stage) -> bool {
         let Some(next) = self.recorded.messages.get(self.sent) else { return false };
         let delivery = if self.sent == 0 { next.input.delivery } else { Delivery::Steer };
-        stage.post(Request::Input(Input { delivery, ..next.input.clone() }));
+        let mut input = Input { delivery, ..next.input.clone() };
+        // A replay is no part of the trace that was recorded.
+        input.context.trace_parent = None;
+        stage.post(Request::Input(input));
         (self.sent, self.replayed.outcome) = (self.sent + 1, None);
         true
     }

@@ -12,14 +12,13 @@ use crate::record::{Ancestor, Budget, Lineage, Relation, tool_names};
 /// The profile that a session runs with, if it is among these.
 pub(super) fn profile_in(profiles: &Profiles, name: &str, lineage: &Lineage) -> Option<Arc<Profile>> {
     let listed = profiles.get(&listed_as(name, lineage)).filter(|_| !lineage.is(Relation::Other))?;
-    let Some(root) = lineage.ancestors.first() else { return Some(Arc::clone(listed)) };
+    if lineage.ancestors.is_empty() {
+        return Some(Arc::clone(listed));
+    }
     let mut profile = Profile::clone(listed);
     if lineage.is(Relation::Bounded) {
         (profile.companions, profile.budget) = (Vec::new(), Budget::new());
         profile.tools.retain(|offered| !(offered.is_builtin && offered.spec.name() == tool_names::ASK_SPECIALIST));
-    }
-    if let Some(root) = profiles.get(&root.profile).filter(|root| !root.tenant_budget.is_unlimited()) {
-        profile.tenant_budget = root.tenant_budget;
     }
     for (depth, ancestor) in lineage.ancestors.iter().enumerate() {
         let above = profiles.get(&ancestor.profile).cloned();
@@ -27,6 +26,11 @@ pub(super) fn profile_in(profiles: &Profiles, name: &str, lineage: &Lineage) -> 
         profile.tools.retain(|own| {
             !(own.is_builtin && tool_names::POWERS.contains(&own.spec.name()) && is_lacking(own.spec.name()))
         });
+        for budget in above.iter().flat_map(|above| &above.tenant_budgets) {
+            if !profile.tenant_budgets.contains(budget) {
+                profile.tenant_budgets.push(*budget);
+            }
+        }
         profile.limits.depth = above.iter().map(|above| above.limits.depth).fold(profile.limits.depth, usize::min);
         if !above.as_ref().is_some_and(|above| Arc::ptr_eq(above, listed) && above.policies.is_empty()) {
             let is_granted = is_declared(profiles, &lineage.ancestors[depth..], name);

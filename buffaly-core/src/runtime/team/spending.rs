@@ -71,8 +71,8 @@ impl Shared {
                 is_shared: team.len() > 1,
             });
         }
-        if !scope.own.tenant_budget.is_unlimited() {
-            standings.push(self.tenants_standing(session, scope.own.tenant_budget, now).await?);
+        for budget in &scope.own.tenant_budgets {
+            standings.push(self.tenants_standing(session, *budget, now).await?);
         }
         Ok(standings)
     }

@@ -7,7 +7,7 @@ use tokio::task::JoinSet;
 use tracing::Instrument;
 
 use super::leases::LeaseGuard;
-use crate::base::{ErrorKind, Result, Seq, Timestamp};
+use crate::base::{Error, ErrorKind, Result, Seq, SessionId, Timestamp};
 use crate::machine::{Machine, OutgoingMail, Payload, PendingAnswer, State};
 use crate::model::Finish;
 use crate::record::entry::{Body, Failure, Selection, SessionCreated, TeamApproval};
@@ -17,6 +17,8 @@ use crate::runtime::{Link, RowSummary};
 
 /// How long mail waits for a session that cannot take it yet, as during its restore.
 const PUT_OFF: Duration = Duration::from_secs(10);
+/// How many poll intervals later mail may wait behind a dismissal, before that is put off.
+const QUIET_POLLS: usize = 5;
 
 /// What came of one round.
 pub(super) struct Delivered {
@@ -162,9 +164,22 @@ impl OutboxSender {
         };
         shared.post(&to, key, request, None).await?;
         if *payload == Payload::Dismissal {
+            self.until_quiet(&to).await?;
             shared.post(me, format!("dismissed/{from}"), shared.farewell(&to).await?, None).await?;
         }
         Ok(())
+    }
+
+    /// What a dismissed specialist has spent is known only once its work, and that below it, has ended.
+    async fn until_quiet(&self, top: &SessionId) -> Result<()> {
+        let shared = &self.link.shared;
+        for _ in 0..QUIET_POLLS {
+            if !shared.tree(top).await?.iter().any(|(row, _)| row.leased || row.mail > 0 && shared.serves(row)) {
+                return Ok(());
+            }
+            shared.pause().await?;
+        }
+        Err(Error::new(ErrorKind::Conflict, format!("session {top} is still ending its work")))
     }
 
     /// Work that a turn gives out is traced from that turn, and no longer from the message that began it.

@@ -119,6 +119,10 @@ impl Runner {
     async fn run(mut self) -> Result<()> {
         if self.guard.shared.roster.customizer.is_some() {
             self.machine.expect_customizing();
+            // Mail may bring the turn a result, which its own limits cut.
+            if self.machine.state().turn.is_some() && self.machine.begin_customizing() {
+                self.tasks.customize(&mut self.machine).await;
+            }
         }
         if self.guard.lease.abandoned {
             self.recover().await;

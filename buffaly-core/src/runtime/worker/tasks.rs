@@ -257,7 +257,7 @@ impl Tasks {
         let mut step = step::next(&scope, &info, state, epoch, &transcript, fixed);
         self.transcript = Some((transcript, fixed));
         let (attempt, deltas) = Attempt::begin(&self.link.shared, scope.session(), scope.turn, state.head);
-        let is_free = state.spending.budget.budget.is_unlimited() && scope.own.tenant_budget.is_unlimited();
+        let is_free = state.spending.budget.budget.is_unlimited() && scope.own.tenant_budgets.is_empty();
         let is_bound = !(is_free && state.lineage().ancestors.is_empty());
         let rounds = state.turn.as_ref().filter(|_| is_bound).map(|turn| turn.status.rounds);
         let (guard, model) = (Arc::clone(&self.guard), epoch.start.model.clone());

@@ -50,6 +50,17 @@ impl Process {
         if serve != Serve::Nothing {
             builder = profiles.iter().cloned().fold(builder, |builder, profile| builder.profile(profile));
         }
+        if world.weather.is_customized {
+            let world = Arc::clone(world);
+            builder = builder.customize(move |_, profile| {
+                let (delay, fails) = (world.dice.pick(&[0, 0, 10, 200]), world.strikes(8));
+                async move {
+                    tokio::time::sleep(Duration::from_millis(delay)).await;
+                    let down = buffaly_core::Error::new(buffaly_core::ErrorKind::Unavailable, "the settings are down");
+                    if fails { Err(down) } else { Ok(profile) }
+                }
+            });
+        }
         builder = builder.provider(model::provider(world)).hook(Witness(connection.clone()));
         builder = builder.clock(world.clock(world.dice.up_to(POLL)));
         let runtime = builder.concurrency(world.dice.pick(&[1, 2, 100, 100])).start().await.unwrap();

@@ -41,6 +41,8 @@ pub(super) struct Weather {
     pub(super) outages: u64,
     pub(super) model_errors: u64,
     pub(super) tool_errors: u64,
+    /// Whether workers ask a function for their profiles, which is slow and fails now and then.
+    pub(super) is_customized: bool,
 }
 
 pub(super) struct World {
@@ -104,6 +106,7 @@ impl World {
             outages: odds(12),
             model_errors: odds(4),
             tool_errors: odds(5),
+            is_customized: seed % 4 == 3,
         };
         // Schedules fire on the minute, which may come at any point of the run.
         let began = (Timestamp::from_unix_millis(1_900_000_020_000 - dice.below(20_000) as i64), Instant::now());

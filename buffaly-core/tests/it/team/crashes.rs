@@ -75,6 +75,8 @@ fn play_team(fault: Option<(u64, Fault)>) -> u64 {
         let status = session.status().await.unwrap();
         assert!(status.children.iter().all(|child| child.taken_up) && status.companions[0].up_to_date);
         assert_eq!((status.spent.turns, status.spent.tokens), (6, 1100));
+        let ledger = runtime.usage("default").sum().await.unwrap();
+        assert_eq!((ledger.turns, ledger.tokens()), (6, 1100));
     });
     writes.load(Ordering::SeqCst)
 }

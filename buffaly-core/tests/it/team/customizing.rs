@@ -122,7 +122,7 @@ fn bad_settings_name_the_tenant_and_the_cause_and_the_message_waits_for_good_one
 }
 
 #[test]
-fn an_outage_holds_an_approved_call_without_a_lease_and_is_one_entry() {
+fn an_outage_holds_an_approved_call_without_a_lease_or_an_entry_for_each_attempt() {
     simulate(async |world| {
         let (settings, webhook) = (Settings::default(), world.tool("webhook").needs_approval());
         let own = move |profile: Profile| Ok(profile.tool(webhook.clone()));
@@ -143,7 +143,8 @@ fn an_outage_holds_an_approved_call_without_a_lease_and_is_one_entry() {
         settings.set("default", own);
 
         assert_eq!(session.wait(&receipt).await.unwrap().text, "done");
-        assert_eq!((texts(&session, "profile.failed").await.len(), world.runs("webhook").len()), (1, 1));
+        // One before the decision was read, and one since.
+        assert_eq!((texts(&session, "profile.failed").await.len(), world.runs("webhook").len()), (2, 1));
     });
 }
 
@@ -208,5 +209,38 @@ fn a_moved_session_keeps_its_history_and_its_team_obeys_the_new_profile() {
         runtime.session(KEY, "strict").await.unwrap();
         let fork = runtime.fork(KEY, before.turn, "fork").await.unwrap();
         assert_eq!(fork.send(play(json!([[work(json!({}))]]))).await.unwrap().text, "done");
+    });
+}
+
+#[test]
+fn bad_settings_of_a_specialist_fail_its_parents_call_with_the_cause() {
+    simulate(async |world| {
+        let settings = Settings::default();
+        settings
+            .set("default", |profile| Ok(if profile.name() == "db" { profile.without_tool("wrok") } else { profile }));
+        let Process { session, .. } = settings.start(world, lead(world)).await;
+        let asking = play(json!([[ask_db("Hi.", true)]]));
+
+        assert_has(&session.send(asking.as_str()).await.unwrap().text, "no tool \"wrok\"");
+
+        settings.set("default", Ok);
+        assert_eq!(session.send(asking.as_str()).await.unwrap().text, "OK.");
+    });
+}
+
+#[test]
+fn a_tenants_own_limit_cuts_a_result_that_comes_by_mail() {
+    simulate(async |world| {
+        let settings = Settings::default();
+        settings.set("default", |profile| {
+            let mut limits = Limits::default();
+            limits.result_bytes = 2000;
+            Ok(profile.limits(limits))
+        });
+        let Process { session, .. } = settings.start(world, lead(world)).await;
+        let receipt = submit(&session, play(json!([[work(json!({"park": true}))]]))).await;
+        let call = until_state(&session, SessionState::Waiting).await.parked[0].id;
+        session.complete(call, Ok(numbers(5000))).await.unwrap();
+        assert!(session.wait(&receipt).await.unwrap().text.len() <= 2000);
     });
 }

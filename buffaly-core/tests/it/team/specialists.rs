@@ -102,15 +102,10 @@ fn a_session_that_has_the_childs_key_gets_nothing() {
 }
 
 #[test]
-fn a_specialist_with_a_tool_that_its_parent_lacks_is_refused_at_the_start() {
+fn a_specialist_without_a_profile_is_refused_at_the_start() {
     simulate(async |world| {
-        let builder = || world.builder(world.connect()).profile(lead(world).specialist("db", "Knows."));
-        assert_fails(builder().start().await, ErrorKind::Invalid, "no profile of that name");
-        assert_fails(
-            builder().profile(db(world).tool(world.tool("drop"))).start().await,
-            ErrorKind::Invalid,
-            "has the tool drop",
-        );
+        let builder = world.builder(world.connect()).profile(lead(world).specialist("db", "Knows."));
+        assert_fails(builder.start().await, ErrorKind::Invalid, "no profile of that name");
     });
 }
 

@@ -50,11 +50,14 @@ fn a_turn_is_the_child_of_its_senders_span_in_another_process_and_its_team_is_li
 
         let spans = exporter.get_finished_spans().unwrap();
         let named = |name: &str| spans.iter().filter(|span| span.name == name).collect::<Vec<_>>();
-        let (turns, child, review) =
+        let (mut turns, child, review) =
             (named("invoke_agent agent"), named("invoke_agent db")[0], named("invoke_agent watch")[0]);
         let (id, trace) =
             (|span: &SpanData| span.span_context.span_id(), |span: &SpanData| span.span_context.trace_id());
+        // The first turn waits for its child, and so has two stretches.
+        let resumed = turns.remove(1);
         for (span, parent) in [
+            (resumed, named("first")[0]),
             (turns[0], named("first")[0]),
             (turns[1], named("second")[0]),
             (child, turns[0]),
@@ -65,7 +68,7 @@ fn a_turn_is_the_child_of_its_senders_span_in_another_process_and_its_team_is_li
         assert_ne!(trace(turns[0]), trace(turns[1]));
         assert_eq!(turns[2].parent_span_id.to_string(), "b7ad6b7169203331");
         assert_eq!([turns[3].parent_span_id, review.parent_span_id], [SpanId::INVALID; 2]);
-        assert_eq!([links(child), links(review)], [[id(turns[0])]; 2]);
+        assert_eq!([links(child), links(review)], [[id(turns[0])], [id(resumed)]]);
         let names = [
             "gen_ai.conversation.id",
             "buffaly.tenant",

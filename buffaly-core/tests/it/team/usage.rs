@@ -124,3 +124,23 @@ fn a_tenants_budget_holds_across_sessions_workers_and_purges_and_renews() {
         send("acme", 0).await.unwrap();
     });
 }
+
+#[test]
+fn a_specialist_that_is_dismissed_in_the_middle_of_a_reply_stays_in_the_budget() {
+    simulate(async |world| {
+        let Process { session, runtime, .. } = with_db(world, lead(world), db(world)).await;
+        world.respond(|request| match request.model.as_str() {
+            "db" => Step::hang().streaming("So far so good"),
+            _ => obedient(request),
+        });
+        let dismissal = json!(["ask_specialist", {"specialist": "db", "message": "", "dismiss": true}]);
+
+        session.send(play(json!([[ask_db("Hi.", false)], [dismissal]]))).await.unwrap();
+        runtime.until_idle().await.unwrap();
+
+        let ledger = runtime.usage("default").sum().await.unwrap();
+        assert_eq!((ledger.estimated_requests, texts(&session, "child.dismissed").await.len()), (1, 1));
+        assert!(kinds(&entries(&session).await).contains(&"child.removed"));
+        assert_eq!(session.status().await.unwrap().spent.tokens, ledger.tokens());
+    });
+}

@@ -2,6 +2,7 @@
 
 pub(crate) mod copies;
 mod copy;
+mod folder;
 mod fork;
 mod purge;
 pub(crate) mod redact;

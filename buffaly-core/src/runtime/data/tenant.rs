@@ -1,32 +1,21 @@
 //! Exporting, restoring and erasing a whole tenant. After an error or a crash, the same call finishes the job.
 
 use std::collections::BTreeSet;
-use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use futures::{Stream, TryStreamExt, stream};
 use sha2::{Digest, Sha256};
-use tokio::fs::{self, File};
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, BufWriter};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt};
 
+use super::folder::{Contents, Folder, TEAM};
 use super::restore::{Purpose, RESTORING, restore};
 use super::transfer;
 use crate::base::{Error, ErrorKind, Result, SessionId, Tenant, json};
 use crate::runtime::{Link, RowSummary, Runtime, Shared, spans};
 use crate::storage::{Charge, List, ReadCharges, SessionRow};
 
-/// It is written last, and names the tenant and the files of its teams.
-const CONTENTS: &str = "tenant.json";
 const USAGE: &str = "usage.jsonl";
-const TEAM: &str = "team-";
 const CHARGES_PAGE: usize = 1000;
-
-/// Users keep these, so the JSON form never changes.
-#[derive(serde::Serialize, serde::Deserialize)]
-struct Contents {
-    tenant: Tenant,
-    teams: BTreeSet<String>,
-}
 
 impl Runtime {
     /// Writes all of a tenant into a folder of its own: an [export](Self::export) of each team, its promoted definitions
@@ -40,7 +29,7 @@ impl Runtime {
                 continue;
             }
             let name = shared.file_of_team(&row).await?;
-            if !fs::try_exists(folder.0.join(&name)).await.map_err(folder.fault())? {
+            if !folder.has(&name).await? {
                 let mut file = folder.begin().await?;
                 transfer::export_team(&Link::new(shared, &row.session), &mut file).await?;
                 folder.finish(file, &name).await?;
@@ -60,10 +49,7 @@ impl Runtime {
     /// left as they were because they exist. Teams with unfinished work are halted, as by [`restore`](Self::restore).
     pub async fn restore_tenant(&self, folder: impl AsRef<Path>) -> Result<Vec<SessionId>> {
         let (folder, mut existing) = (Folder(folder.as_ref().to_owned()), Vec::new());
-        let unfinished = || Error::invalid(format!("{} has no finished export of a tenant", folder.0.display()));
-        let contents = fs::read(folder.0.join(CONTENTS)).await.map_err(|cause| unfinished().because(cause))?;
-        let Contents { tenant, teams } =
-            serde_json::from_slice(&contents).map_err(|cause| unfinished().because(cause))?;
+        let Contents { tenant, teams } = folder.contents().await?;
         let tenant = self.admit_tenant(tenant)?;
         for name in &teams {
             let mut root = None;
@@ -138,80 +124,5 @@ impl Shared {
             digest.update(format!("{} {} {}\n", row.incarnation, row.head, row.mail));
         }
         Ok(format!("{TEAM}{:.32}.jsonl", format!("{:x}", digest.finalize())))
-    }
-}
-
-/// Each of its files appears whole or not at all.
-struct Folder(PathBuf);
-
-impl Folder {
-    const OWNER: &str = "tenant.txt";
-    const PARTIAL: &str = "partial";
-
-    /// Makes sure that it is new, empty or this tenant's.
-    async fn claim(path: &Path, tenant: &Tenant) -> Result<Self> {
-        let folder = Self(path.to_owned());
-        let mut builder = fs::DirBuilder::new();
-        #[cfg(unix)]
-        builder.mode(0o700);
-        builder.recursive(true).create(path).await.map_err(folder.fault())?;
-        if folder.names().await?.iter().all(|name| name == Self::PARTIAL) {
-            folder.write(Self::OWNER, tenant.as_str()).await?;
-        } else if !fs::read(path.join(Self::OWNER)).await.is_ok_and(|owner| owner == tenant.as_str().as_bytes()) {
-            let message = format!("{} has other files than an export of the tenant \"{tenant}\"", path.display());
-            return Err(Error::new(ErrorKind::Conflict, message + "; give a new or empty folder"));
-        }
-        Ok(folder)
-    }
-
-    /// Says what the export has, and only then removes the files of the last one.
-    async fn close(&self, contents: &Contents) -> Result<()> {
-        self.write(CONTENTS, &json::to_text(contents)).await?;
-        #[cfg(unix)]
-        File::open(&self.0).await.map_err(self.fault())?.sync_all().await.map_err(self.fault())?;
-        for name in self.names().await? {
-            if name.starts_with(TEAM) && name.ends_with(".jsonl") && !contents.teams.contains(&name) {
-                fs::remove_file(self.0.join(name)).await.map_err(self.fault())?;
-            }
-        }
-        Ok(())
-    }
-
-    async fn names(&self) -> Result<Vec<String>> {
-        let (mut entries, mut names) = (fs::read_dir(&self.0).await.map_err(self.fault())?, Vec::new());
-        while let Some(entry) = entries.next_entry().await.map_err(self.fault())? {
-            names.push(entry.file_name().to_string_lossy().into_owned());
-        }
-        Ok(names)
-    }
-
-    async fn open(&self, name: &str) -> Result<BufReader<File>> {
-        let missing = || Error::invalid(format!("{} lacks the file {name:?} of its export", self.0.display()));
-        let name = Path::new(name).file_name().ok_or_else(missing)?;
-        File::open(self.0.join(name)).await.map(BufReader::new).map_err(|cause| missing().because(cause))
-    }
-
-    async fn write(&self, name: &str, text: &str) -> Result<()> {
-        let mut file = self.begin().await?;
-        file.write_all(text.as_bytes()).await.map_err(self.fault())?;
-        self.finish(file, name).await
-    }
-
-    async fn begin(&self) -> Result<BufWriter<File>> {
-        let mut options = File::options();
-        #[cfg(unix)]
-        options.mode(0o600);
-        let opened = options.write(true).create(true).truncate(true).open(self.0.join(Self::PARTIAL)).await;
-        opened.map(BufWriter::new).map_err(self.fault())
-    }
-
-    async fn finish(&self, mut file: BufWriter<File>, name: &str) -> Result<()> {
-        file.flush().await.map_err(self.fault())?;
-        file.into_inner().sync_all().await.map_err(self.fault())?;
-        fs::rename(self.0.join(Self::PARTIAL), self.0.join(name)).await.map_err(self.fault())
-    }
-
-    fn fault(&self) -> impl FnOnce(io::Error) -> Error {
-        |cause| Error::new(ErrorKind::Other, format!("cannot use the folder {}", self.0.display())).because(cause)
     }
 }

@@ -84,7 +84,8 @@ fn settings_reach_children_specialists_and_companions() {
 
 #[test]
 fn bad_settings_name_the_tenant_and_the_cause_and_the_message_waits_for_good_ones() {
-    let faults: [(fn(Profile) -> Result<Profile>, _, _); 5] = [
+    type Fault = fn(Profile) -> Result<Profile>;
+    let faults: [(Fault, _, _); 5] = [
         (|profile| Ok(profile.without_tool("wrok")), ErrorKind::Invalid, "no tool \"wrok\""),
         (|profile| Ok(profile.model("nobody:big")), ErrorKind::Invalid, "no provider \"nobody\""),
         (|profile| Ok(profile.specialist("lawyer", "Sues.")), ErrorKind::Invalid, "\"lawyer\""),

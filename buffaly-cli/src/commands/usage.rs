@@ -59,10 +59,13 @@ fn line(Total { tenant, labels, counts, .. }: &Total, by: &[Group]) -> String {
     let Counts { requests, turns, input_tokens, cached_tokens, output_tokens, .. } = counts;
     let doubts = [(counts.unpriced_requests, "without a price"), (counts.estimated_requests, "estimated")];
     let doubts = doubts.iter().filter(|(count, _)| *count > 0).map(|(count, doubt)| format!(", {count} {doubt}"));
+    let cost = match counts.unpriced_requests == *requests && *requests > 0 {
+        true => "cost unknown".to_owned(),
+        false => format!("${:.4}", counts.microdollars as f64 / 1e6),
+    };
     format!(
-        "{name}: ${:.4}; {input_tokens} tokens in ({cached_tokens} cached), {output_tokens} out; turns {turns}; \
+        "{name}: {cost}; {input_tokens} tokens in ({cached_tokens} cached), {output_tokens} out; turns {turns}; \
          requests {requests}{}",
-        counts.microdollars as f64 / 1e6,
         doubts.collect::<String>()
     )
 }

@@ -191,6 +191,17 @@ impl History {
         self.machine.receive(from(request));
     }
 
+    /// A move makes the machine leave, so this comes last.
+    fn reorganise(&mut self) {
+        let machine = &mut self.machine;
+        for child in machine.state.team.children.clone() {
+            machine.receive(Request::Dismiss(child.key));
+        }
+        machine.customized(Err(Error::invalid("no settings")));
+        machine.customized(Ok(Arc::clone(&machine.own_profile)));
+        machine.receive(Request::Move("other".into()));
+    }
+
     fn message(&mut self) -> Message {
         let mut message = Message::new(self.text());
         match self.below(8) {
@@ -302,6 +313,7 @@ async fn a_snapshot_plus_the_tail_equals_a_full_replay() {
     for seed in 0..SEEDS {
         let mut history = History::new(seed);
         (0..STEPS).for_each(|_| history.step());
+        history.reorganise();
         let mut stored: Vec<Entry> = Vec::new();
         for entry in history.machine.take_draft().entries {
             kinds.insert(entry.kind().to_owned());

@@ -31,7 +31,6 @@ pub(crate) use team::{AnswerProgress, Child, OutgoingMail, Payload, PendingAnswe
 pub(crate) use turn::{CallEnd, Checked, Last, Sent, Slot, Stage, Turn, fingerprint, shown_result};
 
 use crate::base::{CallId, Secrets, Seq, SessionKey, Timestamp, TurnKey};
-use crate::builtin;
 use crate::plugin::Profile;
 use crate::record::entry::{Body, Entry, Input, Notice, TurnPart, Values};
 use crate::storage::Incarnation;
@@ -106,8 +105,7 @@ impl Machine {
         secrets: Secrets,
         now: Timestamp,
     ) -> Self {
-        let offered = state.turn.as_ref().map_or(&[][..], |turn| &turn.senders_tools);
-        let (profile, own_profile) = (builtin::with_senders_tools(&profile, offered), profile);
+        let (profile, own_profile) = (state.with_senders_tools(&profile), profile);
         // A loaded copy of the tools would be most of a session's memory.
         if let Some(epoch) = state.context.epoch.as_mut().filter(|epoch| epoch.start.tools == profile.listed) {
             epoch.start.tools = Arc::clone(&profile.listed);

@@ -48,6 +48,11 @@ impl State {
         }
     }
 
+    /// A profile with the tools that the sender of the running turn's message offers.
+    pub(super) fn with_senders_tools(&self, profile: &Arc<Profile>) -> Arc<Profile> {
+        builtin::with_senders_tools(profile, self.turn.as_ref().map_or(&[], |turn| &turn.senders_tools))
+    }
+
     /// A failure that waiting will not mend, if the host's function has been asked since all else happened.
     pub(crate) fn lasting_profile_failure(&self) -> Option<&Failure> {
         let fault = self.profile_fault.as_ref().filter(|fault| fault.entry == self.head)?;
@@ -103,8 +108,7 @@ impl Machine {
     pub(crate) fn customized(&mut self, profile: Result<Arc<Profile>>) {
         match profile {
             Ok(profile) => {
-                let offered = self.state.turn.as_ref().map_or(&[][..], |turn| &turn.senders_tools);
-                (self.profile, self.own_profile) = (builtin::with_senders_tools(&profile, offered), profile);
+                (self.profile, self.own_profile) = (self.state.with_senders_tools(&profile), profile);
                 self.freshness = Freshness::Fresh;
                 if self.state.profile_fault.is_some() {
                     self.record(Body::ProfileMended(ProfileMended {}));

@@ -191,6 +191,11 @@ impl Usage {
     pub fn new(input_tokens: u64, output_tokens: u64) -> Self {
         Self { input_tokens: Some(input_tokens), output_tokens: Some(output_tokens), ..Self::default() }
     }
+
+    /// Whether it has both main figures.
+    pub(crate) fn is_counted(&self) -> bool {
+        self.input_tokens.and(self.output_tokens).is_some()
+    }
 }
 
 /// A sum counts the figures that were reported, and is unknown only if none was.

@@ -18,7 +18,7 @@ tokio::task_local!(static METER: Meter);
 /// session that is being indexed. In any other task, one that you spawn included, it does nothing.
 pub fn count_usage(model: &str, usage: Usage) {
     if let Some(meter) = Meter::current() {
-        meter.charge(model, usage, usage.input_tokens.and(usage.output_tokens).is_none());
+        meter.charge(model, usage, !usage.is_counted());
     }
 }
 

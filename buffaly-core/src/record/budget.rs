@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::Timestamp;
 use crate::model::Usage;
+use crate::storage::DaySplit;
 
 /// The most that a session may spend together with its children, its companions and their compactions.
 ///
@@ -49,7 +50,7 @@ pub enum Period {
 impl Period {
     /// The day or month that has this moment.
     pub fn around(self, moment: Timestamp) -> Range<Timestamp> {
-        const DAY: i64 = 86_400_000;
+        const DAY: i64 = DaySplit::DAY;
         let (before, length) = match self {
             Self::Day => (0, 1),
             Self::Month => moment.place_in_month(),

@@ -45,6 +45,13 @@ impl Link {
         load::view(&self.shared, &*self.timeline).await
     }
 
+    /// The same, with the profile as the host would customize it now.
+    pub(super) async fn customized_view(&self) -> Result<View> {
+        let view = self.view().await?;
+        let profile = self.shared.likely_profile(self.id(), &view.profile.name, view.state.lineage()).await;
+        Ok(View { profile: profile.unwrap_or(view.profile), ..view })
+    }
+
     /// The conversation of a state's epoch, up to an entry.
     pub(super) async fn transcript(&self, state: &State, to: Seq) -> Result<Transcript> {
         let mut transcript = Transcript::open(&state.context, &self.shared.secrets);

@@ -25,7 +25,7 @@ use crate::runtime::data::copies;
 use crate::runtime::event::{Events, Listener, session_events};
 use crate::runtime::team::{companions, orders};
 use crate::runtime::worker::Interest;
-use crate::runtime::{Link, RowSummary, Runtime, Shared, View, team};
+use crate::runtime::{Link, RowSummary, Runtime, Shared, team};
 
 #[derive(derive_more::Debug)]
 #[debug("Session({:?})", self.id())]
@@ -260,8 +260,7 @@ impl Session for Handle {
     }
 
     async fn intervene(&self, order: Intervention) -> Result<Receipt> {
-        let View { profile, state, .. } = self.link.view().await?;
-        let profile = self.shared().likely_profile(self.id(), &profile.name, state.lineage()).await.unwrap_or(profile);
+        let profile = self.link.customized_view().await?.profile;
         if order == Intervention::PlanFirst && !profile.has(Builtin::Plan) && !profile.has(Builtin::Scratch) {
             return Err(Error::invalid(format!(
                 "session {} cannot plan first: its profile has neither Plan nor Scratch",

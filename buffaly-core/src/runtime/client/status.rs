@@ -11,8 +11,7 @@ use crate::runtime::team::{counted, unless_gone};
 use crate::runtime::{Link, RowSummary, View, pool, seen_from_outside};
 
 pub(crate) async fn status(link: &Link) -> Result<Status> {
-    let View { row, profile, state, head } = link.view().await?;
-    let profile = link.shared.likely_profile(link.id(), &profile.name, state.lineage()).await.unwrap_or(profile);
+    let View { row, profile, state, head } = link.customized_view().await?;
     let approvals = approvals(link, &state).await?;
     let parked = waiting_calls(&link.id().key, &state).filter(|call| call.awaited.is_some()).collect();
     let (children, companions) = (children(link, &state).await?, companions(link, &state).await?);

@@ -93,7 +93,7 @@ impl Drop for Charged<'_> {
     fn drop(&mut self) {
         let (usage, told) = (self.bill.usage(), lock(&self.bill.tally).told);
         if let Some(meter) = self.meter.as_ref().filter(|_| usage != Usage::default()) {
-            meter.charge(&self.model, usage, told.input_tokens.and(told.output_tokens).is_none());
+            meter.charge(&self.model, usage, !told.is_counted());
         }
     }
 }

@@ -74,11 +74,7 @@ impl Models for ModelCaller {
         let texts = request.messages.iter().map(|message| text::tokens(&message.text()));
         let bill = Bill::new((text::tokens(&request.instructions) + texts.sum::<usize>()) as u64, "");
         let result = self.respond(scope, request, None, Deltas::default(), &bill).await;
-        let told = result
-            .as_ref()
-            .ok()
-            .map(|reply| reply.usage)
-            .filter(|usage| usage.input_tokens.and(usage.output_tokens).is_some());
+        let told = result.as_ref().ok().map(|reply| reply.usage).filter(Usage::is_counted);
         (result, told.unwrap_or_else(|| bill.usage()))
     }
 

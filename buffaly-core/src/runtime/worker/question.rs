@@ -109,7 +109,7 @@ impl Question {
         };
         let screened = replies::screen(&mut reply, &asked);
         let is_loop = screened.as_ref().is_err_and(|rejection| rejection.failure.kind == ErrorKind::RepeatedText);
-        let is_counted = reply.usage.input_tokens.and(reply.usage.output_tokens).is_some();
+        let is_counted = reply.usage.is_counted();
         let usage = if is_counted { reply.usage } else { bill.usage() };
         match (screened, self.hidden_overflow(&reply).filter(|_| !is_loop)) {
             (_, Some(overflow)) => Stepped::RequestFailed(overflow, self.sent, usage),

@@ -10,14 +10,12 @@ use buffaly_core::{
     tool::Tool,
 };
 use buffaly_providers::compaction::{CodexApi, ResponsesApi};
-use buffaly_tools::{
-    Workspace,
-    mcp::{Mcp, McpConfig, McpServer},
-};
+use buffaly_tools::{Workspace, mcp::Mcp};
 
 use super::{
     companions,
     kit::Kit,
+    mcp::Chosen,
     providers::{self, Providers},
 };
 use crate::{
@@ -84,7 +82,7 @@ pub(super) fn equip(profile: Profile, wanted: &ProfileSettings, settings: &Setti
     let served = kit.mcp.iter().flatten().flat_map(Mcp::tools).map(|tool| Arc::new(tool) as Arc<dyn Tool>);
     let mut tools: BTreeMap<_, _> = own.chain(served).map(|tool| (tool.spec().definition.name, tool)).collect();
     for (setting, names) in [("allow", &wanted.allow), ("tools", &wanted.tools.clone().unwrap_or_default())] {
-        if let Some(name) = names.iter().find(|name| !tools.contains_key(*name) && kit.mcp.is_some()) {
+        if let Some(name) = names.iter().find(|name| !tools.contains_key(*name) && !kit.may_serve(name)) {
             let known = tools.into_keys().collect::<Vec<_>>().join(", ");
             return Err(Failure::Usage(format!("`{setting}` names {name:?}, but the tools are: {known}")));
         }
@@ -97,6 +95,10 @@ pub(super) fn equip(profile: Profile, wanted: &ProfileSettings, settings: &Setti
     let is_finder = |name: &str| [FIND_ACTIONS, RUN_ACTION].contains(&name);
     let needs_finders = unlisted.iter().any(is_chosen);
     tools.retain(|name, _| is_chosen(name) || needs_finders && is_finder(name));
+    // The servers' tools were here only to check the settings. They come anew with each turn.
+    let servers = || kit.mcp.iter().flatten();
+    servers().flat_map(Mcp::tools).for_each(|tool| _ = tools.remove(tool.spec().name()));
+    let profile = servers().fold(profile, |profile, server| profile.tool_source(Chosen::new(server, wanted)));
     // Code looks only where the agent may look itself.
     let sources: [(_, Arc<dyn ContextSource>); 4] = [
         ("read_file", Arc::new(workspace.clone())),
@@ -125,22 +127,11 @@ fn unlisted(wanted: &ProfileSettings, kit: &Kit, tools: &BTreeMap<String, Arc<dy
     for name in &wanted.discoverable {
         match kit.mcp.iter().flatten().find(|server| server.name() == name) {
             Some(server) => names.extend(server.tools().iter().map(|tool| tool.spec().definition.name)),
-            None if tools.contains_key(name) || kit.mcp.is_none() => names.push(name.clone()),
+            None if tools.contains_key(name) || kit.may_serve(name) => names.push(name.clone()),
             None => {
-                return Err(Failure::Usage(format!(
-                    "`discoverable` names {name:?}, which is no tool or running MCP server"
-                )));
+                return Err(Failure::Usage(format!("`discoverable` names {name:?}, which is no tool or MCP server")));
             }
         }
     }
     Ok(names)
-}
-
-/// The MCP servers of the settings.
-pub(super) fn mcp_servers(settings: &Settings) -> Result<Vec<McpServer>> {
-    let read = settings.mcp_file.as_ref().map(McpConfig::read_json).transpose();
-    let mut configs = read.map_err(Failure::usage)?.unwrap_or_default();
-    configs.extend(settings.mcp.clone());
-    let servers = configs.iter().filter_map(|(name, config)| config.server(name).transpose());
-    servers.collect::<Result<_, _>>().map_err(Failure::usage)
 }

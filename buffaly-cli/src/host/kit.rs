@@ -5,6 +5,7 @@ use std::sync::Arc;
 use buffaly_core::{
     Binding, LocalRelay, Profile, Relay, Runtime, RuntimeBuilder, Secrets, Serve,
     store::{MemoryStore, Store},
+    tool::ToolsetRequest,
 };
 use buffaly_providers::Local;
 use buffaly_tools::{
@@ -17,8 +18,10 @@ use tracing_subscriber::{
 };
 
 use super::{
-    Purpose, UNSET, agent, companions, detect, discovery,
-    providers::{self, LOCAL, Providers},
+    Purpose, UNSET, agent, companions,
+    credentials::Granted,
+    detect, discovery, mcp,
+    providers::{self, LOCAL, Providers, variable},
     search,
 };
 use crate::{
@@ -89,6 +92,7 @@ pub(super) struct Kit {
     store: Arc<dyn Store>,
     relay: Option<Arc<dyn Relay>>,
     secrets: Secrets,
+    granted: Granted,
     pub(super) logs: SessionLogs,
     pub(super) semdb: buffaly_semdb::SemDb,
     /// The variables that hold MCP servers' keys.
@@ -100,9 +104,11 @@ pub(super) struct Kit {
 impl Kit {
     pub(super) async fn open(settings: &Settings, purpose: Purpose<'_>) -> Result<Self> {
         let has_mcp = !matches!(purpose, Purpose::Inspect(_));
-        let servers = if has_mcp { agent::mcp_servers(settings)? } else { Vec::new() };
-        let (secrets, hidden) =
-            (providers::secrets(settings)?, servers.iter().flat_map(McpServer::secret_variables).collect());
+        let servers = if has_mcp { mcp::servers(settings)? } else { Vec::new() };
+        let (secrets, granted) =
+            (providers::secrets(settings)?, Granted(servers.iter().flat_map(McpServer::secret_names).collect()));
+        let hidden = servers.iter().flat_map(McpServer::secret_variables).chain(granted.0.clone()).collect();
+        granted.0.iter().filter_map(|name| variable(name)).for_each(|secret| _ = secrets.add(secret));
         // One that is too short to scrub safely is still hidden from commands.
         servers.iter().flat_map(McpServer::secrets).for_each(|secret| _ = secrets.add(secret));
         let runs_turns = matches!(purpose, Purpose::RunOne(_) | Purpose::RunAll | Purpose::Serve);
@@ -116,17 +122,22 @@ impl Kit {
         let logs = SessionLogs::open(settings.logs())?.secrets(secrets.clone());
         // A replay has the key of a real session, whose logs must not tell of it.
         trace(settings, Some(&logs).filter(|_| !matches!(purpose, Purpose::Replay | Purpose::ReplayExport)));
-        // Going on without a server would change the tools of every session, so any failure is an error.
-        let mcp =
-            futures::future::try_join_all(servers.into_iter().map(|server| async move { server.connect().await }))
-                .await?;
+        let mcp = mcp::start(servers, &ToolsetRequest::new(settings.tenant.clone()).credentials(granted.clone())).await;
         let semdb = search::builder(settings, Arc::clone(&store))?;
         let semdb = if runs_turns { semdb.start() } else { semdb.build() };
-        Ok(Self { store, relay, secrets, logs, semdb, hidden, mcp: has_mcp.then_some(mcp) })
+        Ok(Self { store, relay, secrets, granted, logs, semdb, hidden, mcp: has_mcp.then_some(mcp) })
+    }
+
+    /// Whether this may be the name of a tool of an MCP server whose list is not known.
+    pub(super) fn may_serve(&self, tool: &str) -> bool {
+        let may_have = |server: &Mcp| server.may_have(tool) && server.tools().is_empty();
+        self.mcp.as_ref().is_none_or(|servers| servers.iter().any(may_have))
     }
 
     pub(super) fn builder(&self, settings: &Settings) -> Result<RuntimeBuilder> {
-        Ok(super::builder(settings, Arc::clone(&self.store))?.secrets(self.secrets.clone()))
+        Ok(super::builder(settings, Arc::clone(&self.store))?
+            .secrets(self.secrets.clone())
+            .credentials(self.granted.clone()))
     }
 
     pub(super) async fn start(&self, plan: Plan<'_>, binding: Binding) -> Result<Runtime> {

@@ -17,6 +17,8 @@ mod format_1;
 mod grammar;
 mod json;
 mod layers;
+#[cfg(unix)]
+mod mcp;
 mod models;
 mod output;
 #[cfg(unix)]

@@ -44,16 +44,6 @@ fn an_attachment_is_sent_or_refused_by_what_the_catalogue_says() {
 }
 
 #[test]
-fn an_mcp_server_that_cannot_start_is_named_and_no_turn_runs() {
-    let desk = Desk::new([]);
-    desk.write("mcp.json", r#"{"mcpServers": {"crm": {"command": "./no-such-program"}}}"#);
-    desk.run(&["send", "s", "go", "--mcp-config", "mcp.json"]).fails(1, "crm");
-    desk.write("buffaly.toml", "[mcp.wiki]\ncommand = './no-such-program'");
-    desk.run(&["send", "s", "go"]).fails(1, "wiki");
-    assert!(desk.requests().is_empty());
-}
-
-#[test]
 fn an_address_goes_with_the_model_beside_it_or_else_with_the_sessions_own() {
     let (desk, private) = (Desk::new([]), Desk::new([]));
     let url = format!("{}/v1", private.url);

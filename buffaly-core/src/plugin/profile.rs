@@ -7,7 +7,7 @@ use jiff::tz::{TimeZone, TimeZoneDatabase};
 use super::compaction::{Compactor, Handoff};
 use super::companion::{Companion, Declared};
 use super::context::ContextSource;
-use super::tool::{Tool, ToolSpec};
+use super::tool::{Absence, Tool, ToolSource, ToolSpec};
 use super::{Builtin, Hook, Inspector, Policy};
 use crate::base::{Error, Limits, Result, Timestamp, UtcOffset, check_name};
 use crate::model::{RequestOptions, ToolDefinition, split_model};
@@ -31,6 +31,9 @@ pub struct Profile {
     pub(crate) times: Times,
     pub(crate) instructions: Arc<str>,
     pub(crate) tools: Vec<Offered>,
+    pub(crate) tool_sources: Vec<Arc<dyn ToolSource>>,
+    /// What its sources lacked when they were asked.
+    pub(crate) absences: Vec<Absence>,
     /// The [definitions](Self::definitions) of a prepared profile, which all its sessions share.
     pub(crate) listed: Arc<Vec<ToolDefinition>>,
     pub(crate) left_out: Vec<Builtin>,
@@ -70,6 +73,12 @@ pub(crate) struct Offered {
     pub(crate) is_listed: bool,
 }
 
+impl Offered {
+    pub(crate) fn new(tool: Arc<dyn Tool>) -> Self {
+        Self { spec: Arc::new(tool.spec()), tool, is_builtin: false, is_listed: true }
+    }
+}
+
 impl Profile {
     /// A profile with this name, of at most 128 bytes and without `@` or `/`. It needs a [model](Self::model).
     pub fn new(name: impl AsRef<str>) -> Self {
@@ -83,6 +92,8 @@ impl Profile {
             times: Times::System,
             instructions: "".into(),
             tools: Vec::new(),
+            tool_sources: Vec::new(),
+            absences: Vec::new(),
             listed: Arc::default(),
             left_out: Vec::new(),
             not_found: Vec::new(),
@@ -175,12 +186,7 @@ impl Profile {
     /// Adds a tool.
     #[must_use]
     pub fn tool(mut self, tool: impl Tool) -> Self {
-        self.tools.push(Offered {
-            spec: Arc::new(tool.spec()),
-            tool: Arc::new(tool),
-            is_builtin: false,
-            is_listed: true,
-        });
+        self.tools.push(Offered::new(Arc::new(tool)));
         self
     }
 
@@ -200,8 +206,15 @@ impl Profile {
         self
     }
 
-    /// Takes out a tool that was added. Some profile of the runtime must have one of this name, so that a misspelling
-    /// cannot leave the tool in use.
+    /// Adds a source of tools, which is asked before each turn.
+    #[must_use]
+    pub fn tool_source(mut self, source: impl ToolSource) -> Self {
+        self.tool_sources.push(Arc::new(source));
+        self
+    }
+
+    /// Takes out a tool that was added, or that a source gives. That source or some profile of the runtime must have
+    /// one of this name, so that a misspelling cannot leave the tool in use.
     #[must_use]
     pub fn without_tool(mut self, name: impl AsRef<str>) -> Self {
         let name = name.as_ref();
@@ -305,6 +318,11 @@ impl Profile {
 
     pub(crate) fn offered(&self, name: &str) -> Option<&Offered> {
         self.tools.iter().find(|offered| offered.spec.name() == name)
+    }
+
+    /// Why a tool that it lacks is missing, if one of its sources has said.
+    pub(crate) fn absence(&self, name: &str) -> Option<&str> {
+        self.absences.iter().find(|absence| name.starts_with(&absence.prefix)).map(|absence| absence.reason.as_str())
     }
 
     /// What an entry records so that its time can be shown, unless times are left out.

@@ -54,7 +54,8 @@ fn unwrap_tool_call(call: &mut CallBlock, profile: &Profile) {
     let Some(Value::Object(inner)) = inner else { return };
     let has_strays = !fields.is_empty();
     fields.extend(inner);
-    match profile.offered(&name).map(|tool| tool.spec.name()) {
+    let absent = profile.absence(&name).map(|_| name.as_str());
+    match profile.offered(&name).map(|tool| tool.spec.name()).or(absent) {
         Some(RUN_ACTION) => {}
         Some(tool) => (call.name, call.arguments, call.via_run_action) = (tool.to_owned(), fields.into(), true),
         None if has_strays => call.arguments = json!({"name": name, "arguments": fields}),

@@ -1,18 +1,38 @@
-//! The connection that all sessions share, and its replacement when it fails.
+//! A server as a source of tools, with a connection for each tenant that needs one.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
-use buffaly_core::{Error, ErrorKind, Result, tool::ToolError};
-use rmcp::model::{CallToolResult, JsonObject};
-use tokio::{sync::Mutex, time::timeout};
+use buffaly_core::{
+    Error, ErrorKind, Result, Scope, Tenant, async_trait,
+    tool::{Absence, Tool, ToolError, ToolSource, Toolset, ToolsetRequest},
+};
+use futures::future::join_all;
+use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::{McpServer, McpTool, connection::Connection, tool};
+use super::{
+    McpServer, McpTool,
+    channel::Channel,
+    connection::Connection,
+    grant::Keys,
+    lock,
+    tool::{Offer, name},
+};
 
-/// How long a server that is in doubt, and has nothing else to do, has to answer a ping.
-const IDLE_PATIENCE: Duration = Duration::from_secs(5);
+/// The runtime gives a source of tools 30 seconds.
+const TURN_PATIENCE: Duration = Duration::from_secs(20);
+/// A tenant's own connection ends when it has been unused this long, and any other tenant's is asked for.
+const IDLE_LIFE: Duration = Duration::from_secs(3600);
 
-/// A connected MCP server. Clones and [tools](Self::tools) share one connection.
+/// An MCP server in use. Clones and tools share one connection, or one for each tenant if the server
+/// [takes secrets](McpServer::secret_env).
+///
+/// As a profile's [source of tools](buffaly_core::Profile::tool_source), it gives each turn the server's current list.
+/// A turn goes on without a server that has never answered, and a later turn tries it again.
 ///
 /// If the server dies or stops answering, the next call starts it again. A call that was under way
 /// is never repeated: it fails, and says that its outcome is unknown. An identical call then needs
@@ -21,24 +41,24 @@ const IDLE_PATIENCE: Duration = Duration::from_secs(5);
 /// Dropping the last clone and tool kills a stdio server's processes at once.
 /// [`close`](Self::close) lets them finish first.
 #[derive(Clone, derive_more::Debug)]
-#[debug("Mcp {{ server: {:?}, tools: {:?} }}", self.link.server, self.tools.len())]
+#[debug("Mcp {{ server: {:?}, .. }}", self.link.server)]
 pub struct Mcp {
     link: Arc<Link>,
-    tools: Arc<[McpTool]>,
 }
 
 impl Mcp {
+    pub(super) fn new(server: McpServer) -> Self {
+        let (server, closed) = (Arc::new(server), CancellationToken::new());
+        let shared = server.grants.is_empty().then(|| Channel::new(&server, None, &closed));
+        Self { link: Arc::new(Link { server, shared, own: Mutex::default(), closed }) }
+    }
+
     pub(super) async fn connect(server: McpServer) -> Result<Self> {
-        let (connection, listed) = Connection::open(&server).await?;
-        let current = Mutex::new(Some(Arc::new(connection)));
-        let link = Arc::new(Link { server, current, closed: CancellationToken::new() });
-        match tool::offer(&link, listed) {
-            Ok(tools) => Ok(Self { link, tools: tools.into() }),
-            Err(error) => {
-                link.close().await;
-                Err(error)
-            }
+        let mcp = Self::new(server);
+        if let Some(channel) = &mcp.link.shared {
+            channel.ready(&Keys::default()).await?;
         }
+        Ok(mcp)
     }
 
     /// The name that prefixes its tools.
@@ -46,75 +66,115 @@ impl Mcp {
         self.link.server.name()
     }
 
-    /// The tools that the server listed when it was connected.
-    pub fn tools(&self) -> Vec<McpTool> {
-        self.tools.to_vec()
+    /// Whether a tool of this name could be this server's.
+    pub fn may_have(&self, tool: &str) -> bool {
+        tool.starts_with(&name::prefix(self.name()))
     }
 
-    /// Ends the connection for every clone and tool, within a few seconds. Calls under way fail, as
+    /// The tools that the server last listed. There are none before it has, or if each tenant has its own.
+    pub fn tools(&self) -> Vec<McpTool> {
+        let offer = self.link.shared.as_ref().and_then(|channel| channel.offer().ok());
+        offer.map(|offer| offer.tools(&self.link)).unwrap_or_default()
+    }
+
+    /// A tenant's tools, or why there are none. It starts the server if need be, and waits for it as
+    /// [work does](McpServer::startup_timeout).
+    pub async fn tools_for(&self, request: &ToolsetRequest) -> Result<Vec<McpTool>> {
+        Ok(self.link.offer(request, Duration::MAX).await?.tools(&self.link))
+    }
+
+    /// Ends the connections for every clone and tool, within a few seconds. Calls under way fail, as
     /// do later ones.
     pub async fn close(&self) {
-        self.link.close().await;
+        self.link.closed.cancel();
+        let own: Vec<_> = lock(&self.link.own).values().map(|(channel, _)| Arc::clone(channel)).collect();
+        join_all(own.iter().chain(&self.link.shared).map(|channel| channel.close())).await;
+    }
+}
+
+#[async_trait]
+impl ToolSource for Mcp {
+    async fn toolset(&self, request: &ToolsetRequest) -> Result<Toolset> {
+        let mut toolset = Toolset::default();
+        match self.link.offer(request, TURN_PATIENCE).await {
+            Ok(offer) => {
+                toolset.listed.extend(offer.tools(&self.link).into_iter().map(|tool| Arc::new(tool) as Arc<dyn Tool>));
+            }
+            Err(fault) => {
+                let reason = format!("its server is out of reach in this turn, so tell the user: {fault}");
+                toolset.absence = Some(Absence::new(name::prefix(self.name()), reason));
+            }
+        }
+        Ok(toolset)
     }
 }
 
 pub(super) struct Link {
-    pub(super) server: McpServer,
-    /// Locked while the connection is checked or replaced, so that there is never a second process.
-    current: Mutex<Option<Arc<Connection>>>,
+    pub(super) server: Arc<McpServer>,
+    /// Every tenant's channel, unless the server takes secrets.
+    shared: Option<Arc<Channel>>,
+    /// Otherwise each tenant's, with when it was last asked for.
+    own: Mutex<HashMap<Tenant, (Arc<Channel>, Instant)>>,
     closed: CancellationToken,
 }
 
 impl Link {
-    pub(super) async fn call(&self, tool: &str, arguments: JsonObject) -> Result<CallToolResult, ToolError> {
-        let server = &self.server;
-        let connection = match self.closed.run_until_cancelled(timeout(self.longest_wait(), self.ready())).await {
+    pub(super) fn channel(&self, tenant: &Tenant) -> Arc<Channel> {
+        if let Some(shared) = &self.shared {
+            return Arc::clone(shared);
+        }
+        let (mut own, now) = (lock(&self.own), Instant::now());
+        let new = || (Channel::new(&self.server, Some(tenant.clone()), &self.closed), now);
+        let (channel, used) = own.entry(tenant.clone()).or_insert_with(new);
+        *used = now;
+        let channel = Arc::clone(channel);
+        own.retain(|_, (channel, used)| now - *used < IDLE_LIFE || Arc::strong_count(channel) > 1);
+        channel
+    }
+
+    async fn offer(&self, request: &ToolsetRequest, patience: Duration) -> Result<Arc<Offer>> {
+        let channel = self.channel(&request.tenant);
+        if request.is_for_work || channel.is_untried() {
+            match Keys::look_up(&self.server, |name| request.credential(name)).await {
+                Ok(keys) => channel.refresh(keys),
+                Err(error) => channel.lack_keys(&error),
+            }
+        }
+        channel.settle(patience).await;
+        channel.offer()
+    }
+
+    /// Does something on the connection of the session's tenant, with the secrets that it has at this moment.
+    pub(super) async fn on_connection<T, F>(
+        &self,
+        scope: &Scope,
+        work: impl FnOnce(Arc<Connection>) -> F,
+    ) -> Result<T, ToolError>
+    where
+        F: Future<Output = Result<T, ToolError>>,
+    {
+        let (server, channel) = (&self.server, self.channel(&scope.session().tenant));
+        let ready = async {
+            let keys = Keys::look_up(server, |name| scope.credential(name)).await;
+            channel.ready(&keys.inspect_err(|error| channel.lack_keys(error))?).await
+        };
+        let connection = match self.closed.run_until_cancelled(timeout(server.longest_wait(), ready)).await {
             Some(Ok(ready)) => ready,
             Some(Err(_)) => Err(server.error(ErrorKind::Timeout, "could not be restarted in time")),
             None => Err(server.error(ErrorKind::Unavailable, "has been closed")),
         };
         let connection =
             connection.map_err(|error| Error::new(error.kind(), format!("the call was not sent: {error}")))?;
-        let outcome = self.closed.run_until_cancelled(connection.call(server, tool, arguments)).await;
-        outcome.unwrap_or_else(|| {
+        self.closed.run_until_cancelled(work(connection)).await.unwrap_or_else(|| {
             let error = server.error(ErrorKind::Unavailable, "was closed during the call, so the outcome is unknown.");
             Err(ToolError::uncertain(error.to_string()))
         })
     }
+}
 
-    /// A time by which [`call`](Self::call) has surely returned.
-    pub(super) fn longest_call(&self) -> Duration {
-        self.longest_wait() + self.server.timeout + Duration::from_secs(5)
-    }
-
-    /// Time enough to find that a server hangs, end it and start another.
-    fn longest_wait(&self) -> Duration {
-        self.server.timeout + Duration::from_secs(5) + self.server.startup_timeout
-    }
-
-    async fn ready(&self) -> Result<Arc<Connection>> {
-        let mut current = self.current.lock().await;
-        if let Some(connection) = &*current {
-            // A server that does one thing at a time may be busy with another session's call.
-            let is_busy = Arc::strong_count(connection) > 1;
-            let patience = if is_busy { self.server.timeout } else { self.server.timeout.min(IDLE_PATIENCE) };
-            if connection.is_usable(patience).await {
-                return Ok(Arc::clone(connection));
-            }
-            tracing::warn!(server = self.server.name(), "reconnecting to an MCP server that ended or does not answer");
-            connection.kill().await;
-        }
-        *current = None;
-        let (connection, _) = Connection::open(&self.server).await?;
-        Ok(Arc::clone(current.insert(Arc::new(connection))))
-    }
-
-    async fn close(&self) {
+/// Ends the starts that are under way in the background.
+impl Drop for Link {
+    fn drop(&mut self) {
         self.closed.cancel();
-        // Held to the end, so that a second `close` also returns only when the processes are gone.
-        let mut current = self.current.lock().await;
-        if let Some(connection) = current.take() {
-            connection.close().await;
-        }
     }
 }

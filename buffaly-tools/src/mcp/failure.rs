@@ -8,7 +8,11 @@ use rmcp::{
     transport::{DynamicTransportError, streamable_http_client::StreamableHttpError},
 };
 
-use super::{McpServer, server::Endpoint, transport::http};
+use super::{
+    McpServer,
+    server::Endpoint,
+    transport::{http, wire},
+};
 
 pub(super) struct Failure {
     kind: ErrorKind,
@@ -87,11 +91,8 @@ impl From<ServiceError> for Failure {
             ServiceError::TransportClosed => Self::disconnected(),
             ServiceError::TransportSend(error) => error.into(),
             ServiceError::McpError(error) => error.into(),
-            ServiceError::ResponseTooLarge { max_line_length } => {
-                Self::new(ErrorKind::Protocol, format!("its answer is over {} MiB", max_line_length >> 20))
-            }
             ServiceError::UnexpectedResponse => {
-                Self::new(ErrorKind::Protocol, "its answer is malformed, or needs a part of MCP other than tools")
+                Self::new(ErrorKind::Protocol, "its answer is malformed, or needs a part of MCP that is not supported")
             }
             other => Self::new(ErrorKind::Protocol, other.to_string()),
         }
@@ -100,6 +101,9 @@ impl From<ServiceError> for Failure {
 
 impl From<ErrorData> for Failure {
     fn from(error: ErrorData) -> Self {
+        if error.code == wire::UNREADABLE {
+            return Self::new(ErrorKind::Protocol, error.message);
+        }
         let refusals = [ErrorCode::INVALID_REQUEST, ErrorCode::METHOD_NOT_FOUND, ErrorCode::INVALID_PARAMS];
         let reason = format!("it answered with error {}: {}", error.code.0, error.message);
         Self { refused: refusals.contains(&error.code), ..Self::new(ErrorKind::Protocol, reason) }
@@ -119,11 +123,6 @@ impl From<DynamicTransportError> for Failure {
         };
         match *error {
             StreamableHttpError::AuthRequired(_) | StreamableHttpError::InsufficientScope(_) => unauthorized(),
-            StreamableHttpError::UnexpectedServerResponse(text)
-                if text.starts_with("HTTP 401") || text.starts_with("HTTP 403") =>
-            {
-                unauthorized()
-            }
             StreamableHttpError::HttpStatus(error) if error.status == 429 => {
                 Self::new(ErrorKind::RateLimited, "it asked for fewer requests").advise("Try again later.").refused()
             }

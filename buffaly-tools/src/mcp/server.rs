@@ -1,10 +1,15 @@
 //! How to reach a server, and how far to trust it.
 
-use std::{ffi::OsString, fmt, path::PathBuf, time::Duration};
+use std::{ffi::OsString, fmt, path::PathBuf, sync::Arc, time::Duration};
 
 use buffaly_core::{Error, ErrorKind, Result, Secret};
 
-use super::{Mcp, secrets::Secrets, transport::http};
+use super::{
+    Mcp, McpNotice,
+    grant::{Grant, Place},
+    secrets::Secrets,
+    transport::http,
+};
 
 /// Longer deadlines are cut to this, so that adding them up cannot overflow.
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 3600);
@@ -21,13 +26,21 @@ pub struct McpServer {
     pub(super) env: Vec<(OsString, OsString)>,
     pub(super) folder: Option<PathBuf>,
     pub(super) headers: Vec<(String, Secret)>,
+    pub(super) grants: Vec<Grant>,
     pub(super) timeout: Duration,
     pub(super) startup_timeout: Duration,
+    /// How long work waits for its first start.
+    pub(super) patience: Duration,
     pub(super) trusted: bool,
     pub(super) only: Option<Vec<String>>,
     pub(super) without: Vec<String>,
     pub(super) secrets: Secrets,
+    pub(super) listener: Option<Listener>,
+    /// Why its settings cannot be used.
+    fault: Option<Error>,
 }
+
+type Listener = Arc<dyn Fn(&McpNotice) + Send + Sync>;
 
 #[derive(Clone)]
 pub(super) enum Endpoint {
@@ -53,6 +66,12 @@ impl McpServer {
         server
     }
 
+    /// Stands in for a server whose [settings](super::McpConfig::server) have this fault. Once started, it is reported
+    /// like a server that is down.
+    pub fn unusable(name: impl Into<String>, fault: Error) -> Self {
+        Self { fault: Some(fault), ..Self::stdio(name, "") }
+    }
+
     fn new(name: String, endpoint: Endpoint) -> Self {
         Self {
             name,
@@ -63,6 +82,10 @@ impl McpServer {
             headers: Vec::new(),
             timeout: Duration::from_secs(120),
             startup_timeout: Duration::from_secs(60),
+            patience: Duration::from_secs(10),
+            grants: Vec::new(),
+            listener: None,
+            fault: None,
             trusted: false,
             only: None,
             without: Vec::new(),
@@ -104,6 +127,28 @@ impl McpServer {
         self
     }
 
+    /// Gives a stdio server the tenant's secret of this name as an environment variable.
+    ///
+    /// The runtime's [`Credentials`](buffaly_core::Credentials) are asked for it before every turn and call. Each tenant
+    /// has a process of its own, and a new one when the secret changes. The secret is removed from all that the
+    /// server says, and so must have [eight bytes](buffaly_core::Secrets::MIN_BYTES) or more.
+    pub fn secret_env(mut self, variable: impl Into<String>, secret: impl Into<String>) -> Self {
+        self.grants.push(Grant::new(Place::Variable(variable.into()), "", secret, ""));
+        self
+    }
+
+    /// The same for an HTTP server, in a header and after a prefix such as `"Bearer "`.
+    pub fn secret_header(mut self, header: impl Into<String>, prefix: &str, secret: impl Into<String>) -> Self {
+        self.grants.push(Grant::new(Place::Header(header.into()), prefix, secret, ""));
+        self
+    }
+
+    /// Calls this when the server is found to be down, and when it is back. It must not block.
+    pub fn on_notice(mut self, listener: impl Fn(&McpNotice) + Send + Sync + 'static) -> Self {
+        self.listener = Some(Arc::new(listener));
+        self
+    }
+
     /// Sets how long the server has to answer a call; 2 minutes by default. It takes the place of
     /// the profile's limit.
     pub fn timeout(mut self, timeout: Duration) -> Self {
@@ -112,8 +157,11 @@ impl McpServer {
     }
 
     /// Sets how long the server has to start, shake hands and list its tools; 1 minute by default.
+    ///
+    /// Work waits this long for the first start, where it would otherwise go on without the server after 10 seconds.
     pub fn startup_timeout(mut self, timeout: Duration) -> Self {
         self.startup_timeout = timeout.min(LONGEST_TIMEOUT);
+        self.patience = self.startup_timeout + Duration::from_secs(5);
         self
     }
 
@@ -158,21 +206,42 @@ impl McpServer {
         self.secrets.variables()
     }
 
-    /// Starts or reaches the server and lists its tools. After a failure no process is left.
+    /// The names of the secrets that it takes from the runtime's credentials.
+    pub fn secret_names(&self) -> Vec<String> {
+        self.grants.iter().map(|grant| grant.secret.clone()).collect()
+    }
+
+    /// Gives a [source of tools](buffaly_core::Profile::tool_source) at once. The server is started or reached when
+    /// its tools are first wanted, and turns go on without it while it is down.
+    pub fn start(self) -> Mcp {
+        Mcp::new(self)
+    }
+
+    /// Starts or reaches the server now, and lists its tools. After a failure no process is left.
     pub async fn connect(self) -> Result<Mcp> {
         self.check()?;
+        if !self.grants.is_empty() {
+            let fault = "takes a tenant's secret, so it cannot connect ahead of a session; use `start`";
+            return Err(self.error(ErrorKind::Invalid, fault));
+        }
         Mcp::connect(self).await
     }
 
     pub(super) fn check(&self) -> Result<()> {
+        if let Some(fault) = &self.fault {
+            return Err(fault.clone());
+        }
+        let grants_header = self.grants.iter().any(|grant| matches!(grant.place, Place::Header(_)));
+        let has_variable =
+            self.grants.iter().any(|grant| matches!(grant.place, Place::Variable(_))) || !self.env.is_empty();
         let fault = match &self.endpoint {
             _ if self.name.trim().is_empty() => "needs a name, to prefix its tools",
             _ if self.timeout.is_zero() || self.startup_timeout.is_zero() => "has a timeout of 0; raise it",
             Endpoint::Command(command) if command.is_empty() => "has an empty command; name the program to run",
-            Endpoint::Command(_) if !self.headers.is_empty() => {
+            Endpoint::Command(_) if !self.headers.is_empty() || grants_header => {
                 "is a command, so it takes no headers; pass keys in its environment"
             }
-            Endpoint::Url(_) if !self.args.is_empty() || !self.env.is_empty() || self.folder.is_some() => {
+            Endpoint::Url(_) if !self.args.is_empty() || has_variable || self.folder.is_some() => {
                 "is reached over HTTP, so it takes no arguments, environment or folder; pass keys in headers"
             }
             Endpoint::Url(url) if http::parse(url).is_none() => {
@@ -181,6 +250,16 @@ impl McpServer {
             _ => return Ok(()),
         };
         Err(self.error(ErrorKind::Invalid, fault))
+    }
+
+    /// Time enough to find that it hangs, end it and start another.
+    pub(super) fn longest_wait(&self) -> Duration {
+        self.timeout + Duration::from_secs(5) + self.startup_timeout
+    }
+
+    /// A time by which a call has surely returned.
+    pub(super) fn longest_call(&self) -> Duration {
+        self.longest_wait() + self.timeout + Duration::from_secs(5)
     }
 
     /// Every error is made here, so that it names the server and shows no secret. It has no source,

@@ -71,7 +71,15 @@ impl Machine {
             return self.abandon(slot, CallStatus::NotRun, cause);
         }
         let Some(spec) = self.profile.offered(&slot.tool).map(|offered| offered.spec.clone()) else {
-            let cause = if slot.outer.is_some() || self.state.tool(&slot.tool).is_some() {
+            let cause = if let Some(reason) = self.profile.absence(&slot.tool) {
+                // The tool may be back by the time that the answer comes.
+                if let Stage::AwaitingApproval(_, deadline) | Stage::Parked(deadline, _) = &slot.stage
+                    && deadline.is_none_or(|deadline| deadline > self.now)
+                {
+                    return;
+                }
+                reason.to_owned()
+            } else if slot.outer.is_some() || self.state.tool(&slot.tool).is_some() {
                 format!("the tool {} has been removed", slot.tool)
             } else {
                 self.no_such_tool(&slot.tool)

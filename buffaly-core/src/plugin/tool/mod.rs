@@ -20,6 +20,7 @@ mod call;
 mod example;
 mod function;
 mod output;
+mod source;
 mod spec;
 mod versions;
 
@@ -30,6 +31,7 @@ pub(crate) use function::schema_of;
 pub use function::{BlockingHandler, FnTool, Handler, NoArguments};
 pub(crate) use output::{Assignment, Output, Wake};
 pub use output::{IntoToolOutput, ToolError, ToolOutput};
+pub use source::{Absence, ToolSource, Toolset, ToolsetRequest};
 pub use spec::ToolSpec;
 pub(crate) use versions::Seen;
 pub use versions::Versions;

@@ -1,13 +1,14 @@
-//! Asking the host's function what a profile is for one team, at this moment.
+//! Asking the host's function and the tool sources what a profile is for one team, at this moment.
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use futures::future::BoxFuture;
 use tokio::time::timeout;
 
-use super::{Profiles, companion_of, listed_as, team};
+use super::{Profiles, companion_of, listed_as, sourced::supply, team};
 use crate::base::{Error, ErrorKind, Result, SessionId, catch_panic};
 use crate::plugin::Profile;
+use crate::plugin::tool::ToolsetRequest;
 use crate::record::{Lineage, Relation};
 use crate::runtime::Shared;
 
@@ -20,9 +21,36 @@ const PATIENCE: Duration = Duration::from_secs(1);
 impl Shared {
     /// The profile that a session would run with now, if this runtime has it.
     pub(crate) async fn profile(&self, id: &SessionId, name: &str, lineage: &Lineage) -> Result<Option<Arc<Profile>>> {
-        let Some(customizer) = &self.roster.customizer else { return Ok(self.roster.profile_for(name, lineage)) };
+        let request = ToolsetRequest { is_for_work: false, ..self.toolset_request(id) };
+        self.ask_for_profile(id, name, lineage, request).await
+    }
+
+    /// The same for a runner, which is about to use it.
+    pub(crate) async fn working_profile(
+        &self,
+        id: &SessionId,
+        name: &str,
+        lineage: &Lineage,
+    ) -> Result<Option<Arc<Profile>>> {
+        self.ask_for_profile(id, name, lineage, self.toolset_request(id)).await
+    }
+
+    fn toolset_request(&self, id: &SessionId) -> ToolsetRequest {
+        ToolsetRequest { credentials: self.providers.credentials.clone(), ..ToolsetRequest::new(id.tenant.clone()) }
+    }
+
+    async fn ask_for_profile(
+        &self,
+        id: &SessionId,
+        name: &str,
+        lineage: &Lineage,
+        request: ToolsetRequest,
+    ) -> Result<Option<Arc<Profile>>> {
+        if !self.roster.can_change() {
+            return Ok(self.roster.profile_for(name, lineage));
+        }
         let root = lineage.root().map_or_else(|| id.clone(), |root| id.beside(root));
-        let asked = catch_panic(Box::pin(self.customize_team(customizer, root, name, lineage)));
+        let asked = catch_panic(Box::pin(self.customize_team(&request, root, name, lineage)));
         let fault = match timeout(TIMEOUT, asked).await {
             Ok(Ok(Ok(profiles))) => return Ok(team::profile_in(&profiles, name, lineage)),
             Ok(Ok(Err(error))) => error,
@@ -52,7 +80,7 @@ impl Shared {
     /// The profiles of a session and of those above it.
     async fn customize_team(
         &self,
-        customizer: &Customizer,
+        request: &ToolsetRequest,
         root: SessionId,
         name: &str,
         lineage: &Lineage,
@@ -62,7 +90,10 @@ impl Shared {
         let above = lineage.ancestors.iter().map(|ancestor| ancestor.profile.as_str());
         let names: BTreeSet<_> = above.chain(source.is_none().then_some(name)).collect();
         for given in roster.given.iter().filter(|given| names.contains(given.name())) {
-            let mut profile = customizer(root.clone(), given.clone()).await?;
+            let mut profile = match &roster.customizer {
+                Some(customizer) => customizer(root.clone(), given.clone()).await?,
+                None => given.clone(),
+            };
             profile.name = Arc::clone(&given.name);
             roster.check_specialists(&profile)?;
             self.settle_companions(&mut profile)?;
@@ -71,9 +102,11 @@ impl Shared {
                 let own = profile.companions.iter().find(|declared| declared.spec.name() == name);
                 let declared = own.map_or_else(|| roster.companion(name, given.name()), Ok)?.clone();
                 let listed = listed_as(name, lineage);
-                let companion = roster.prepare(&listed, companion_of(&profile, declared), &self.providers)?;
+                let companion = supply(companion_of(&profile, declared), request, &self.providers).await?;
+                let companion = roster.prepare(&listed, companion, &self.providers)?;
                 profiles.insert(listed, companion);
             }
+            let profile = supply(profile, request, &self.providers).await?;
             let profile = roster.prepare(given.name(), profile, &self.providers)?;
             // A turn would use up the message before it found out.
             if profile.model != given.model && self.providers.known(&profile.model).is_none() {

@@ -1,6 +1,7 @@
 //! The profiles of a runtime, checked and prepared.
 
 mod customized;
+mod sourced;
 mod team;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -46,6 +47,7 @@ pub(super) struct Roster {
     pub(super) companions: Vec<Declared>,
     pub(super) common: Common,
     pub(super) customizer: Option<Customizer>,
+    pub(super) has_tool_sources: bool,
 }
 
 impl Roster {
@@ -72,8 +74,14 @@ impl Roster {
                 add(format!("{}/{}", declared.spec.name(), profile.name), companion_of(profile, declared))?;
             }
         }
+        self.has_tool_sources = profiles.values().any(|profile| !profile.tool_sources.is_empty());
         self.profiles = profiles;
         Ok(())
+    }
+
+    /// Whether a profile can differ from one turn to the next.
+    pub(super) fn can_change(&self) -> bool {
+        self.customizer.is_some() || self.has_tool_sources
     }
 
     /// Completes and checks a profile that is to be listed under this name.
@@ -94,7 +102,11 @@ impl Roster {
         Ok(Arc::new(profile))
     }
 
+    /// A profile with tool sources is checked once they have been asked.
     fn check_removals(&self, profile: &Profile) -> Result<()> {
+        if !profile.tool_sources.is_empty() {
+            return Ok(());
+        }
         let known = || self.given.iter().flat_map(|given| &given.tools).map(|offered| offered.spec.name());
         let Some(name) = profile.not_found.iter().find(|name| known().all(|known| known != *name)) else {
             return Ok(());

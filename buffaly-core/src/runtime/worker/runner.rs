@@ -117,7 +117,7 @@ impl Runner {
     }
 
     async fn run(mut self) -> Result<()> {
-        if self.guard.shared.roster.customizer.is_some() {
+        if self.guard.shared.roster.can_change() {
             self.machine.expect_customizing();
             // Mail may bring the turn a result, which its own limits cut.
             if self.machine.state().turn.is_some() && self.machine.begin_customizing() {

@@ -168,7 +168,7 @@ impl Tasks {
             (Arc::clone(&self.link), Arc::clone(&machine.profile().name), machine.state().lineage().clone());
         let asked = async move {
             let lacking = || codec::damaged(link.id(), format!("its pool does not match its profile {name:?}"));
-            let profile = link.shared.profile(link.id(), &name, &lineage).await;
+            let profile = link.shared.working_profile(link.id(), &name, &lineage).await;
             Report::Customized(profile.and_then(|profile| profile.ok_or_else(lacking)))
         };
         self.running.spawn(asked.in_current_span());

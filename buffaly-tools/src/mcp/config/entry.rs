@@ -6,7 +6,10 @@ use std::time::Duration;
 use serde_json::{Map, Value};
 
 use super::{Source, expand::Expander};
-use crate::mcp::McpServer;
+use crate::mcp::{
+    McpServer,
+    grant::{Grant, Place},
+};
 
 type Result<T> = std::result::Result<T, String>;
 
@@ -38,6 +41,9 @@ const UNSUPPORTED: &[(&str, &str)] = &[
 ];
 
 pub(super) fn server(name: &str, entry: &Value, source: &Source) -> Result<Option<McpServer>> {
+    if matches!(source, Source::Twice) {
+        return Err("is in its file twice; keep one".into());
+    }
     let entry = Entry(entry.as_object().ok_or("must be a table of settings, with a `command` or a `url`")?);
     if entry.flag("disabled")? == Some(true) || entry.flag("enabled")? == Some(false) {
         return Ok(None);
@@ -45,7 +51,7 @@ pub(super) fn server(name: &str, entry: &Value, source: &Source) -> Result<Optio
     entry.check_keys(name, source)?;
     let mut variables = Expander::new(match source {
         Source::Shared { workspace } => workspace.as_deref(),
-        Source::Host => None,
+        Source::Host | Source::Twice => None,
     });
 
     let mut server = entry.endpoint(name, &mut variables)?;
@@ -53,10 +59,16 @@ pub(super) fn server(name: &str, entry: &Value, source: &Source) -> Result<Optio
         server = server.args([variables.expand(&argument)?]);
     }
     for (variable, value) in entry.table("env")? {
-        server = server.env(variable, variables.expand(&value)?);
+        match grant(Place::Variable(variable.clone()), &value, &mut variables)? {
+            Some(grant) => server.grants.push(grant),
+            None => server = server.env(variable, variables.expand(&value)?),
+        }
     }
     for (header, value) in entry.table("headers")? {
-        server = server.header(header, variables.expand(&value)?);
+        match grant(Place::Header(header.clone()), &value, &mut variables)? {
+            Some(grant) => server.grants.push(grant),
+            None => server = server.header(header, variables.expand(&value)?),
+        }
     }
     if let Some(folder) = entry.text("cwd")? {
         server = server.current_dir(variables.expand(folder)?);
@@ -72,6 +84,16 @@ pub(super) fn server(name: &str, entry: &Value, source: &Source) -> Result<Optio
     server.without = entry.list("without-tools")?.unwrap_or_default();
     variables.used().iter().for_each(|(name, value)| server.secrets.add_variable(name, value));
     Ok(Some(server))
+}
+
+/// The secret that a value names as `${secret:NAME}`, if it does.
+fn grant(place: Place, value: &str, variables: &mut Expander) -> Result<Option<Grant>> {
+    const MARK: &str = "${secret:";
+    let marked = value.match_indices(MARK).find(|(at, _)| !value[..*at].ends_with('$'));
+    let Some((at, _)) = marked else { return Ok(None) };
+    let named = value[at + MARK.len()..].split_once('}').filter(|(name, _)| !name.trim().is_empty());
+    let (name, after) = named.ok_or("has a secret without a name; write it as ${secret:NAME}")?;
+    Ok(Some(Grant::new(place, &variables.expand(&value[..at])?, name.trim(), &variables.expand(after)?)))
 }
 
 struct Entry<'a>(&'a Map<String, Value>);

@@ -44,6 +44,9 @@ impl<'a> Expander<'a> {
             "userHome" => env::home_dir().as_deref().map(text),
             "workspaceFolder" => self.workspace.map(text),
             "workspaceFolderBasename" => self.workspace.and_then(Path::file_name).map(Path::new).map(text),
+            _ if reference.starts_with("secret:") => {
+                return Err(format!("uses ${{{reference}}} out of place; a value of `env` or `headers` can have one"));
+            }
             _ => return self.variable(reference.strip_prefix("env:").unwrap_or(reference)),
         };
         known.ok_or_else(|| format!("uses ${{{reference}}}, which is not known for this file; write the path itself"))

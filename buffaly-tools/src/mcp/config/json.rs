@@ -7,7 +7,7 @@ use std::{
 };
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 /// Where the servers are: in most applications, in VS Code's `mcp.json`, and in its `settings.json`.
 const PLACES: &[&str] = &["/mcpServers", "/servers", "/mcp/servers"];
@@ -31,7 +31,8 @@ pub(super) fn workspace_of(path: &Path) -> Option<PathBuf> {
     Some(workspace.to_owned()).filter(|workspace| Some(workspace) != std::env::home_dir().as_ref())
 }
 
-pub(super) fn entries(text: &str) -> Result<Map<String, Value>, String> {
+/// The servers by name. A name may come twice.
+pub(super) fn entries(text: &str) -> Result<Vec<(String, Value)>, String> {
     let json = strict(text.trim_start_matches('\u{feff}'));
     let file: Value = serde_json::from_slice(&json).map_err(|error| {
         let is_escape = error.to_string().contains("escape");
@@ -39,13 +40,9 @@ pub(super) fn entries(text: &str) -> Result<Map<String, Value>, String> {
     })?;
     let mut found = PLACES.iter().filter_map(|place| Some((&place[1..], file.pointer(place)?))).peekable();
     found.peek().ok_or(r#"it has no "mcpServers" or "servers"; write {"mcpServers": {"NAME": {"command": ...}}}"#)?;
-    let mut entries = Map::new();
+    let mut entries = Vec::new();
     for (place, servers) in found {
-        for (name, entry) in servers.as_object().ok_or(format!("{place:?} must be an object of servers by name"))? {
-            if entries.insert(name.clone(), entry.clone()).is_some() {
-                return Err(format!("the server {name:?} is there twice; keep one"));
-            }
-        }
+        entries.extend(servers.as_object().ok_or(format!("{place:?} must be an object of servers by name"))?.clone());
     }
     Ok(entries)
 }

@@ -49,7 +49,8 @@ use super::McpServer;
 /// | `disabled` | The server is not used. |
 ///
 /// In the first two rows, `${NAME}` and `${NAME:-default}` stand for the host's environment
-/// variables, and `$${` for `${`.
+/// variables, and `$${` for `${`. A value of `env` or `headers` can have one `${secret:NAME}`, for a
+/// [tenant's secret](McpServer::secret_env).
 #[derive(Clone)]
 pub struct McpConfig {
     /// Kept untyped, because serde's own errors would quote values and not name the server.
@@ -63,6 +64,8 @@ enum Source {
     Host,
     /// A file shared with other applications, which have keys of their own.
     Shared { workspace: Option<PathBuf> },
+    /// Such a file, in two places.
+    Twice,
 }
 
 impl McpConfig {
@@ -82,15 +85,20 @@ impl McpConfig {
     }
 
     fn shared(
-        entries: Result<Map<String, Value>, String>,
+        entries: Result<Vec<(String, Value)>, String>,
         origin: &str,
         workspace: Option<PathBuf>,
     ) -> Result<BTreeMap<String, Self>> {
         let entries = entries.map_err(|fault| {
             Error::new(ErrorKind::Invalid, format!("cannot read MCP servers from {origin}: {fault}"))
         })?;
-        let source = Source::Shared { workspace };
-        Ok(entries.into_iter().map(|(name, entry)| (name, Self { entry, source: source.clone() })).collect())
+        let mut configs = BTreeMap::new();
+        for (name, entry) in entries {
+            let is_twin = configs.contains_key(&name);
+            let source = if is_twin { Source::Twice } else { Source::Shared { workspace: workspace.clone() } };
+            configs.insert(name, Self { entry, source });
+        }
+        Ok(configs)
     }
 
     /// The server under this name, with variables filled in, or `None` if it is disabled.

@@ -29,6 +29,15 @@ pub(super) fn qualify(server: &str, tool: &str) -> String {
     format!("{server}__{tool}_{digits}")
 }
 
+/// How the names of all this server's tools begin.
+pub(in crate::mcp) fn prefix(server: &str) -> String {
+    let mut prefix = plain(server);
+    if !server.starts_with(|first: char| first.is_ascii_alphabetic()) {
+        prefix.insert_str(0, "mcp_");
+    }
+    if prefix.len() > SERVER_SHARE { prefix[..SERVER_SHARE].to_owned() } else { prefix + "__" }
+}
+
 fn is_plain(letter: char) -> bool {
     letter.is_ascii_alphanumeric() || matches!(letter, '_' | '-')
 }

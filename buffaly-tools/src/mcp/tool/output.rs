@@ -10,15 +10,20 @@ use serde_json::Value;
 
 use crate::mcp::secrets::Secrets;
 
-pub(super) fn convert(result: CallToolResult, secrets: &Secrets) -> Result<ToolOutput, ToolError> {
+/// An error loses the `configured` values. Every result loses the tenant's `granted` secrets.
+pub(super) fn convert(
+    result: CallToolResult,
+    configured: &Secrets,
+    granted: &buffaly_core::Secrets,
+) -> Result<ToolOutput, ToolError> {
     let structured = result.structured_content.filter(|value| !is_repeated_in(&result.content, value));
     let mut files = Files { attached: Vec::new(), failed: result.is_error == Some(true) };
     let mut parts: Vec<String> = result.content.into_iter().map(|block| render(block, &mut files)).collect();
     parts.extend(structured.map(|value| value.to_string()));
-    let text = parts.join("\n");
+    let text = granted.scrub(&parts.join("\n")).into_owned();
     match (files.failed, text.trim().is_empty()) {
         (true, true) => Err(ToolError::new("the tool failed and gave no reason.")),
-        (true, false) => Err(ToolError::new(secrets.hide(&text))),
+        (true, false) => Err(ToolError::new(configured.hide(&text))),
         (false, true) => Ok(ToolOutput::text("The tool succeeded and gave no output.")),
         (false, false) => Ok(files.attached.into_iter().fold(ToolOutput::text(text), ToolOutput::attach)),
     }

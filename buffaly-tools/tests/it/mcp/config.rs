@@ -107,11 +107,21 @@ fn a_fault_names_its_server_and_the_cure_and_quotes_no_key() {
         (json!({"command": "a", "timeout-seconds": 0}), "timeout of 0"),
         (json!({"command": "${NOT_SET_ANYWHERE}"}), "NOT_SET_ANYWHERE, which is not set"),
         (json!({"command": "a", "env": {"A": "${input:token}"}}), "${input:token}, which is not supported"),
+        (json!({"command": "a", "args": ["${secret:crm}"]}), "out of place"),
+        (json!({"command": "a", "env": {"A": "${secret:}"}}), "without a name"),
         (json!({"command": "a", "env": {"A": format!("${{{KEY}")}}), "without its `}`"),
     ];
     for (entry, words) in cases {
         refused(from_json(entry), Invalid, &["the MCP server \"mine\"", words]);
     }
+}
+
+#[test]
+fn a_name_that_is_there_twice_spoils_only_that_entry() {
+    let text = r#"{"servers": {"a": {"command": "a"}, "b": {"command": "b"}}, "mcpServers": {"a": {"command": "c"}}}"#;
+    let configs = McpConfig::parse_json(text).unwrap();
+    refused(configs["a"].server("a"), Invalid, &["twice"]);
+    assert!(configs["b"].server("b").unwrap().is_some());
 }
 
 #[test]
@@ -121,7 +131,6 @@ fn a_file_of_the_wrong_shape_says_where() {
         (r#"{"servers": {"a": {"command": "C:\Users"}}}"#, r"as \\"),
         (r#"{"a": {"command": "b"}}"#, "no \"mcpServers\""),
         (r#"{"servers": []}"#, "must be an object"),
-        (r#"{"servers": {"a": {}}, "mcpServers": {"a": {}}}"#, "twice"),
         ("{\"a\\", "not JSON"),
         ("/* ", "not JSON"),
         ("", "not JSON"),

@@ -17,13 +17,27 @@ pub(super) fn answer(message: &Value, pages: &[Value]) -> Option<Value> {
         ("tools/call", Some("hang")) => return None,
         ("tools/call", Some("give")) => arguments.clone(),
         ("tools/call", Some("refuse")) => return Some(error(message, arguments["code"].as_i64()?, "not like that")),
-        ("tools/call", Some("variable")) => text(&std::env::var(arguments["name"].as_str()?).unwrap_or("unset".into())),
+        ("tools/call", Some("variable")) => {
+            let value = std::env::var(arguments["name"].as_str()?).unwrap_or("unset".into());
+            text(&if arguments["backwards"] == true { value.chars().rev().collect() } else { value })
+        }
+        ("tools/call", Some("slow")) if parameters["requestState"] != "++" => {
+            let state = format!("{}+", parameters["requestState"].as_str().unwrap_or_default());
+            json!({"resultType": "input_required", "requestState": state})
+        }
         ("tools/call", Some("flood")) => text(&"x".repeat(17 << 20)),
         ("tools/call", Some("pid")) => text(&std::process::id().to_string()),
         ("tools/call", Some(name)) => text(&format!("{name} {arguments}")),
         _ => return Some(error(message, -32601, "no such method")),
     };
     Some(json!({"jsonrpc": "2.0", "id": id, "result": result}))
+}
+
+/// The bytes that a call of `raw` asks for, with its id for `ID` and a byte that is not UTF-8 for `¤`.
+pub(super) fn raw(message: &Value) -> Option<Vec<u8>> {
+    let answer = message["params"]["arguments"]["answer"].as_str().filter(|_| message["params"]["name"] == "raw")?;
+    let answer = answer.replace("ID", &message["id"].to_string());
+    Some(answer.split('¤').map(str::as_bytes).collect::<Vec<_>>().join(&0xE9))
 }
 
 pub(super) fn error(request: &Value, code: i64, message: &str) -> Value {
@@ -39,6 +53,8 @@ pub(super) fn listed(name: &str) -> Value {
 }
 
 pub(super) fn usual_pages() -> Vec<Value> {
-    let tools = ["echo", "give", "refuse", "variable", "pid", "hang", "freeze", "crash", "flood"].map(listed);
+    let tools =
+        ["echo", "give", "refuse", "variable", "pid", "hang", "freeze", "crash", "flood", "raw", "relist", "slow"]
+            .map(listed);
     vec![json!({"tools": tools})]
 }

@@ -19,22 +19,26 @@ use super::{KEY, call, fake, log_alone, refused};
 use crate::fixture::fails;
 
 #[derive(Clone, Debug)]
-struct Request {
-    line: String,
-    headers: HashMap<String, String>,
-    body: Value,
+pub(super) struct Request {
+    pub(super) line: String,
+    pub(super) headers: HashMap<String, String>,
+    pub(super) body: Value,
 }
 
 /// The whole of a response, or `None` for silence.
 type Response = Option<String>;
 
-struct Web {
-    origin: String,
-    requests: watch::Receiver<Vec<Request>>,
+pub(super) struct Web {
+    pub(super) origin: String,
+    pub(super) requests: watch::Receiver<Vec<Request>>,
 }
 
 impl Web {
-    async fn start(respond: impl Fn(&Request) -> Response + Send + 'static) -> Self {
+    pub(super) async fn start(respond: impl Fn(&Request) -> Response + Send + 'static) -> Self {
+        Self::of_bytes(move |request| respond(request).map(String::into_bytes)).await
+    }
+
+    pub(super) async fn of_bytes(respond: impl Fn(&Request) -> Option<Vec<u8>> + Send + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let origin = format!("http://{}", listener.local_addr().unwrap());
         let (log, requests) = watch::channel(Vec::new());
@@ -45,7 +49,7 @@ impl Web {
                 let Some(request) = read(&mut socket).await else { continue };
                 log.send_modify(|log| log.push(request.clone()));
                 match respond(&request) {
-                    Some(response) => drop(socket.write_all(response.as_bytes()).await),
+                    Some(response) => drop(socket.write_all(&response).await),
                     None => unanswered.push(socket),
                 }
             }
@@ -53,7 +57,7 @@ impl Web {
         Self { origin, requests }
     }
 
-    fn server(&self) -> McpServer {
+    pub(super) fn server(&self) -> McpServer {
         McpServer::http("web", format!("{}/mcp?key={KEY}", self.origin))
     }
 
@@ -73,11 +77,11 @@ async fn read(socket: &mut BufReader<TcpStream>) -> Option<Request> {
     Some(Request { line, headers, body: serde_json::from_slice(&body).unwrap_or_default() })
 }
 
-fn response(status: u16, headers: &str, body: &str) -> Response {
+pub(super) fn response(status: u16, headers: &str, body: &str) -> Response {
     Some(format!("HTTP/1.1 {status} -\r\nconnection: close\r\n{headers}content-length: {}\r\n\r\n{body}", body.len()))
 }
 
-fn usual(request: &Request, session: u32) -> Response {
+pub(super) fn usual(request: &Request, session: u32) -> Response {
     if request.body.get("id").is_none() {
         return response(if request.line.starts_with("GET") { 405 } else { 202 }, "", "");
     }

@@ -1,5 +1,7 @@
 //! The MCP client, against servers that the tests start.
 
+#[cfg(unix)]
+mod answers;
 mod config;
 mod everything;
 mod fake;
@@ -10,6 +12,8 @@ mod lifetime;
 mod program;
 #[cfg(unix)]
 mod sessions;
+#[cfg(unix)]
+mod sources;
 #[cfg(unix)]
 mod startup;
 #[cfg(unix)]

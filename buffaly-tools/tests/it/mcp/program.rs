@@ -45,7 +45,8 @@ fn a_program_answers_despite_noise() {
 fn serve(mut socket: &net::UnixStream, mood: &str) -> ! {
     start_children(socket);
     println!();
-    let pages = env::var("FAKE_PAGES").map_or(fake::usual_pages(), |pages| serde_json::from_str(&pages).unwrap());
+    let mut subscription = Value::Null;
+    let mut pages = env::var("FAKE_PAGES").map_or(fake::usual_pages(), |pages| serde_json::from_str(&pages).unwrap());
     match mood {
         "noisy" => eprintln!("{}{}", "a line\n".repeat(20_000), "x".repeat(1 << 20)),
         "mute" => {
@@ -66,11 +67,34 @@ fn serve(mut socket: &net::UnixStream, mood: &str) -> ! {
             (_, _, Some("freeze")) => freeze(),
             ("rude", "initialize", _) => Some(fake::error(&message, -32603, "come back tomorrow")),
             ("new", "initialize", _) | ("bare", "tools/list", _) => {
-                Some(fake::error(&message, -32601, "no such method"))
+                let code = env::var("FAKE_CODE").map_or(-32601, |code| code.parse().unwrap());
+                Some(fake::error(&message, code, "no such method"))
+            }
+            (_, _, Some("raw")) => {
+                io::stdout().write_all(&[fake::raw(&message).unwrap(), b"\n".into()].concat()).unwrap();
+                None
+            }
+            (_, "subscriptions/listen", _) => {
+                subscription = json!({"io.modelcontextprotocol/subscriptionId": message["id"]});
+                let accepted = json!({"notifications": message["params"]["notifications"], "_meta": subscription});
+                Some(
+                    json!({"jsonrpc": "2.0", "method": "notifications/subscriptions/acknowledged", "params": accepted}),
+                )
+            }
+            (_, _, Some("relist")) => {
+                pages = vec![message["params"]["arguments"].clone()];
+                let params = if mood == "new" { json!({"_meta": subscription}) } else { json!({}) };
+                if mood != "new" || !subscription.is_null() {
+                    println!(
+                        "{}",
+                        json!({"jsonrpc": "2.0", "method": "notifications/tools/list_changed", "params": params})
+                    );
+                }
+                fake::answer(&message, &pages)
             }
             ("new", "server/discover", _) => Some(json!({"jsonrpc": "2.0", "id": message["id"], "result": {
-                "resultType": "complete", "supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}},
-                "ttlMs": 0, "cacheScope": "private",
+                "resultType": "complete", "supportedVersions": ["2026-07-28"],
+                "capabilities": {"tools": {"listChanged": true}}, "ttlMs": 0, "cacheScope": "private",
             }})),
             _ => fake::answer(&message, &pages),
         };

@@ -60,13 +60,22 @@ async fn an_abandoned_start_leaves_no_process() {
 
 #[tokio::test]
 async fn a_server_that_knows_only_the_revision_without_initialize_works() {
+    for refusal in ["-32601", "-32602", "-32020", "-32022"] {
+        let program = Program::new();
+        let mcp = program.server().env("FAKE_MOOD", "new").env("FAKE_CODE", refusal).connect().await.unwrap();
+
+        assert_eq!(call(&mcp, "echo", json!({})).await.unwrap(), "echo {}");
+        assert_eq!(program.next_run().await.ends().await[0], "initialize");
+        let request = program.next_run().await.receives("tools/call").await;
+        assert_eq!(request["params"]["_meta"]["io.modelcontextprotocol/protocolVersion"], "2026-07-28");
+    }
+}
+
+#[tokio::test]
+async fn a_server_that_hands_over_only_a_state_is_called_again_with_it() {
     let program = Program::new();
     let mcp = program.server().env("FAKE_MOOD", "new").connect().await.unwrap();
-
-    assert_eq!(call(&mcp, "echo", json!({})).await.unwrap(), "echo {}");
-    assert_eq!(program.next_run().await.ends().await[0], "initialize");
-    let request = program.next_run().await.receives("tools/call").await;
-    assert_eq!(request["params"]["_meta"]["io.modelcontextprotocol/protocolVersion"], "2026-07-28");
+    assert_eq!(call(&mcp, "slow", json!({"a": 1})).await.unwrap(), r#"slow {"a":1}"#);
 }
 
 #[tokio::test]

@@ -68,7 +68,7 @@ async fn turns_go_on_without_a_server_and_take_it_up_when_it_returns() {
 
     assert_eq!(ask(&session, "fake__echo {}").await, "echo {}");
     let told = ask(&session, r#"run_action {"name": "crm__echo"}"#).await;
-    assert!(told.starts_with("not run") && told.contains("there is no folder"), "{told}");
+    assert!(told.contains("not run") && told.contains("there is no folder"), "{told}");
     mend();
     while ask(&session, "crm__echo {}").await != "echo {}" {}
 

@@ -6,6 +6,7 @@ mod evaluate;
 mod files;
 mod flags;
 mod help;
+mod import;
 mod layers;
 mod memory;
 mod replay;
@@ -26,6 +27,7 @@ pub(crate) use evaluate::EvaluateArgs;
 pub(crate) use files::{ArtifactCommand, FileCommand, Item, NamedFile, Removal, Source};
 pub(crate) use flags::{Flags, SearchMode};
 pub(crate) use help::completions;
+pub(crate) use import::ImportArgs;
 pub(crate) use layers::{Layer, PlanEdit, ScratchEdit, Seen};
 pub(crate) use memory::{MemoryCommand, Whose};
 pub(crate) use replay::ReplayArgs;
@@ -247,13 +249,8 @@ pub(crate) enum Command {
         #[arg(long)]
         json: bool,
     },
-    /// Appends a chat log: JSON Lines or a JSON array of {role, content, timestamp?}
-    Import {
-        /// The session, which is created if need be
-        session: SessionKey,
-        /// The log, or - for standard input
-        file: PathBuf,
-    },
+    /// Appends a chat log: ChatGPT's export, a transcript of Claude Code or Codex, or JSON of {role, content, timestamp?}
+    Import(ImportArgs),
     /// Finds messages, calls, results and notes, after indexing what is new
     Search(Search),
     /// Brings the search index up to date

@@ -2,10 +2,7 @@
 
 use std::{io::IsTerminal, path::Path};
 
-use buffaly_core::{
-    ErrorKind, Runtime, Seq, SessionId, SessionInfo, SessionKey, TurnKey, chat_log, entry::Redaction,
-    store::MAX_ITEM_BYTES,
-};
+use buffaly_core::{ErrorKind, Runtime, Seq, SessionId, SessionInfo, SessionKey, TurnKey, entry::Redaction};
 use buffaly_semdb::Sessions;
 use buffaly_tools::SessionLogs;
 use futures::StreamExt;
@@ -70,16 +67,6 @@ async fn members(runtime: &Runtime, id: &SessionId) -> Vec<SessionId> {
         std::future::ready(info.ok().filter(|info| info.lineage.is_below(&id.key)).map(|info| info.session))
     };
     runtime.sessions(&id.tenant).filter_map(below).collect().await
-}
-
-pub(super) async fn import(settings: &Settings, key: SessionKey, file: &Path) -> Result<()> {
-    let unusable = |error| Failure::Failed(format!("nothing was imported from {}: {error}", file.display()));
-    let messages = chat_log::parse(&input::read_file(file, 8 * MAX_ITEM_BYTES)?).map_err(unusable)?;
-    let (count, session) = (messages.len(), host::open(&host::client(settings).await?, settings, key).await?);
-    progress::during(session.import(messages), || format!("Importing {count} messages")).await?;
-    note(&format!("Imported {count} messages into session {}.", session.id()));
-    super::search::after_import(settings, session.id()).await;
-    Ok(())
 }
 
 pub(super) async fn fork(settings: &Settings, source: SessionKey, copy: SessionKey, turn: Option<u64>) -> Result<()> {

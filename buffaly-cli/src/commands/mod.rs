@@ -9,6 +9,7 @@ mod critics;
 mod data;
 mod evaluate;
 mod files;
+mod import;
 mod inspect;
 mod layers;
 mod memory;
@@ -113,7 +114,7 @@ async fn dispatch(command: Command, settings: &Settings, flags: &args::Flags) ->
             "copy takes every tenant's sessions; leave out --tenant and BUFFALY_TENANT, or `export` single sessions",
         )),
         Command::Copy { to, json } => copy::run(settings, &to, json.into()).await,
-        Command::Import { session, file } => data::import(settings, session, &file).await,
+        Command::Import(args) => import::run(settings, args).await,
         Command::Search(wanted) => search::search(settings, wanted).await,
         Command::Index { among, rebuild: true } => search::index(settings, among, search::Start::Afresh).await,
         Command::Index { among, rebuild: false } => search::index(settings, among, search::Start::WhereItWas).await,

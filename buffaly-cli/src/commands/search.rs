@@ -2,10 +2,7 @@
 
 use std::{collections::HashSet, io, time::Duration};
 
-use buffaly_core::{
-    SessionId,
-    store::{List, StoreReader},
-};
+use buffaly_core::store::{List, StoreReader};
 use buffaly_semdb::{Caveat, Hit, Progress, Query, SemDb, Sessions, Times};
 use serde_json::json;
 use tokio::io::{AsyncBufReadExt, BufReader};
@@ -101,8 +98,7 @@ pub(super) enum Start {
 }
 
 /// The import has succeeded whatever happens here, and the next search tries again.
-pub(super) async fn after_import(settings: &Settings, id: &SessionId) {
-    let among = Among { session: vec![id.key.clone()], prefix: None };
+pub(super) async fn after_import(settings: &Settings, among: Among) {
     let update = async {
         let (semdb, sessions) = open(settings, among).await?;
         Ok::<_, Failure>(semdb.update(&sessions).await?)

@@ -32,24 +32,45 @@ pub(super) fn fold(key: &str) -> String {
     key.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
-pub(super) fn for_each(log: &str, mut visit: impl FnMut(&Record) -> Result<(), Fault>) -> Result<(), Fault> {
+/// Where in its file an object stands.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Place {
+    Alone,
+    Listed,
+}
+
+/// Visits the outermost objects.
+pub(super) fn for_each(log: &str, mut visit: impl FnMut(&Record, Place) -> Result<(), Fault>) -> Result<(), Fault> {
     let mut cursor = Cursor::new(log, 0);
     while let Some(next) = cursor.peek() {
         if next == '[' {
-            cursor.list(&mut visit)?;
+            cursor.list(&mut |record| visit(record, Place::Listed))?;
         } else {
-            let record = cursor.record()?;
-            match record.wrapped_list()? {
-                Some(list) => {
-                    record.system_prompt()?.iter().try_for_each(&mut visit)?;
-                    Cursor::new(log, list.at).list(&mut visit)?;
-                }
-                None => visit(&record)?,
-            }
+            visit(&cursor.record()?, Place::Alone)?;
         }
         cursor.take(',');
     }
     Ok(())
+}
+
+/// The first answer that an outermost object gives, or the first object in its list. The search ends at broken JSON.
+pub(super) fn find<T>(log: &str, ask: impl Fn(&Record) -> Option<T>) -> Option<T> {
+    let mut cursor = Cursor::new(log, 0);
+    loop {
+        while cursor.take('[') || cursor.take(']') || cursor.take(',') {}
+        let record = cursor.record().ok()?;
+        let first_wrapped = || Cursor::new(log, record.wrapped_list().ok()??.at + 1).record().ok();
+        if let Some(answer) = ask(&record).or_else(|| ask(&first_wrapped()?)) {
+            return Some(answer);
+        }
+    }
+}
+
+impl Field<'_> {
+    /// Visits the objects of a list.
+    pub(super) fn for_each(&self, mut visit: impl FnMut(&Record) -> Result<(), Fault>) -> Result<(), Fault> {
+        Cursor::new(self.log, self.at).list(&mut visit)
+    }
 }
 
 impl<'a> Record<'a> {
@@ -85,8 +106,21 @@ impl<'a> Record<'a> {
         self.fields.iter().any(|field| keys.contains(&field.key.as_str()))
     }
 
+    pub(super) fn has_object(&self, key: &str) -> bool {
+        self.fields.iter().any(|field| field.key == key && field.source.starts_with('{'))
+    }
+
+    pub(super) fn names_a_speaker(&self) -> bool {
+        self.has(&["role", "from", "speaker", "sender"])
+    }
+
+    /// The string under the first of these keys that is [filled](Self::filled), if it is one.
+    pub(super) fn string(&self, keys: &[&str]) -> Option<String> {
+        self.filled(keys).ok()??.1.as_str().map(str::to_owned)
+    }
+
     /// A wrapper's system prompt, as a message.
-    fn system_prompt(&self) -> Result<Option<Self>, Fault> {
+    pub(super) fn system_prompt(&self) -> Result<Option<Self>, Fault> {
         const ROLE: &str = r#""system""#;
         let Some((&Field { log, at, source, .. }, _)) = self.filled(SYSTEM_PROMPTS)? else {
             // Gemini's clients keep it among the request's settings.
@@ -99,8 +133,8 @@ impl<'a> Record<'a> {
         Ok(Some(Self { at, source, fields: vec![role, Field { key: "content".into(), log, at, source }] }))
     }
 
-    fn wrapped_list(&self) -> Result<Option<&Field<'a>>, Fault> {
-        if self.has(&["role", "from", "speaker", "sender"]) {
+    pub(super) fn wrapped_list(&self) -> Result<Option<&Field<'a>>, Fault> {
+        if self.names_a_speaker() {
             return Ok(None);
         }
         for key in WRAPPERS {

@@ -6,8 +6,8 @@ use super::date::Unreadable;
 use super::fault::{Fault, excerpt};
 use super::order::Written;
 use super::records::{Record, fold};
-use super::{LoggedMessage, Role, content, date};
-use crate::record::Message;
+use super::{content, date};
+use crate::record::{LoggedMessage, Message, Role};
 
 // Folded keys, the preferred one first.
 const ROLE: &[&str] = &["role", "from", "speaker", "sender", "author", "type"];
@@ -30,16 +30,18 @@ fn role(record: &Record) -> Result<Role, Fault> {
     let Some((field, value)) = record.filled(ROLE)? else {
         return Err(Fault::new(record.at, format!("{} has no role. Add \"role\": {FIX}", excerpt(record.source))));
     };
-    let name = content::get(&value, &["role"]).unwrap_or(&value);
-    match fold(name.as_str().unwrap_or_default()).as_str() {
-        "user" | "human" | "customer" | "client" | "prompter" => Ok(Role::User),
-        "assistant" | "ai" | "model" | "bot" | "chatbot" | "agent" | "gpt" | "chatgpt" | "claude" => {
-            Ok(Role::Assistant)
-        }
-        "system" | "developer" => Ok(Role::System),
-        "tool" | "function" | "toolresult" | "observation" | "ipython" => Ok(Role::Tool),
-        _ => Err(Fault::new(field.at, format!("the role {} is not known. Use {FIX}", excerpt(field.source)))),
-    }
+    let unknown = || Fault::new(field.at, format!("the role {} is not known. Use {FIX}", excerpt(field.source)));
+    known_role(content::get(&value, &["role"]).unwrap_or(&value)).ok_or_else(unknown)
+}
+
+pub(super) fn known_role(name: &Value) -> Option<Role> {
+    Some(match fold(name.as_str()?).as_str() {
+        "user" | "human" | "customer" | "client" | "prompter" => Role::User,
+        "assistant" | "ai" | "model" | "bot" | "chatbot" | "agent" | "gpt" | "chatgpt" | "claude" => Role::Assistant,
+        "system" | "developer" => Role::System,
+        "tool" | "function" | "toolresult" | "observation" | "ipython" => Role::Tool,
+        _ => return None,
+    })
 }
 
 fn text(record: &Record) -> Result<String, Fault> {

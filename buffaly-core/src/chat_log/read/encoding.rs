@@ -15,13 +15,17 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>> {
         }
         [0xFF, 0xFE, ..] | [_, 0, ..] => utf16(bytes, UTF_16LE).map(Cow::Owned),
         [0xFE, 0xFF, ..] | [0, ..] => utf16(bytes, UTF_16BE).map(Cow::Owned),
-        [0x1F, 0x8B, ..] | [b'P', b'K', 3, 4, ..] => {
-            Err(Fault::new(0, "the file is a gzip or zip archive. Unpack it first").into_error(""))
+        [0x1F, 0x8B, ..] | [b'P', b'K', 3, 4, ..] | [0x28, 0xB5, 0x2F, 0xFD, ..] => {
+            Err(Fault::new(0, "the file is a gzip, zip or zstd archive. Unpack it first").into_error(""))
         }
-        _ => str::from_utf8(bytes).map(Cow::Borrowed).map_err(|error| {
+        _ => str::from_utf8(bytes).map(Cow::Borrowed).or_else(|error| {
             let (valid, rest) = bytes.split_at(error.valid_up_to());
-            let byte = rest.first().copied().unwrap_or_default();
-            after(&String::from_utf8_lossy(valid), &format!("the byte 0x{byte:02X} is not UTF-8"))
+            let (valid, byte) = (String::from_utf8_lossy(valid), rest.first().copied().unwrap_or_default());
+            match error.error_len() {
+                // The file ends within a character, and so within a string, which its reader will find.
+                None => Ok(valid),
+                Some(_) => Err(after(&valid, &format!("the byte 0x{byte:02X} is not UTF-8"))),
+            }
         }),
     }
 }

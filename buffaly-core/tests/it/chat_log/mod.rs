@@ -1,8 +1,11 @@
 //! Reading chat logs as people have them.
 
+mod agents;
+mod exports;
+
 use buffaly_core::{
     ErrorKind, Message,
-    chat_log::{LoggedMessage, Role, parse},
+    chat_log::{Conversation, Log, LoggedMessage, Omission, Role, parse},
 };
 use serde_json::{Value, json};
 
@@ -15,6 +18,20 @@ fn lines(messages: &[Value]) -> String {
 fn one(message: Value) -> LoggedMessage {
     let [message] = parse(message.to_string().as_bytes()).unwrap().try_into().unwrap();
     message
+}
+
+fn only(log: impl AsRef<[u8]>) -> Conversation {
+    Log::parse(log.as_ref()).unwrap().single().unwrap()
+}
+
+/// Each message as `role/name: text`.
+fn said(conversation: &Conversation) -> Vec<String> {
+    let name = |message: &LoggedMessage| message.name.as_ref().map(|name| format!("/{name}")).unwrap_or_default();
+    conversation.messages.iter().map(|one| format!("{:?}{}: {}", one.role, name(one), one.text)).collect()
+}
+
+fn left_out(conversation: &Conversation) -> Vec<(Omission, usize)> {
+    conversation.left_out.counts().collect()
 }
 
 fn dated(times: &[Value]) -> String {
@@ -71,6 +88,7 @@ fn keys_and_roles_may_have_any_case_and_their_usual_synonyms() {
         (json!({"type": "AI", "content": null, "text": "x"}), Role::Assistant),
         (json!({"author": {"role": "developer"}, "content": {"content_type": "text", "parts": ["x"]}}), Role::System),
         (json!({"type": "user", "message": {"role": "user", "content": "x"}}), Role::User),
+        (json!({"type": "user", "text": "x", "payload": {}, "mapping": {}}), Role::User),
         (json!({"role": "function", "content": "x", "history": []}), Role::Tool),
     ] {
         assert_eq!(one(message), LoggedMessage::new(role, "x"));
@@ -223,6 +241,9 @@ fn a_mutated_log_is_read_or_refused_by_line_and_never_panics() {
             .into_bytes(),
         utf16(&nested, u16::to_le_bytes),
         nested.into_bytes(),
+        exports::chat("a", "😀", "x").to_string().into_bytes(),
+        agents::claude_code().into_bytes(),
+        agents::codex().into_bytes(),
     ];
     let pieces: Vec<_> =
         "{ } [ ] \" , : \\ \\u \n \r \0 é 😀 − ( ) - + . / 0 9 99999999999 e T pm".split(' ').collect();
@@ -231,6 +252,7 @@ fn a_mutated_log_is_read_or_refused_by_line_and_never_panics() {
         state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
         (state >> 33) as usize % bound
     };
+    let is_explained = |error: &str| error.starts_with("line ") || error.contains("a session takes one");
     let mut read = 0;
     for _ in 0..20_000 {
         let mut log = seeds[below(seeds.len())].clone();
@@ -245,7 +267,7 @@ fn a_mutated_log_is_read_or_refused_by_line_and_never_panics() {
         }
         match parse(&log) {
             Ok(_) => read += 1,
-            Err(error) => assert!(error.kind() == ErrorKind::Invalid && error.to_string().starts_with("line ")),
+            Err(error) => assert!(error.kind() == ErrorKind::Invalid && is_explained(&error.to_string())),
         }
     }
     assert!(read > 100, "only {read} mutants were read, so the rest of the parser went untried");

@@ -87,7 +87,14 @@ fn kind(part: &Value) -> Option<(&str, &Value)> {
 /// Such as `[tool call: find_order {"id":1042}]`.
 pub(super) fn call(call: &Value) -> String {
     let call = get(call, &["function"]).unwrap_or(call);
-    let details = [get(call, &["name", "toolname"]), get(call, &["arguments", "input", "args"])];
+    describe_call([get(call, &["name", "toolname"]), get(call, &["arguments", "input", "args"])])
+}
+
+pub(super) fn named_call(tool: &str, arguments: &Value) -> String {
+    describe_call([Some(&tool.into()), Some(arguments).filter(|arguments| !arguments.is_null())])
+}
+
+fn describe_call(details: [Option<&Value>; 2]) -> String {
     let details = details.into_iter().flatten().map(|value| match value {
         Value::String(text) => format!(" {text}"),
         other => format!(" {other}"),

@@ -8,6 +8,7 @@ mod follow;
 mod hint;
 mod host;
 mod input;
+mod markdown;
 mod paths;
 mod progress;
 mod project;

@@ -3,23 +3,55 @@
 
 use std::{
     io::{self, IsTerminal, Write},
-    sync::{Mutex, PoisonError},
+    sync::{Mutex, MutexGuard, PoisonError, mpsc::Sender},
 };
 
+use anstyle::Style;
 use indicatif::ProgressBar;
 use serde::Serialize;
 
 /// The line that the next output replaces.
 static PASSING: Mutex<Option<ProgressBar>> = Mutex::new(None);
 
+/// While the user edits a line, whatever else is written to the terminal goes through the editor, which shows it above.
+static EDITOR: Mutex<Option<Editor>> = Mutex::new(None);
+
+struct Editor {
+    lines: Sender<String>,
+    /// The start of a reply's line. The editor takes only whole ones.
+    unfinished: String,
+}
+
+fn editor() -> MutexGuard<'static, Option<Editor>> {
+    EDITOR.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub(crate) fn begin_editing(lines: Sender<String>) {
+    clear_passing();
+    *editor() = Some(Editor { lines, unfinished: String::new() });
+}
+
+pub(crate) fn end_editing() {
+    let unfinished = editor().take().map(|editor| editor.unfinished);
+    let _ = unfinished.map(|text| put(&text));
+}
+
 /// Notices, on standard error.
 pub(crate) fn note(text: &str) {
     clear_passing();
-    let _ = writeln!(io::stderr(), "{}", inert(text));
+    let line = inert(text) + "\n";
+    let lines = editor().as_ref().filter(|_| io::stderr().is_terminal()).map(|editor| editor.lines.clone());
+    match lines {
+        Some(lines) => _ = lines.send(line),
+        None => _ = io::stderr().write_all(line.as_bytes()),
+    }
 }
 
 /// A line on standard error, if that is a terminal, until there is anything else to show.
 pub(crate) fn passing(text: &str) {
+    if editor().is_some() {
+        return;
+    }
     let mut line = PASSING.lock().unwrap_or_else(PoisonError::into_inner);
     let line = line.get_or_insert_with(ProgressBar::new_spinner);
     line.set_message(inert(text));
@@ -32,13 +64,34 @@ pub(crate) fn clear_passing() {
 
 /// Content, such as a reply or a file, on standard output. A pipe or a file gets it unchanged.
 pub(crate) fn write(text: &str) -> io::Result<()> {
+    if io::stdout().is_terminal() { put(&inert(text)) } else { put(text) }
+}
+
+/// Whether standard output is a terminal that shows colours, to a user who has not set `NO_COLOR`.
+pub(crate) fn has_styles() -> bool {
+    console::Term::stdout().features().colors_supported()
+}
+
+/// Content for a terminal that [has styles](has_styles). No style outlasts its line.
+pub(crate) fn write_styled(runs: &[(Style, String)]) -> io::Result<()> {
+    let styled = |(style, text): &(Style, String)| {
+        let line = |line: &str| if line.is_empty() { String::new() } else { format!("{style}{line}{style:#}") };
+        inert(text).split('\n').map(line).collect::<Vec<_>>().join("\n")
+    };
+    put(&runs.iter().map(styled).collect::<String>())
+}
+
+fn put(text: &str) -> io::Result<()> {
     clear_passing();
-    let mut out = io::stdout().lock();
-    if out.is_terminal() {
-        out.write_all(inert(text).as_bytes())?;
-    } else {
-        out.write_all(text.as_bytes())?;
+    if let Some(Editor { lines, unfinished }) = editor().as_mut().filter(|_| io::stdout().is_terminal()) {
+        unfinished.push_str(text);
+        if let Some(end) = unfinished.rfind('\n') {
+            let _ = lines.send(unfinished.drain(..=end).collect());
+        }
+        return Ok(());
     }
+    let mut out = io::stdout().lock();
+    out.write_all(text.as_bytes())?;
     out.flush()
 }
 

@@ -83,17 +83,29 @@ pub(super) fn detail(entry: &Entry) -> Option<String> {
 
 /// A message under the label of its sender.
 pub(crate) fn message(input: &Input) -> String {
-    let label = match &input.origin {
+    let label = match label(&input.origin) {
+        Some(label) => label,
+        // Otherwise it could pass for a label.
+        None if input.origin == Origin::User && input.text.trim_start().starts_with('[') => "user: ".to_owned(),
+        None => String::new(),
+    };
+    let attached: String = input.attachments.iter().map(|attachment| format!("\nattached: {attachment}")).collect();
+    format!("{label}{}{attached}", input.text)
+}
+
+/// A message that the person who is watching has not just typed.
+pub(crate) fn heard(origin: &Origin, text: &str) -> String {
+    label(origin).unwrap_or_else(|| "[user] ".to_owned()) + text
+}
+
+fn label(origin: &Origin) -> Option<String> {
+    Some(match origin {
         Origin::Companion { label, .. } => format!("[{label}] "),
         Origin::Child { key, .. } => format!("[from {key}] "),
         Origin::Schedule { name, .. } => format!("[schedule {name}] "),
         Origin::Parent => "[from its parent] ".to_owned(),
-        // Otherwise it could pass for one of those.
-        Origin::User if input.text.trim_start().starts_with('[') => "user: ".to_owned(),
-        _ => String::new(),
-    };
-    let attached: String = input.attachments.iter().map(|attachment| format!("\nattached: {attachment}")).collect();
-    format!("{label}{}{attached}", input.text)
+        _ => return None,
+    })
 }
 
 /// What a parked call does.

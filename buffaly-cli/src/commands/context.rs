@@ -104,9 +104,27 @@ pub(super) async fn select(settings: &Settings, key: SessionKey, model: String) 
     host::require_store(settings, &key)?;
     let session =
         Host::start(settings, Purpose::Inspect(Some(&model))).await?.runtime.find(settings.session(key)).await?;
-    session.select_model(Some(selection(settings, &model))).await?;
-    note(&format!("Session {} uses {model} from its next step.", session.id()));
+    swap(&*session, selection(settings, &model)).await?;
     host::sessions::rebind(&*session, settings).await
+}
+
+pub(super) async fn swap(session: &dyn Session, selection: Selection) -> Result<()> {
+    let done = format!("Session {} uses {} from its next step.", session.id(), selection.model);
+    session.select_model(Some(selection)).await?;
+    note(&done);
+    Ok(())
+}
+
+/// The model that a session which this process runs will ask next, though it may have asked none yet.
+pub(super) async fn next_model(session: &dyn Session) -> Result<String> {
+    let status = session.status().await?;
+    let bound = status.binding.get(host::binding::MODEL).filter(|_| status.lineage.parent().is_none());
+    let model = status.selection.map(|selection| selection.model).or(bound.map(str::to_owned)).or(status.model);
+    model.ok_or_else(|| unused(session))
+}
+
+fn unused(session: &dyn Session) -> Failure {
+    Failure::Failed(format!("session {} has not used a model yet", session.id()))
 }
 
 /// Ties a session to this command's model and address, and to its workspace if that is named or the old one is gone.
@@ -138,9 +156,8 @@ pub(super) async fn bind(settings: &Settings, key: SessionKey, clear: bool) -> R
 
 pub(super) async fn model(session: &dyn Session, format: Format) -> Result<()> {
     let status = session.status().await?;
-    let unused = || Failure::Failed(format!("session {} has not used a model yet", session.id()));
     let selected = status.selection.is_some();
-    let model = status.selection.map(|selection| selection.model).or(status.model).ok_or_else(unused)?;
+    let model = status.selection.map(|selection| selection.model).or(status.model).ok_or_else(|| unused(session))?;
     format.print(&serde_json::json!({"model": model, "selected": selected}), |_| model.clone())
 }
 

@@ -57,10 +57,10 @@ pub(super) async fn run(settings: &Settings, command: TaskCommand) -> Result<()>
     print(&*task, layer.show.format()).await
 }
 
-fn line(task: &TaskInfo) -> String {
+pub(super) fn line(task: &TaskInfo) -> String {
     format!("{}  {:<10}  {}", task.id, activity::name(&task.status), brief(&task.title))
 }
 
-async fn print(task: &dyn Task, format: Format) -> Result<()> {
+pub(super) async fn print(task: &dyn Task, format: Format) -> Result<()> {
     format.print(&task.read().await?, |task| task.value.to_string())
 }

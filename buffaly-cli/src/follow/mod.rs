@@ -1,10 +1,12 @@
 //! Watching a session work: showing what it does, asking for approvals, and passing on Ctrl-C.
 
 mod approval;
+mod reply;
 mod silence;
 mod team;
+mod typing;
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
 pub(crate) use approval::request;
 use buffaly_core::{
@@ -13,6 +15,7 @@ use buffaly_core::{
     model::Delta,
 };
 use futures::future::{BoxFuture, OptionFuture};
+pub(crate) use reply::ReplyWriter;
 use team::left_unfinished;
 use tokio::time::{Instant, sleep_until};
 
@@ -65,8 +68,9 @@ pub(crate) struct Follower {
     /// The call that the question on the screen is about, and the lines that wait for its answer.
     asking: Option<CallId>,
     held: Vec<String>,
-    /// The part of the current reply that is on the screen.
-    streamed: String,
+    reply: ReplyWriter,
+    /// The messages that were typed here, until the session takes them.
+    typed: HashSet<InputId>,
     silence: silence::Silence,
     full_since: Option<Instant>,
     /// Whether the latest message came from a child or a companion, so that its turn is no other person's.
@@ -89,7 +93,7 @@ impl Follower {
         replies: Replies,
         signals: Signals,
     ) -> Self {
-        let (activity, members, held, streamed, silence, prompt) = Default::default();
+        let (activity, members, held, reply, typed, silence, prompt) = Default::default();
         Self {
             runtime: runtime.clone(),
             session: Arc::clone(session),
@@ -100,7 +104,8 @@ impl Follower {
             members,
             asking: None,
             held,
-            streamed,
+            reply,
+            typed,
             silence,
             full_since: None,
             is_teams_turn: false,
@@ -198,7 +203,7 @@ impl Follower {
                     rested.map_err(Failure::Stuck)?;
                     (team_wait, team_rests, look_at) = (None, true, Some(Instant::now()));
                 }
-                () = self.silence.due(), if self.streamed.is_empty() && self.asking.is_none() => self.silence.show(),
+                () = self.silence.due(), if !self.reply.has_begun() && self.asking.is_none() => self.silence.show(),
                 () = sleep_until(explain_at), if self.asking.is_none() => {
                     patience = (patience * 2).min(PATIENCE * 120);
                     explain_at = Instant::now() + patience;
@@ -230,8 +235,7 @@ impl Follower {
     fn show(&mut self, event: Option<buffaly_core::Result<Event>>) -> Result<Option<Arc<Entry>>> {
         match event.ok_or_else(|| Failure::Failed("the runtime has shut down".into()))? {
             Ok(Event::Delta { delta: Delta::Text(text), .. }) if self.replies == Replies::Streamed => {
-                terminal::write(&text)?;
-                self.streamed.push_str(&text);
+                self.reply.push(&text)?;
             }
             Ok(Event::Entry { entry, .. }) => {
                 (self.seen, self.full_since) = (entry.seq, None);
@@ -244,6 +248,7 @@ impl Follower {
                     _ => {}
                 }
                 self.drop_question_settled_by(&entry);
+                self.show_others_message(&entry);
                 self.show_reply(&entry)?;
                 self.activity.describe(&entry).inspect(|line| self.say(line));
                 return Ok(Some(entry));
@@ -271,14 +276,8 @@ impl Follower {
             Body::Reply(_) if self.replies == Replies::Noted => {
                 entry.text().iter().for_each(|text| self.say(text.trim_end()))
             }
-            Body::Reply(_) | Body::ReplyFailed(_) => {
-                let streamed = std::mem::take(&mut self.streamed);
-                let whole = if let Body::Reply(reply) = &entry.body { reply.text() } else { streamed.clone() };
-                // Deltas can be lost, and another process's never come.
-                let rest = whole.strip_prefix(&streamed).map_or_else(|| format!("\n{whole}"), str::to_owned);
-                let end = if whole.is_empty() || whole.ends_with('\n') { "" } else { "\n" };
-                terminal::write(&format!("{rest}{end}"))?;
-            }
+            Body::Reply(reply) => self.reply.complete(&reply.text())?,
+            Body::ReplyFailed(_) => self.reply.end()?,
             Body::TurnCompleted(completed) => {
                 if let Some(line) = activity::ending(&completed.outcome) {
                     self.has_failed = true;
@@ -290,9 +289,13 @@ impl Follower {
         Ok(())
     }
 
-    /// Later lines are set in, so that none can pass for a notice or a question.
     fn say(&mut self, text: &str) {
-        let text = text.trim_end().replace('\n', "\n  ");
+        let text = set_in(text);
         if self.asking.is_some() { self.held.push(text) } else { note(&text) }
     }
+}
+
+/// Later lines are set in, so that none can pass for a notice or a question.
+pub(crate) fn set_in(text: &str) -> String {
+    text.trim_end().replace('\n', "\n  ")
 }

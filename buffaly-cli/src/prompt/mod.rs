@@ -1,14 +1,12 @@
 //! Reading what the user types.
 
+mod editor;
 #[cfg_attr(not(unix), path = "console.rs")]
 mod tty;
 
-use std::{
-    collections::VecDeque,
-    io::{self, BufRead, IsTerminal},
-};
+use std::{collections::VecDeque, io};
 
-use rustyline::{Behavior, Config, DefaultEditor, error::ReadlineError};
+use rustyline::error::ReadlineError;
 
 use crate::failure::{Failure, Result};
 
@@ -21,20 +19,22 @@ pub(crate) enum Typed {
 /// Reads lines, with editing and history on a terminal.
 #[derive(Default)]
 pub(crate) struct Prompt {
-    history: Vec<String>,
+    editor: editor::Editor,
     /// Lines that were typed while nobody was reading. They are messages, never answers.
     ahead: VecDeque<String>,
     tty: tty::Tty,
 }
 
 impl Prompt {
+    /// If the future is dropped, the user goes on typing, and the next call gives that line.
     pub(crate) async fn read(&mut self, label: &'static str) -> Result<Typed> {
-        self.ahead.extend(self.tty.typed_ahead());
-        if let Some(line) = self.ahead.pop_front() {
-            return Ok(Typed::Line(line));
+        if !self.editor.is_reading() {
+            self.ahead.extend(self.tty.typed_ahead());
+            if let Some(line) = self.ahead.pop_front() {
+                return Ok(Typed::Line(line));
+            }
         }
-        let history = self.history.clone();
-        match tokio::task::spawn_blocking(move || read_line(history, label)).await.map_err(io::Error::other)? {
+        match self.editor.read(label).await {
             Ok(line) => Ok(Typed::Line(line)),
             Err(ReadlineError::Interrupted) => Ok(Typed::Interrupted),
             Err(ReadlineError::Eof) => Ok(Typed::Ended),
@@ -70,20 +70,6 @@ impl Prompt {
 
     /// Lets the arrow keys bring a line back.
     pub(crate) fn remember(&mut self, line: &str) {
-        self.history.drain(..self.history.len().saturating_sub(100));
-        self.history.push(line.to_owned());
+        self.editor.remember(line);
     }
-}
-
-fn read_line(history: Vec<String>, label: &str) -> rustyline::Result<String> {
-    if !io::stdin().is_terminal() {
-        return Ok(io::stdin().lock().lines().next().ok_or(ReadlineError::Eof)??);
-    }
-    // An editor takes over Ctrl-C for as long as it exists, so each lives for one line. Its prompt
-    // goes to the terminal itself, so that standard output holds only results.
-    let mut editor = DefaultEditor::with_config(Config::builder().behavior(Behavior::PreferTerm).build())?;
-    for line in history {
-        editor.add_history_entry(line)?;
-    }
-    editor.readline(label)
 }

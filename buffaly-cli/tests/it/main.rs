@@ -6,6 +6,8 @@ mod action_critic;
 mod actions;
 mod bad_input;
 mod binding;
+#[cfg(unix)]
+mod chat;
 mod children;
 mod companions;
 mod conversation;
@@ -15,6 +17,7 @@ mod desk;
 mod evaluate;
 mod format_1;
 mod grammar;
+mod import;
 mod json;
 mod layers;
 #[cfg(unix)]

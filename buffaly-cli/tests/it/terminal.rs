@@ -12,12 +12,16 @@ fn chat(desk: &Desk) -> PtySession {
 }
 
 fn attended(desk: &Desk, arguments: &[&str]) -> PtySession {
+    spawn_command(on_terminal(desk, arguments), Some(60_000)).unwrap()
+}
+
+pub(crate) fn on_terminal(desk: &Desk, arguments: &[&str]) -> Command {
     // The desk's own command has pipes in place of a terminal.
     let piped = desk.command(arguments);
     let mut command = Command::new(piped.get_program());
     command.args(piped.get_args()).current_dir(desk.path("")).env_clear().env("TERM", "xterm");
     command.envs(piped.get_envs().filter_map(|(name, value)| Some((name, value?))));
-    spawn_command(command, Some(60_000)).unwrap()
+    command
 }
 
 fn answer(chat: &mut PtySession, prompt: &str, line: &str) {

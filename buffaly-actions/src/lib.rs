@@ -14,6 +14,7 @@ mod action;
 mod actions;
 mod catalogue;
 mod discovery;
+mod front_matter;
 mod matcher;
 mod offers;
 mod promotion;

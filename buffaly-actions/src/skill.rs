@@ -11,9 +11,11 @@ use buffaly_core::{
     Error, ErrorKind, Result,
     secrets::{holds_a_private_key, is_credential_file},
 };
-use yaml_rust2::{Event, ScanError, parser::Parser, scanner::TScalarStyle};
 
-const FILE: &str = "SKILL.md";
+use crate::front_matter;
+
+/// The usual name first.
+const FILES: [&str; 4] = ["SKILL.md", "skill.md", "Skill.md", "SKILL.MD"];
 const MAX_BYTES: u64 = 1 << 20;
 const MAX_NAME_CHARS: usize = 64;
 
@@ -29,9 +31,11 @@ pub struct Skill {
 impl Skill {
     /// Reads the `SKILL.md` of a folder: YAML front matter with a `name` and a `description`, and then Markdown.
     ///
-    /// With no `name` it takes the folder's. Other fields are ignored, so `allowed-tools` allows nothing.
+    /// The front matter need not be valid YAML. With no `name` it takes the folder's, and with no `description` the
+    /// first paragraph. Other fields are ignored, so `allowed-tools` allows nothing.
     pub fn load(folder: impl AsRef<Path>) -> Result<Self> {
-        let (folder, file) = (folder.as_ref(), folder.as_ref().join(FILE));
+        let folder = folder.as_ref();
+        let file = file_in(folder).unwrap_or_else(|| folder.join(FILES[0]));
         Self::read(folder, &file)
             .map_err(|cause| Error::new(ErrorKind::Invalid, format!("cannot use {}: {cause}", file.display())))
     }
@@ -46,7 +50,7 @@ impl Skill {
             Error::new(ErrorKind::Invalid, format!("cannot read the skills in {}: {cause}", folder.display()))
         })?;
         inside.sort();
-        Ok(inside.into_iter().filter(|path| path.join(FILE).exists()).map(Self::load).collect())
+        Ok(inside.into_iter().filter(|path| file_in(path).is_some()).map(Self::load).collect())
     }
 
     /// The name that it is run by.
@@ -65,26 +69,16 @@ impl Skill {
     }
 
     fn read(folder: &Path, file: &Path) -> Result<Self, String> {
-        let text = read_text(file)?;
-        let mut lines = text.trim_start().lines();
-        let is_fence = |line: &str| line.trim_end() == "---";
-        if !lines.next().is_some_and(is_fence) || !lines.clone().any(is_fence) {
-            return Err("it must start with front matter between two lines of `---`".into());
-        }
-        let front: String = lines.by_ref().take_while(|line| !is_fence(line)).flat_map(|line| [line, "\n"]).collect();
-        let fields = fields(&front).map_err(|error| {
-            let (line, fault) = (error.marker().line() + 1, error.info());
-            format!("line {line}: {fault}. A value that has `: ` in it needs quotes.")
-        })?;
-        let field =
-            |key| fields.iter().find(|(name, text)| name == key && !text.is_empty()).map(|(_, text)| text.clone());
+        let (front, instructions) = front_matter::split(&read_text(file)?)?;
+        let field = |key| front_matter::field(&front, key);
         let folder = folder.canonicalize().map_err(|cause| cause.to_string())?;
         let name = field("name").or_else(|| Some(folder.file_name()?.to_str()?.to_owned())).unwrap_or_default();
         if !(1..=MAX_NAME_CHARS).contains(&name.chars().count()) || name.contains(char::is_control) {
             return Err(format!("its `name` must be one line of 1 to {MAX_NAME_CHARS} characters"));
         }
-        let description = field("description").ok_or("its front matter needs a `description`, as text")?;
-        Ok(Self { name, description, instructions: lines.collect::<Vec<_>>().join("\n").trim().into(), folder })
+        let description = field("description").or_else(|| front_matter::opening(&instructions));
+        let description = description.ok_or("it has neither a `description` nor instructions")?;
+        Ok(Self { name, description, instructions: instructions.into(), folder })
     }
 
     /// What the agent reads when it runs the skill.
@@ -116,6 +110,10 @@ impl Skill {
     }
 }
 
+fn file_in(folder: &Path) -> Option<PathBuf> {
+    FILES.iter().map(|name| folder.join(name)).find(|file| file.symlink_metadata().is_ok())
+}
+
 fn read_text(file: &Path) -> Result<String, String> {
     // Opening a pipe would wait for ever.
     if !fs::metadata(file).map_err(|cause| cause.to_string())?.is_file() {
@@ -128,25 +126,8 @@ fn read_text(file: &Path) -> Result<String, String> {
     if bytes.len() as u64 > MAX_BYTES {
         return Err(format!("it is longer than {MAX_BYTES} bytes"));
     }
-    let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
+    // A byte-order mark may say that it is UTF-16.
+    let (text, _, is_damaged) = encoding_rs::UTF_8.decode(&bytes);
+    let text = Some(text).filter(|text| !is_damaged && !text.contains('\0'));
     Ok(text.ok_or("it is not UTF-8 text")?.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
-}
-
-/// The top-level keys whose values are text. Reading events expands no alias, so a small file stays small.
-fn fields(yaml: &str) -> Result<Vec<(String, String)>, ScanError> {
-    let (mut parser, mut depth, mut nodes) = (Parser::new_from_str(yaml), 0, Vec::new());
-    loop {
-        let (node, step) = match parser.next_token()?.0 {
-            Event::StreamEnd => break,
-            Event::Scalar(text, TScalarStyle::Plain, ..) if text == "~" || text == "null" => (Some(String::new()), 0),
-            Event::Scalar(text, ..) => (Some(text.trim().to_owned()), 0),
-            Event::Alias(_) => (Some(String::new()), 0),
-            Event::MappingStart(..) | Event::SequenceStart(..) => (Some(String::new()), 1),
-            Event::MappingEnd | Event::SequenceEnd => (None, -1),
-            _ => (None, 0),
-        };
-        nodes.extend(node.filter(|_| depth == 1));
-        depth += step;
-    }
-    Ok(nodes.as_chunks().0.iter().map(|[key, value]| (key.clone(), value.clone())).collect())
 }

@@ -28,20 +28,57 @@ fn a_skill_is_read_however_an_editor_saved_it() {
 }
 
 #[test]
+fn loose_front_matter_is_read_as_its_writer_meant_it() {
+    let root = tempfile::tempdir().unwrap();
+    let load = |text: &[u8]| {
+        put(root.path(), "folder/skill.md", text);
+        Skill::load_all(root.path()).unwrap().remove(0).unwrap()
+    };
+    for (fields, description) in [
+        ("description: Closes: totals. Use when: due:", "Closes: totals. Use when: due:"),
+        ("description: Closes.\n  Use when: due\n# A remark\nlicense: MIT", "Closes. Use when: due"),
+        ("description:\n  Use when: due", "Use when: due"),
+        ("description: Closes\nthe month, see\nhttps://example.com", "Closes the month, see https://example.com"),
+        ("description: \"Say \"close\" to start\"", "Say \"close\" to start"),
+        ("description: 'The month's end'", "The month's end"),
+        ("description: \"Close\" starts it", "\"Close\" starts it"),
+        ("description: \"In C:\\Users\"", "In C:\\Users"),
+        ("description: [Beta] `close` it", "[Beta] `close` it"),
+        ("description: **Closes** it", "**Closes** it"),
+        ("description: > Closes\n\tthe month", "Closes the month"),
+        ("Description:Closes", "Closes"),
+        ("description：结账", "结账"),
+        ("hint: [month] [year]\ndescription: |\n  One: a\n  Two\nglobs: *.csv", "One: a\nTwo"),
+        ("metadata:\n\tdescription: other\ndescription: \"A\\tB\" # A remark", "A\tB"),
+        ("description: ~", "Start here, and go on."),
+    ] {
+        let skill =
+            load(format!("---\nname: close\n{fields}\n---\n# Title\n\nStart here,\nand go on.\n\nEnd.").as_bytes());
+        assert_eq!((skill.name(), skill.description()), ("close", description), "{fields}");
+        assert!(skill.instructions().starts_with("# Title"));
+    }
+    let utf16: Vec<_> = format!("\u{feff}{SKILL}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for text in [utf16, format!("<!-- MIT -->\n{SKILL}").into()] {
+        assert_eq!(load(&text).description(), "Writes notes for a release.");
+    }
+    let bare = load(b"# Closing\nCloses the month.");
+    assert_eq!((bare.name(), bare.description()), ("folder", "Closes the month."));
+}
+
+#[test]
 fn a_bad_skill_is_named_with_its_fault_and_costs_no_other() {
     let root = tempfile::tempdir().unwrap();
     put(root.path(), "good/SKILL.md", SKILL);
     put(root.path(), "notes/README.md", "Not a skill.");
     let (long, deep) = (format!("---\nname: {}\n---", "n".repeat(65)), format!("---\na: {}\n---", "[".repeat(100_000)));
     for (text, words) in [
-        (&b""[..], "front matter between"),
-        (b"---\nname: a\ndescription: b\n", "front matter between"),
-        (b"---\nname: a\ndescription: [b]\n---", "needs a `description`"),
-        (b"---\nname: a\ndescription:\n---", "needs a `description`"),
-        (b"---\nname: a\ndescription: Use when: asked\n---", "line 3"),
-        (b"\xff\xfe-\0", "not UTF-8"),
+        (&b""[..], "neither a `description` nor instructions"),
+        (b"---\nname: a\ndescription: b\n", "must end with a line of `---`"),
+        (b"---\nname: a\ndescription:\n---", "neither a `description`"),
+        (b"---\ndescription: caf\xe9\n---", "not UTF-8"),
+        (b"\xff\xfe-", "not UTF-8"),
         (long.as_bytes(), "1 to 64"),
-        (deep.as_bytes(), "line 2"),
+        (deep.as_bytes(), "neither a `description`"),
     ] {
         put(root.path(), "bad/SKILL.md", text);
         let [bad, good] = Skill::load_all(root.path()).unwrap().try_into().unwrap();

@@ -1,6 +1,6 @@
 //! Workspace file and command tools for Buffaly agents.
 //!
-//! A [`Workspace`] is a folder. It gives an agent five file tools that cannot leave that folder, and
+//! A [`Workspace`] is a folder. It gives an agent six file tools that cannot leave that folder, and
 //! a tool that runs shell commands in it.
 //!
 //! ```
@@ -12,7 +12,7 @@
 //! let everything = workspace.tools();
 //! let read_only = [workspace.read_file(), workspace.list_files(), workspace.grep()];
 //!
-//! assert_eq!(everything.len(), 6);
+//! assert_eq!(everything.len(), 7);
 //! assert!(read_only.iter().all(|tool| !tool.spec().needs_approval));
 //! # Ok::<(), buffaly_core::Error>(())
 //! ```

@@ -14,7 +14,12 @@ use buffaly_core::{
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
-use crate::{command, confine::Scope, examples, files};
+use crate::{
+    command,
+    confine::Scope,
+    examples,
+    files::{self, patch},
+};
 
 /// A folder for an agent to work in, and the source of its tools.
 ///
@@ -90,9 +95,17 @@ impl Workspace {
         self
     }
 
-    /// All six tools.
+    /// All seven tools.
     pub fn tools(&self) -> Vec<FnTool> {
-        vec![self.read_file(), self.write_file(), self.edit_file(), self.list_files(), self.grep(), self.run_command()]
+        vec![
+            self.read_file(),
+            self.write_file(),
+            self.edit_file(),
+            self.apply_patch(),
+            self.list_files(),
+            self.grep(),
+            self.run_command(),
+        ]
     }
 
     /// `read_file {path, start_line?, end_line?}`: reads a text file, a page at a time if it is long.
@@ -112,6 +125,14 @@ impl Workspace {
     pub fn edit_file(&self) -> FnTool {
         let description = "Replaces old_text, copied exactly from the file, with new_text.";
         self.file_tool("edit_file", description, files::edit).needs_approval()
+    }
+
+    /// `apply_patch {patch}`: adds, changes, moves and deletes several files, all or nothing. It needs approval.
+    ///
+    /// It takes the format that starts with `*** Begin Patch`, or a unified diff. If the process dies midway, the
+    /// workspace's next use undoes the patch.
+    pub fn apply_patch(&self) -> FnTool {
+        self.file_tool("apply_patch", patch::DESCRIPTION, patch::patch).cues(patch::CUES).needs_approval()
     }
 
     /// `list_files {path?, glob?}`: lists a folder recursively, leaving out what git ignores.
@@ -143,7 +164,10 @@ impl Workspace {
         let workspace = Arc::new(self.clone());
         FnTool::new("run_command", description, move |arguments: command::Arguments| {
             let workspace = Arc::clone(&workspace);
-            async move { command::run(&workspace.root, &workspace.hidden_variables, arguments).await }
+            async move {
+                crate::inspect::confined(&workspace, patch::recover).await?;
+                command::run(&workspace.root, &workspace.hidden_variables, arguments).await
+            }
         })
         .place(self.root.to_string_lossy())
         .timeout(command::LONGEST_CALL)
@@ -158,7 +182,9 @@ impl Workspace {
     {
         let workspace = self.clone();
         FnTool::blocking(name, description, move |arguments: A, call: ToolCall| {
-            run(&Scope::of_call(&workspace, call)?, arguments)
+            let scope = Scope::of_call(&workspace, call)?;
+            patch::recover(&scope)?;
+            run(&scope, arguments)
         })
         .place(self.root.to_string_lossy())
     }

@@ -13,6 +13,14 @@ use buffaly_core::{
 
 use crate::terminal::brief;
 
+/// A call's arguments on one line. The start of a patch says less than the names of its files.
+fn in_short(arguments: &serde_json::Value) -> String {
+    match buffaly_core::tool::named_paths(arguments) {
+        paths if !paths.is_empty() && arguments["path"].is_null() => brief(&paths.join(", ")),
+        _ => brief(&arguments.to_string()),
+    }
+}
+
 /// Turns a live stream of entries into the lines that a person watching wants.
 #[derive(Default)]
 pub(crate) struct Activity {
@@ -29,15 +37,15 @@ impl Activity {
     pub(crate) fn describe(&mut self, entry: &Entry) -> Option<String> {
         Some(match &entry.body {
             Body::Reply(reply) => {
-                self.arguments.extend(reply.calls().map(|(id, call)| (id, brief(&call.arguments.to_string()))));
+                self.arguments.extend(reply.calls().map(|(id, call)| (id, in_short(&call.arguments))));
                 shortfall(reply)?.to_owned()
             }
             Body::CallNested(nested) => {
-                self.arguments.insert(nested.call, brief(&nested.arguments.to_string()));
+                self.arguments.insert(nested.call, in_short(&nested.arguments));
                 return None;
             }
             Body::ApprovalDecided(decided) => {
-                self.arguments.insert(decided.call, brief(&decided.decision.arguments.as_ref()?.to_string()));
+                self.arguments.insert(decided.call, in_short(decided.decision.arguments.as_ref()?));
                 return None;
             }
             Body::CallStarted(started) => {
@@ -125,8 +133,7 @@ pub(crate) fn detail(entry: &Entry) -> String {
         Body::Imported(message) => format!("{}: {}", name(&message.role), message.text),
         Body::InputWithdrawn(withdrawn) => withdrawn.id.to_string(),
         Body::Reply(reply) => {
-            let calls =
-                reply.calls().map(|(_, call)| format!("→ {} {}", call.name, brief(&call.arguments.to_string())));
+            let calls = reply.calls().map(|(_, call)| format!("→ {} {}", call.name, in_short(&call.arguments)));
             let ending = (reply.finish != Finish::Complete).then(|| format!("({})", name(&reply.finish)));
             entry.text().map(String::from).into_iter().chain(calls).chain(ending).collect::<Vec<_>>().join("\n")
         }
@@ -148,7 +155,7 @@ pub(crate) fn detail(entry: &Entry) -> String {
                 if written.value.is_none() { " removed" } else { "" }
             )
         }
-        Body::CallNested(nested) => format!("→ {} {}", nested.tool, brief(&nested.arguments.to_string())),
+        Body::CallNested(nested) => format!("→ {} {}", nested.tool, in_short(&nested.arguments)),
         Body::CallStarted(started) => format!("{} {}", started.tool, started.call),
         Body::CallFinished(result) => format!("{} {}: {}", result.tool, name(&result.status), brief(&result.text)),
         Body::TurnCompleted(completed) => format!("{}; {}", outcome(&completed.outcome), usage(completed.usage)),

@@ -76,7 +76,8 @@ pub(super) fn equip(profile: Profile, wanted: &ProfileSettings, settings: &Setti
     let report = settings.search.grants.contains_key(&wanted.name).then(|| kit.semdb.activity_tool());
     let (memory, discovery) = (super::memory::memory(settings), super::discovery::shared(settings)?);
     // Most turns need none of these.
-    let occasional: Vec<_> = [kit.logs.tool()].into_iter().chain(kit.semdb.tools()).chain(memory.tools()).collect();
+    let occasional: Vec<_> =
+        [kit.logs.tool(), workspace.apply_patch()].into_iter().chain(kit.semdb.tools()).chain(memory.tools()).collect();
     let own = workspace.tools().into_iter().chain(occasional.clone()).chain(report);
     let own = own.map(|tool| Arc::new(tool) as Arc<dyn Tool>).chain(discovery.tools());
     let served = kit.mcp.iter().flatten().flat_map(Mcp::tools).map(|tool| Arc::new(tool) as Arc<dyn Tool>);
@@ -111,6 +112,9 @@ pub(super) fn equip(profile: Profile, wanted: &ProfileSettings, settings: &Setti
     let (unlisted, tools): (BTreeMap<_, _>, BTreeMap<_, _>) =
         tools.into_iter().partition(|(name, _)| unlisted.contains(name) && !is_finder(name));
     let profile = wanted.specialists.iter().fold(profile, |profile, (name, purpose)| profile.specialist(name, purpose));
+    // A patch does what these two do, so an agent that is free to use both must not be stopped for using it.
+    let may_edit = ["write_file", "edit_file"].iter().all(|name| wanted.allow.iter().any(|allowed| allowed == name));
+    let rules = if may_edit { Rules::new().approve("apply_patch") } else { Rules::new() };
     Ok(profile
         .instructions(wanted.instructions.as_deref().unwrap_or(INSTRUCTIONS))
         .builtins(&wanted.builtins)
@@ -118,7 +122,7 @@ pub(super) fn equip(profile: Profile, wanted: &ProfileSettings, settings: &Setti
         .discoverable(unlisted.into_values())
         .inspector(workspace)
         .inspector(kit.logs.clone())
-        .policy(wanted.allow.iter().fold(Rules::new(), Rules::approve)))
+        .policy(wanted.allow.iter().fold(rules, Rules::approve)))
 }
 
 /// The tools that `discoverable` names, by themselves or by their MCP server.

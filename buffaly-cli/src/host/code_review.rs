@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use buffaly_companions::CodeReview;
 use buffaly_core::{
     Error, ErrorKind, Result, async_trait,
-    repository::{CommitInfo, ListCommits, Repository, ShowCommit},
+    repository::{CommitInfo, ListCommits, Repository, ShowCommit, ShowFile},
 };
 use buffaly_tools::Workspace;
 
@@ -38,5 +38,9 @@ impl Repository for Workspaces {
 
     async fn show(&self, request: ShowCommit) -> Result<String> {
         self.of(&request.profile)?.show(request).await
+    }
+
+    async fn file(&self, request: ShowFile) -> Result<String> {
+        self.of(&request.commit.profile)?.file(request).await
     }
 }

@@ -79,3 +79,21 @@ fn a_turn_without_an_answer_fails_and_says_why() {
     let desk = Desk::scripted(|_| say(""));
     desk.run(&["send", "s", "Go."]).fails(1, "reply is empty");
 }
+
+#[test]
+fn the_patch_tool_is_offered_when_called_for_and_its_failure_is_not_taken_for_success() {
+    let patch = |old: &str| {
+        let patch = format!("*** Update File: a.py\n-{old}\n+new\n*** Add File: b.py\n+b");
+        Reply::Call("run_action", json!({"name": "apply_patch", "arguments": {"patch": patch}}))
+    };
+    let desk = Desk::new([say("Hello."), patch("wrong"), say("It is changed."), patch("old"), say("Now it is.")]);
+    desk.write("a.py", "old\n");
+    desk.run(&["send", "s", "Hello."]).ok();
+    assert!(!desk.last_request().to_string().contains("apply_patch"));
+
+    let ran = desk.run(&["send", "s", "Refactor it.", "--allow", "write_file,edit_file"]);
+    assert!(ran.err.contains("→ apply_patch a.py, b.py"), "{}", ran.err);
+    assert_eq!((ran.ok().trim(), desk.read("a.py"), desk.read("b.py")), ("Now it is.", "new\n".into(), "b\n".into()));
+    assert!(desk.requests()[1].to_string().contains("*** End Patch"), "{}", desk.requests()[1]);
+    assert!(desk.last_request().to_string().contains("Your change to a.py, b.py failed"));
+}

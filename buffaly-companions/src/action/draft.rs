@@ -4,6 +4,7 @@
 use std::collections::BTreeSet;
 
 use buffaly_actions::protoscript::{script_name, string_literal};
+use buffaly_core::tool::named_paths;
 use serde_json::Value;
 
 use super::calls::Call;
@@ -55,7 +56,10 @@ impl<'a> Draft<'a> {
         let named = parameters(&request, &steps);
         let is_particular = |step: &&Call| {
             let mut texts = arguments(step).filter(|(name, _)| *name != "path").filter_map(|(_, value)| value.as_str());
-            is_editor(&step.result.tool) && !texts.any(|text| named.iter().any(|one| find(text, &one.text()).is_some()))
+            // A patch holds its paths too, and lines that fit only the files as they were.
+            let is_patch = step.result.tool.contains("patch") && !named_paths(&step.arguments).is_empty();
+            is_editor(&step.result.tool)
+                && (is_patch || !texts.any(|text| named.iter().any(|one| find(text, &one.text()).is_some())))
         };
         let start = steps.iter().rposition(is_particular).map_or(0, |last| last + 1);
         let steps = steps.split_off(start);

@@ -44,7 +44,12 @@ impl CodeReview {
     pub fn new(repository: impl Repository) -> Self {
         let repository: Arc<dyn Repository> = Arc::new(repository);
         let profile = Profile::new(Self::NAME)
-            .tools([tools::read_commit(Arc::clone(&repository)), level2::tools::read_call(), tools::report()])
+            .tools([
+                tools::read_commit(Arc::clone(&repository)),
+                tools::read_file(Arc::clone(&repository)),
+                level2::tools::read_call(),
+                tools::report(),
+            ])
             .discoverable([tools::send()]);
         Self { setup: Setup::new(profile, include_str!("instructions.md"), ROUNDS), repository }
     }

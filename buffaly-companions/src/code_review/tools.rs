@@ -5,7 +5,7 @@ use std::sync::Arc;
 use buffaly_core::{
     companion::Review,
     entry::CallStatus,
-    repository::{Repository, ShowCommit},
+    repository::{Repository, ShowCommit, ShowFile},
     tool::{Effect, FnTool, ToolCall, ToolError, ToolOutput},
 };
 use schemars::JsonSchema;
@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::commits::{SHORT_HASH, named_in};
-use crate::{assignment::Assignment, level2::tools::page, text::quote};
+use crate::{assignment::Assignment, level2, text::quote};
 
 const READ: &str = "read_commit";
 const SEND: &str = "send_findings";
@@ -26,6 +26,16 @@ const PLACE_BYTES: usize = 200;
 struct CommitPage {
     /// Its hash, as a string.
     commit: String,
+    /// The first byte to read.
+    offset: Option<usize>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct FilePage {
+    /// Its hash, as a string.
+    commit: String,
+    path: String,
     /// The first byte to read.
     offset: Option<usize>,
 }
@@ -51,13 +61,29 @@ struct Finding {
 pub(super) fn read_commit(repository: Arc<dyn Repository>) -> FnTool {
     let read = move |CommitPage { commit, offset }: CommitPage, call: ToolCall| {
         let repository = Arc::clone(&repository);
-        async move {
-            let assignment = Assignment::of(&call).await?;
-            let (hash, source) = (resolve(&assignment, &commit)?, assignment.source.status().await?);
-            page(&repository.show(ShowCommit::new(source.session, source.profile, hash)).await?, offset, &call)
-        }
+        async move { page(&repository.show(under_review(&commit, &call).await?).await?, offset, &call) }
     };
     FnTool::new(READ, "Reads the message and the patch of a commit under review.", read).effect(Effect::ReadOnly)
+}
+
+pub(super) fn read_file(repository: Arc<dyn Repository>) -> FnTool {
+    let read = move |FilePage { commit, path, offset }: FilePage, call: ToolCall| {
+        let repository = Arc::clone(&repository);
+        async move { page(&repository.file(ShowFile::new(under_review(&commit, &call).await?, path)).await?, offset, &call) }
+    };
+    FnTool::new("read_file_at_commit", "Reads any whole file as a commit under review left it.", read)
+        .effect(Effect::ReadOnly)
+}
+
+/// Secrets go first, since the runtime would not know one that a page's end has cut in two.
+fn page(text: &str, offset: Option<usize>, call: &ToolCall) -> Result<String, ToolError> {
+    level2::tools::page(&call.scope().secrets().scrub_result(text), offset, call)
+}
+
+async fn under_review(commit: &str, call: &ToolCall) -> Result<ShowCommit, ToolError> {
+    let assignment = Assignment::of(call).await?;
+    let (hash, source) = (resolve(&assignment, commit)?, assignment.source.status().await?);
+    Ok(ShowCommit::new(source.session, source.profile, hash))
 }
 
 pub(super) fn report() -> FnTool {

@@ -57,7 +57,8 @@ pub(super) struct Call {
     pub(super) id: CallId,
     pub(super) tool: String,
     pub(super) command: Option<String>,
-    path: Option<String>,
+    /// Whether it names files, and only such as no check depends on.
+    is_on_prose: bool,
     pub(super) arguments: String,
     pub(super) started: Option<(Seq, Effect)>,
     pub(super) finished: Option<(Seq, CallStatus)>,
@@ -173,11 +174,16 @@ impl Call {
         let mut pairs: Vec<_> = request.arguments.as_object().into_iter().flatten().map(pair).collect();
         // A path or an id says most about the target, and must not be cut for a file's content.
         pairs.sort_by_key(String::len);
+        let paths = buffaly_core::tool::named_paths(&request.arguments);
+        if paths.len() > 1 {
+            pairs.insert(0, shorten(&format!("files={}", paths.join(" ")), PREVIEW_BYTES / 2));
+        }
         Self {
             id,
             tool: shorten(&request.name, 64),
             command: request.arguments["command"].as_str().map(|command| shorten(command, TEXT_BYTES)),
-            path: request.arguments["path"].as_str().map(|path| shorten(path, PREVIEW_BYTES)),
+            is_on_prose: !paths.is_empty()
+                && paths.iter().all(|path| PROSE.iter().any(|ending| path.ends_with(ending))),
             arguments: shorten(&request.malformed.clone().unwrap_or_else(|| pairs.join(", ")), PREVIEW_BYTES),
             started: None,
             finished: None,
@@ -204,7 +210,7 @@ impl Call {
     }
 
     pub(super) fn is_edit_of_code(&self) -> bool {
-        self.is_edit() && !self.path.as_ref().is_some_and(|path| PROSE.iter().any(|ending| path.ends_with(ending)))
+        self.is_edit() && !self.is_on_prose
     }
 
     /// Whether it tries again what an earlier call tried: the same tool, and any command of that call within its own.

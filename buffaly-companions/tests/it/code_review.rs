@@ -9,7 +9,7 @@ use buffaly_companions::CodeReview;
 use buffaly_core::{
     Error, ErrorKind, Profile, Result, Timestamp, async_trait,
     layers::TaskChange,
-    repository::{CommitInfo, ListCommits, Repository, ShowCommit},
+    repository::{CommitInfo, ListCommits, Repository, ShowCommit, ShowFile},
     testing::{Clock, Step},
     tool::{Effect, FnTool, ToolError},
 };
@@ -42,6 +42,10 @@ impl Repository for Commits {
     async fn show(&self, ShowCommit { profile, hash, .. }: ShowCommit) -> Result<String> {
         assert_eq!(profile, "ops");
         Ok(format!("commit {hash}\n{}+the last line", "+a line\n".repeat(if hash == B { 20_000 } else { 1 })))
+    }
+
+    async fn file(&self, ShowFile { commit, path, .. }: ShowFile) -> Result<String> {
+        Ok(format!("{path} at {}\n{}the last line", commit.hash, "a line\n".repeat(20_000)))
     }
 }
 
@@ -202,4 +206,14 @@ async fn a_replay_sends_no_findings_again() {
     office.session.replay_to_companion(CodeReview::NAME, turn).await.unwrap();
     assert!(office.ledger().await.iter().any(|record| record.review.note.contains("has sent its findings")));
     assert_eq!(inputs(&*office.session).await.len(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn whole_files_are_read_in_pages_at_the_commits_under_review_only() {
+    let file =
+        |hash, offset| Step::call("read_file_at_commit", json!({"commit": hash, "path": "a.rs", "offset": offset}));
+    let steps = vec![file(A, 0), file(A, 140_000), file(B, 0), clean(), read(A), clean()];
+    let results = office().await.turn("Fix it.", commit(&[A]), steps).await;
+    let first = format!("a.rs at {A}");
+    assert_results(&results, &[&first, "the last line", "!is not under review", "!not recorded", "commit", "Recorded"]);
 }

@@ -5,6 +5,7 @@ mod error;
 pub(crate) mod id;
 pub(crate) mod json;
 mod limits;
+pub(crate) mod paths;
 pub mod secrets;
 mod sync;
 pub(crate) mod text;

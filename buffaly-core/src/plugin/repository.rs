@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 
-use crate::base::{Result, SessionId, Timestamp};
+use crate::base::{Error, ErrorKind, Result, SessionId, Timestamp};
 
 /// A source of commits, such as `Workspace` in `buffaly-tools`.
 ///
@@ -15,6 +15,12 @@ pub trait Repository: Send + Sync + 'static {
 
     /// The message and the patch of a commit, or [`NotFound`](crate::ErrorKind::NotFound).
     async fn show(&self, request: ShowCommit) -> Result<String>;
+
+    /// The whole text of a file as a commit has it, or [`NotFound`](ErrorKind::NotFound). It must withhold what
+    /// [`show`](Self::show) withholds. By default it fails with [`Invalid`](ErrorKind::Invalid).
+    async fn file(&self, _request: ShowFile) -> Result<String> {
+        Err(Error::new(ErrorKind::Invalid, "this repository gives only patches. Judge by those."))
+    }
 }
 
 /// Asks for the commits from one second to another, both included.
@@ -54,6 +60,23 @@ impl ShowCommit {
     /// A request with these fields.
     pub fn new(session: SessionId, profile: impl Into<String>, hash: impl Into<String>) -> Self {
         Self { session, profile: profile.into(), hash: hash.into() }
+    }
+}
+
+/// Asks for one file at one commit.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ShowFile {
+    /// The commit.
+    pub commit: ShowCommit,
+    /// The file's path, as patches name it. A model wrote it, so it may be anything.
+    pub path: String,
+}
+
+impl ShowFile {
+    /// A request with these fields.
+    pub fn new(commit: ShowCommit, path: impl Into<String>) -> Self {
+        Self { commit, path: path.into() }
     }
 }
 

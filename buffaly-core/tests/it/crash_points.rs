@@ -6,13 +6,13 @@ use std::sync::{
 };
 
 use buffaly_core::{
-    ErrorKind, Message, Profile, Result, Runtime, Seq, Session, SessionState,
+    ErrorKind, Message, Profile, Result, Runtime, Seq, Session, SessionState, async_trait,
     entry::{CallStatus, Redaction},
     layers::Placement,
     model::{ModelMessage, ModelRequest},
     store::MemoryStore,
     testing::{Fault, FaultyStore, Step},
-    tool::Effect,
+    tool::{Effect, FnTool, Tool, ToolCall, ToolError, ToolOutput, ToolSpec},
 };
 use serde_json::json;
 
@@ -263,6 +263,89 @@ fn a_fault_at_any_write_loses_or_repeats_no_edit_by_the_agent_or_the_host() {
     for write in 1..=writes {
         for fault in [Fault::CrashBefore, Fault::CrashAfter, Fault::FailAfter(ErrorKind::Unavailable)] {
             play_edits(Some((write, fault)));
+        }
+    }
+}
+
+/// Keeps paused time from passing while a tool works on a thread of its own.
+struct OnPausedTime(FnTool);
+
+#[async_trait]
+impl Tool for OnPausedTime {
+    fn spec(&self) -> ToolSpec {
+        self.0.spec()
+    }
+
+    async fn call(&self, call: ToolCall) -> Result<ToolOutput, ToolError> {
+        let (tool, runtime) = (self.0.clone(), tokio::runtime::Handle::current());
+        tokio::task::spawn_blocking(move || runtime.block_on(tool.call(call))).await?
+    }
+}
+
+/// Plays an approved patch of three files with a fault in the first process, and gives the last one's writes.
+/// `buffaly-tools` has the faults between the patch's own writes to the disk.
+fn play_patch(fault: Option<(u64, Fault)>) -> u64 {
+    const PATCH: &str = "*** Update File: log\n+more\n*** End of File\n*** Update File: old\n*** Move to: new";
+    println!("with the fault {fault:?}");
+    let writes = Arc::new(AtomicU64::new(0));
+    let count = Arc::clone(&writes);
+    simulate(async move |world| {
+        let (folder, mut fault) = (tempfile::tempdir().unwrap(), fault);
+        for name in ["log", "old"] {
+            std::fs::write(folder.path().join(name), "text\n").unwrap();
+        }
+        let workspace = buffaly_tools::Workspace::open(folder.path()).unwrap();
+        world.respond(|request| match request.messages.iter().any(|one| matches!(one, ModelMessage::Assistant(_))) {
+            false => Step::call("apply_patch", json!({"patch": PATCH})),
+            true => Step::say("Done."),
+        });
+        loop {
+            let store = world.connect();
+            fault.take().inspect(|(write, fault)| store.inject(*write, *fault));
+            let builder = world.builder(store.clone()).profile(profile().tool(OnPausedTime(workspace.apply_patch())));
+            let runtime = builder.lease(3 * SECOND).start().await.unwrap();
+            let attempt = async || -> Result<()> {
+                let session = runtime.session(KEY, "agent").await?;
+                session.submit(Message::new("Patch it.").key("patch")).await?;
+                runtime.until_idle().await?;
+                for call in session.status().await?.approvals {
+                    session.approve(call.id).await?;
+                }
+                runtime.until_idle().await
+            };
+            let work = async {
+                while let Err(error) = attempt().await {
+                    assert_has(&error.to_string(), "the test made the store fail");
+                }
+            };
+            tokio::select! {
+                biased;
+                () = store.crashed() => {}
+                () = work => break count.store(store.writes(), Ordering::SeqCst),
+            }
+        }
+
+        let Process { session, .. } = world.client().await;
+        let files =
+            ["log", "old", "new"].map(|name| std::fs::read_to_string(folder.path().join(name)).unwrap_or_default());
+        let (is_all, is_nothing) = (files == ["text\nmore\n", "", "text\n"], files == ["text\n", "text\n", ""]);
+        match statuses(&session).await[..] {
+            [CallStatus::Succeeded] => assert!(is_all, "{files:?}"),
+            [CallStatus::Unknown] => assert!(is_all || is_nothing, "{files:?}"),
+            ref other => panic!("unexpected: {other:?}"),
+        }
+        assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 2);
+    });
+    writes.load(Ordering::SeqCst)
+}
+
+#[test]
+fn a_fault_at_any_write_applies_a_patch_once_or_not_at_all() {
+    let writes = play_patch(None);
+    assert!(writes > 5, "only {writes} writes");
+    for write in 1..=writes {
+        for fault in [Fault::CrashBefore, Fault::CrashAfter, Fault::FailAfter(ErrorKind::Unavailable)] {
+            play_patch(Some((write, fault)));
         }
     }
 }

@@ -34,6 +34,9 @@ const LONGEST_PATH: usize = 4096;
 /// How much of a file is looked through for a private key.
 pub(crate) const KEY_SAMPLE: u64 = 64 << 10;
 
+/// The name of a patch's journal, and how those of its drafts and backups start.
+pub(crate) const PATCH_FILES: &str = ".buffaly-patch";
+
 /// Tells whether nobody waits for the work any more.
 type Cancelled = dyn Fn() -> bool;
 
@@ -86,8 +89,16 @@ impl Scope {
 
     /// Whether a person has approved the call, or the host has declared this place harmless.
     pub(crate) fn is_cleared(&self, place: &Place) -> bool {
-        self.call.as_ref().is_some_and(ToolCall::is_approved)
-            || self.exposed.iter().any(|exposed| protection::fold(&self.absolute(place)).starts_with(exposed))
+        self.call.as_ref().is_some_and(ToolCall::is_approved) || self.is_exposed(place)
+    }
+
+    fn is_exposed(&self, place: &Place) -> bool {
+        self.exposed.iter().any(|exposed| protection::fold(&self.absolute(place)).starts_with(exposed))
+    }
+
+    /// Whether a change to it takes a person's approval, be this call approved or not.
+    pub(crate) fn needs_a_person(&self, place: &Place) -> bool {
+        !self.is_exposed(place) && (self.is_obeyed("", place) || self.is_secret("", place))
     }
 
     /// Whether its name says that it holds credentials, which this call may not see.
@@ -101,8 +112,7 @@ impl Scope {
         is_credential_file(&name) && !(name.ends_with("credentials") && self.absolute(place).is_dir())
     }
 
-    /// Has a person asked before a file of credentials is used. `path` may be a link that leads to `place`.
-    pub(crate) fn ask_if_secret(&self, path: &str, place: &Place) -> Result<(), ToolError> {
+    fn is_secret(&self, path: &str, place: &Place) -> bool {
         let has_key = || {
             let mut start = Vec::new();
             let read = self
@@ -110,9 +120,20 @@ impl Scope {
                 .and_then(|file| io::Read::read_to_end(&mut io::Read::take(file, KEY_SAMPLE), &mut start));
             read.is_ok() && holds_a_private_key(&start)
         };
-        if !self.is_cleared(place)
-            && (self.is_withheld(place) || self.has_secret_name(place, path.as_ref()) || has_key())
-        {
+        self.has_secret_name(place, &self.absolute(place)) || self.has_secret_name(place, path.as_ref()) || has_key()
+    }
+
+    fn is_obeyed(&self, path: &str, place: &Place) -> bool {
+        let own = protection::fold(&self.absolute(place));
+        let mut declared = obeyed::paths(&self.root).into_iter().chain(self.obeyed.iter().cloned());
+        [place.folded(), protection::fold(path.as_ref())].iter().any(|name| obeyed::has_such_a_name(name))
+            || declared
+                .any(|path| resolve::resolve(&path).is_ok_and(|real| own.starts_with(protection::fold(&real.path))))
+    }
+
+    /// Has a person asked before a file of credentials is used. `path` may be a link that leads to `place`.
+    pub(crate) fn ask_if_secret(&self, path: &str, place: &Place) -> Result<(), ToolError> {
+        if !self.is_cleared(place) && self.is_secret(path, place) {
             return Err(ToolError::needs_approval(format!("`{place}` may hold credentials")));
         }
         Ok(())
@@ -120,14 +141,7 @@ impl Scope {
 
     /// Has a person asked before a file is changed that programs run or agents obey.
     pub(crate) fn ask_if_obeyed(&self, path: &str, place: &Place) -> Result<(), ToolError> {
-        let own = protection::fold(&self.absolute(place));
-        let mut declared = obeyed::paths(&self.root).into_iter().chain(self.obeyed.iter().cloned());
-        let is_obeyed = [place.folded(), protection::fold(path.as_ref())]
-            .iter()
-            .any(|name| obeyed::has_such_a_name(name))
-            || declared
-                .any(|path| resolve::resolve(&path).is_ok_and(|real| own.starts_with(protection::fold(&real.path))));
-        if is_obeyed && !self.is_cleared(place) {
+        if !self.is_cleared(place) && self.is_obeyed(path, place) {
             let also = if self.is_withheld(place) { "may hold credentials, and " } else { "" };
             return Err(ToolError::needs_approval(format!(
                 "`{place}` {also}decides what programs run or what agents do"
@@ -168,8 +182,16 @@ impl Scope {
         Ok(Some(place))
     }
 
+    /// Whether the last name of a path that has been [located](Self::locate) is a symbolic link.
+    pub(crate) fn is_link(&self, path: &str) -> bool {
+        let path = self.root.join(path);
+        let folder = path.parent().and_then(|folder| resolve::resolve(folder).ok());
+        folder.zip(path.file_name()).is_some_and(|(folder, name)| folder.path.join(name).is_symlink())
+    }
+
     pub(crate) fn is_protected(&self, place: &Place, metadata: Option<&Metadata>) -> bool {
         protection::has_reserved_name(place.path())
+            || protection::is_patch_file(place.path())
             || self.protection.covers(&self.root.join(place.path()))
             || metadata.is_some_and(|metadata| self.protection.is_hard_linked(metadata, &self.dir, &self.cancelled))
     }

@@ -30,6 +30,11 @@ impl Place {
         Some((Self::new(self.0.parent()?), self.0.file_name()?))
     }
 
+    /// The folders above it, innermost first, without the workspace itself.
+    pub(crate) fn folders(&self) -> impl Iterator<Item = Self> {
+        self.0.ancestors().skip(1).filter(|path| path.file_name().is_some()).map(Self::new)
+    }
+
     /// The same for all spellings that a file system may take for one file.
     pub(crate) fn folded(&self) -> PathBuf {
         super::protection::fold(&self.0)

@@ -13,7 +13,7 @@ use cap_std::{
     fs::{Dir, Metadata},
 };
 
-use super::{Cancelled, resolve::resolve};
+use super::{Cancelled, PATCH_FILES, resolve::resolve};
 
 const RESERVED_NAMES: [&str; 2] = ["buffaly.toml", ".buffaly"];
 const SQLITE_SUFFIXES: [&str; 4] = ["", "-wal", "-shm", "-journal"];
@@ -110,6 +110,11 @@ impl Search<'_> {
 
 pub(super) fn has_reserved_name(relative: &Path) -> bool {
     fold(relative).iter().any(|name| RESERVED_NAMES.iter().any(|reserved| name == *reserved))
+}
+
+/// Unlike a reserved name, this one does not protect the file's other names: a backup is a hard link of its file.
+pub(super) fn is_patch_file(relative: &Path) -> bool {
+    fold(relative).iter().any(|name| name.as_encoded_bytes().starts_with(PATCH_FILES.as_bytes()))
 }
 
 /// Removes what some file systems disregard in a name: case, final dots and spaces, and an NTFS stream.

@@ -1,63 +1,85 @@
 //! Replaces a file so that readers, and a crash, find either all of the old content or all of the new.
 
 use std::{
+    collections::BTreeSet,
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher, RandomState},
     io::{self, Write},
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
-use cap_std::fs::{File, Metadata, OpenOptions};
+use cap_std::fs::{Dir, File, Metadata, OpenOptions};
 
 use crate::confine::{self, Place, Scope};
 
 /// Shared by the whole process, since workspaces may overlap. A file's name picks its lock.
 static LOCKS: [Mutex<()>; 64] = [const { Mutex::new(()) }; 64];
 
-/// The sole right, in this process, to change one file. Take it before reading what is to be changed.
+/// The sole right, in this process, to change some files. Take it before reading what is to be changed.
+pub(super) struct Turns {
+    _locks: Vec<MutexGuard<'static, ()>>,
+}
+
+impl Turns {
+    pub(super) fn take<'a>(places: impl IntoIterator<Item = &'a Place>) -> Self {
+        let hash = |place: &Place| BuildHasherDefault::<DefaultHasher>::new().hash_one(place.folded().file_name());
+        // Taking them in one order keeps two calls from waiting for each other.
+        let locks: BTreeSet<_> = places.into_iter().map(|place| hash(place) as usize % LOCKS.len()).collect();
+        Self { _locks: locks.into_iter().map(|at| LOCKS[at].lock().unwrap_or_else(PoisonError::into_inner)).collect() }
+    }
+}
+
+/// The [turn](Turns) of one file.
 pub(super) struct Writer<'a> {
     scope: &'a Scope,
     place: &'a Place,
-    _lock: MutexGuard<'static, ()>,
+    _turn: Turns,
 }
 
 impl<'a> Writer<'a> {
     pub(super) fn lock(scope: &'a Scope, place: &'a Place) -> Self {
-        let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(place.folded().file_name());
-        let lock = LOCKS[hash as usize % LOCKS.len()].lock().unwrap_or_else(PoisonError::into_inner);
-        Self { scope, place, _lock: lock }
+        Self { scope, place, _turn: Turns::take([place]) }
     }
 
     pub(super) fn replace(self, content: &[u8]) -> io::Result<()> {
         let (parent, name) = self.place.split().ok_or(io::ErrorKind::IsADirectory)?;
         let folder = self.scope.create_folder(&parent)?;
         let old = match folder.symlink_metadata(name) {
-            Ok(old) => Some(require_writable(old)?),
+            Ok(old) => require_writable(old).map(|()| Some(self.place))?,
             Err(error) if error.kind() == io::ErrorKind::NotFound => None,
             Err(error) => return Err(error),
         };
-        let draft = format!(".buffaly-{:016x}.tmp", RandomState::new().hash_one(std::process::id()));
-        let mut options = OpenOptions::new();
-        // Whoever opened the draft before it had the old file's permissions could go on to read it.
-        #[cfg(unix)]
-        cap_std::fs::OpenOptionsExt::mode(&mut options, if old.is_some() { 0o600 } else { 0o666 });
-        let file = folder.open_with(&draft, options.write(true).create_new(true))?;
-        let source = old.as_ref().and_then(|_| self.scope.open_file(self.place).ok());
-        fill(file, content, old.as_ref(), source)
+        let temporary = format!(".buffaly-{:016x}.tmp", random());
+        draft(self.scope, &folder, &temporary, content, old)
             .and_then(|()| self.scope.check_cancelled())
-            .and_then(|()| folder.rename(&draft, &folder, name))
-            .inspect_err(|_| _ = folder.remove_file(&draft))?;
+            .and_then(|()| folder.rename(&temporary, &folder, name))
+            .inspect_err(|_| _ = folder.remove_file(&temporary))?;
         confine::sync_folder(&folder)
             .map_err(|error| io::Error::other(format!("it was changed, but may not be on disk yet: {error}")))
     }
 }
 
+pub(super) fn random() -> u64 {
+    RandomState::new().hash_one(std::process::id())
+}
+
+/// Writes and syncs a new file, with the permissions, owner and attributes of the one that it is to replace.
+pub(super) fn draft(scope: &Scope, folder: &Dir, name: &str, content: &[u8], old: Option<&Place>) -> io::Result<()> {
+    let metadata = old.map(|old| scope.metadata(old)).transpose()?;
+    let mut options = OpenOptions::new();
+    // Whoever opened the draft before it had the old file's permissions could go on to read it.
+    #[cfg(unix)]
+    cap_std::fs::OpenOptionsExt::mode(&mut options, if old.is_some() { 0o600 } else { 0o666 });
+    let file = folder.open_with(name, options.write(true).create_new(true))?;
+    fill(file, content, metadata.as_ref(), old.and_then(|old| scope.open_file(old).ok()))
+}
+
 /// A rename would succeed whatever the file's own permissions say.
-fn require_writable(old: Metadata) -> io::Result<Metadata> {
+pub(super) fn require_writable(old: Metadata) -> io::Result<()> {
     confine::require_regular(&old)?;
     if old.permissions().readonly() {
         return Err(io::Error::other("it is read-only. Ask the user whether it may be changed"));
     }
-    Ok(old)
+    Ok(())
 }
 
 fn fill(mut file: File, content: &[u8], old: Option<&Metadata>, source: Option<File>) -> io::Result<()> {

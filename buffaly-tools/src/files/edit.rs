@@ -23,7 +23,7 @@ use super::{
 };
 use crate::confine::{Place, Scope};
 
-const LARGEST_FILE: usize = 16 << 20;
+pub(super) const LARGEST_FILE: usize = 16 << 20;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -65,9 +65,7 @@ fn apply(scope: &Scope, place: &Place, mut arguments: Arguments) -> Result<Strin
     let writer = Writer::lock(scope, place);
     // An edit shows the model nothing else of the file, so it leaves an old view as old as it was.
     let is_known = Version::of(scope, place)?.is_known(scope, place);
-    let mut bytes = Vec::new();
-    scope.open_file(place)?.take(LARGEST_FILE as u64 + 1).read_to_end(&mut bytes)?;
-    require_small(&bytes)?;
+    let bytes = read_whole(scope, place)?;
     let encoding = Encoding::of(&bytes);
     let text = encoding.decode(&bytes)?;
     text::require_text(&text)?;
@@ -179,7 +177,13 @@ fn splice(text: &[u8], matches: &[Range<usize>], arguments: &Arguments) -> io::R
     Ok(edited)
 }
 
-fn require_small(content: &[u8]) -> io::Result<()> {
+pub(super) fn read_whole(scope: &Scope, place: &Place) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    scope.open_file(place)?.take(LARGEST_FILE as u64 + 1).read_to_end(&mut bytes)?;
+    require_small(&bytes).map(|()| bytes)
+}
+
+pub(super) fn require_small(content: &[u8]) -> io::Result<()> {
     if content.len() > LARGEST_FILE {
         let limit = LARGEST_FILE >> 20;
         return Err(io::Error::other(format!("it is or would be over {limit} MiB. Change it with a command")));
@@ -187,12 +191,18 @@ fn require_small(content: &[u8]) -> io::Result<()> {
     Ok(())
 }
 
-fn require_safe_in_unknown_encoding(text: &[u8], matches: &[Range<usize>], new_text: &str) -> io::Result<()> {
+/// For text that goes into a file that is not UTF-8.
+pub(super) fn require_ascii(new_text: &str) -> io::Result<()> {
     if !new_text.is_ascii() {
         return Err(io::Error::other(
-            "it is not UTF-8, so new_text would mix two encodings. Use only ASCII, or convert the file first",
+            "it is not UTF-8, so the new text would mix two encodings. Use only ASCII, or convert the file first",
         ));
     }
+    Ok(())
+}
+
+fn require_safe_in_unknown_encoding(text: &[u8], matches: &[Range<usize>], new_text: &str) -> io::Result<()> {
+    require_ascii(new_text)?;
     // In Shift JIS, GBK and Big5, the second byte of a character can look like ASCII from `@` up.
     if matches.iter().any(|range| text[range.start] >= b'@' && text[..range.start].last() >= Some(&0x80)) {
         return Err(io::Error::other(

@@ -119,3 +119,11 @@ pub(super) fn added_stand_in(scope: &Scope, old: &[u8], new: &str) -> Option<Str
 pub(super) fn refusal(stand_in: &str, advice: &str) -> String {
     format!("nothing was written: `{stand_in}` only stands for text that you were not shown. {advice}")
 }
+
+/// Refuses to replace or delete a file whose version is not [known](Version::is_known).
+pub(super) fn stale(place: &Place) -> String {
+    format!(
+        "nothing was written: `{place}` has changed, and you have not read it since. \
+         Read all of it with read_file, keep what is new there, and then write it again."
+    )
+}

@@ -16,6 +16,7 @@ pub(super) enum Purpose {
     Read,
     Write,
     Edit,
+    Patch,
     List,
     Search,
 }
@@ -26,6 +27,7 @@ impl Purpose {
             Self::Read => "read",
             Self::Write => "write",
             Self::Edit => "edit",
+            Self::Patch => "patch",
             Self::List => "list",
             Self::Search => "search",
         }
@@ -70,6 +72,7 @@ fn alternatives(scope: &Scope, wanted: &Path, folder: &Place, purpose: Purpose) 
     let otherwise = match purpose {
         _ if likeness == Some(Likeness::SameName) => "",
         Purpose::Edit => " To create a file, use write_file.",
+        Purpose::Patch => " To create a file, use `*** Add File:`.",
         Purpose::List | Purpose::Search if wanted.to_string_lossy().contains('*') => {
             " Wildcards go in glob, not in path."
         }

@@ -1,4 +1,4 @@
-//! What `edit_file` shows of a file: after a miss, after several matches, and after a change.
+//! What an edit shows of a file: after a miss, after several matches, and after a change.
 //!
 //! Text that a model may copy comes last and bare, with no line numbers, fence or footer to copy with it.
 
@@ -50,16 +50,21 @@ pub(super) fn source(text: &[u8], old_text: &str) -> String {
     if text.is_empty() {
         return "The file is empty: use write_file.".into();
     }
+    format!("{AGAIN} {}", excerpt(text, old_text))
+}
+
+/// The end of a sentence that says where to copy from, and the text.
+pub(super) fn excerpt(text: &[u8], old_text: &str) -> String {
     if text.len() <= LONGEST_QUOTE {
-        return format!("{AGAIN} the file, which reads:\n{}", text::show(text));
+        return format!("the file, which reads:\n{}", text::show(text));
     }
     let Some((at, index)) = closest(text, old_text) else {
-        return format!("{AGAIN} the file, which has {} bytes. Find the place with grep or read_file.", text.len());
+        return format!("the file, which has {} bytes. Find the place with grep or read_file.", text.len());
     };
     let after = old_text.lines().count().saturating_sub(index + 1);
     let region = around(text, at, index + LINES_AROUND, after + LINES_AROUND, LONGEST_QUOTE);
     let line = line_at(text, region.start);
-    format!("{AGAIN} the file. Its closest part, from line {line}, reads:\n{}", text::show(&text[region]))
+    format!("the file. Its closest part, from line {line}, reads:\n{}", text::show(&text[region]))
 }
 
 /// Where the matches are, and the line that each starts in.

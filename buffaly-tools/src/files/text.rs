@@ -85,6 +85,17 @@ pub(super) fn show(bytes: &[u8]) -> Cow<'_, str> {
     text.into()
 }
 
+/// Bytes that come from elsewhere than a file of the workspace, as text. They may be cut inside a character.
+pub(crate) fn readable(bytes: &[u8]) -> io::Result<String> {
+    let mut decoded = Vec::new();
+    decoder(bytes).read_to_end(&mut decoded)?;
+    require_text(&decoded).map(|()| show(&decoded).into_owned())
+}
+
+fn decoder(source: impl Read) -> impl Read {
+    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source)
+}
+
 /// The bytes without secrets, in whatever encoding they are.
 pub(super) fn scrub<'a>(scope: &Scope, bytes: &'a [u8]) -> Cow<'a, [u8]> {
     if bytes.utf8_chunks().all(|chunk| matches!(scope.scrub(chunk.valid()), Cow::Borrowed(_))) {
@@ -131,7 +142,7 @@ impl<'a> Lines<'a> {
     pub(super) fn open(scope: &'a Scope, place: &Place) -> io::Result<Self> {
         let file = scope.open_file(place)?;
         let file_size = file.metadata()?.len();
-        let mut decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
+        let mut decoded = decoder(file);
         let mut sample = Vec::new();
         decoded.by_ref().take(confine::KEY_SAMPLE).read_to_end(&mut sample)?;
         require_text(&sample)?;

@@ -14,7 +14,7 @@ use super::{
     read,
     text::{self, Encoding},
 };
-use crate::confine::Scope;
+use crate::confine::{Place, Scope};
 
 /// How much of the old file is looked at, which is as much as a reply can hold.
 const COMPARED: u64 = 16 << 20;
@@ -28,33 +28,17 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn write(scope: &Scope, Arguments { path, content }: Arguments) -> Result<String, ToolError> {
-    let place = paths::locate(scope, &path, Purpose::Write)?;
-    if path.ends_with(std::path::is_separator) {
-        return Err(format!("`{path}` names a folder. Add the file's name: its folders are made as needed.").into());
-    }
-    // Such a line means that the model is writing back less than, or other than, what the file held.
-    if let Some(remark) = content.lines().find(|line| read::is_remark(line)) {
-        return Err(format!(
-            "nothing was written: the line `{remark}` is a remark of read_file, not text of the file. \
-             Leave it out, or use edit_file to change only a part."
-        )
-        .into());
-    }
+    let place = locate(scope, &path)?;
+    refuse_remarks(&content)?;
     scope.ask_if_obeyed(&path, &place)?;
     scope.ask_if_secret(&path, &place)?;
     let writer = Writer::lock(scope, &place);
     let mut old = Vec::new();
     let existed = scope.open_file(&place).and_then(|file| file.take(COMPARED).read_to_end(&mut old)).is_ok();
     if Version::of(scope, &place).is_ok_and(|version| !version.is_known(scope, &place)) {
-        return Err(format!(
-            "nothing was written: `{place}` has changed, and you have not read it since. \
-             Read all of it with read_file, keep what is new there, and then write it again."
-        )
-        .into());
+        return Err(faithful::stale(&place).into());
     }
-    // The model never saw the old file's mark and encoding, so it cannot have meant to change them.
-    let encoding = Encoding::of(&old);
-    let old = encoding.decode(&old).unwrap_or_default();
+    let (raw, old) = (&old, Encoding::of(&old).decode(&old).unwrap_or_default());
     let advice = || difference::advice(scope, &place, &old, &content);
     if let Some(stand_in) = faithful::added_stand_in(scope, &old, &content) {
         if difference::is_unchanged(scope, &old, &content) {
@@ -63,18 +47,7 @@ pub(crate) fn write(scope: &Scope, Arguments { path, content }: Arguments) -> Re
         let advice = if existed { advice() } else { "Leave it out, or copy the file with a command.".to_owned() };
         return Err(faithful::refusal(&stand_in, &advice).into());
     }
-    if text::require_text(&old).is_ok() && str::from_utf8(&old).is_err_and(|fault| fault.error_len().is_some()) {
-        return Err(format!(
-            "nothing was written: `{place}` is not UTF-8, and writing it whole would damage its other characters. {}",
-            advice()
-        )
-        .into());
-    }
-    let bytes = match encoding {
-        Encoding::Unmarked => content.as_bytes(),
-        _ => content.strip_prefix('\u{FEFF}').unwrap_or(&content).as_bytes(),
-    };
-    let bytes = encoding.encode(bytes);
+    let bytes = encode_like(scope, &place, raw, &content)?;
     writer.replace(&bytes).map_err(|error| paths::failure(scope, &place, Purpose::Write, &error))?;
     Version::of(scope, &place).into_iter().for_each(|version| version.note(scope, &place));
 
@@ -84,4 +57,43 @@ pub(crate) fn write(scope: &Scope, Arguments { path, content }: Arguments) -> Re
         report.push_str(" Its line endings were CRLF and are now LF.");
     }
     Ok(report)
+}
+
+/// Where a file is to be written.
+pub(super) fn locate(scope: &Scope, path: &str) -> Result<Place, ToolError> {
+    let place = paths::locate(scope, path, Purpose::Write)?;
+    if path.ends_with(std::path::is_separator) {
+        return Err(format!("`{path}` names a folder. Add the file's name: its folders are made as needed.").into());
+    }
+    Ok(place)
+}
+
+pub(super) fn refuse_remarks(content: &str) -> Result<(), ToolError> {
+    // Such a line means that the model is writing back less than, or other than, what the file held.
+    if let Some(remark) = content.lines().find(|line| read::is_remark(line)) {
+        return Err(format!(
+            "nothing was written: the line `{remark}` is a remark of read_file, not text of the file. \
+             Leave it out, or use edit_file to change only a part."
+        )
+        .into());
+    }
+    Ok(())
+}
+
+/// The model never saw the old file's mark and encoding, so it cannot have meant to change them.
+pub(super) fn encode_like(scope: &Scope, place: &Place, old: &[u8], content: &str) -> Result<Vec<u8>, ToolError> {
+    let encoding = Encoding::of(old);
+    let old = encoding.decode(old).unwrap_or_default();
+    if text::require_text(&old).is_ok() && str::from_utf8(&old).is_err_and(|fault| fault.error_len().is_some()) {
+        return Err(format!(
+            "nothing was written: `{place}` is not UTF-8, and writing it whole would damage its other characters. {}",
+            difference::advice(scope, place, &old, content)
+        )
+        .into());
+    }
+    let content = match encoding {
+        Encoding::Unmarked => content,
+        _ => content.strip_prefix('\u{FEFF}').unwrap_or(content),
+    };
+    Ok(encoding.encode(content.as_bytes()))
 }

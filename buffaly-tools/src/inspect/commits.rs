@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use buffaly_core::{
     Error, ErrorKind, Result, Timestamp, async_trait,
-    repository::{CommitInfo, ListCommits, Repository, ShowCommit},
+    repository::{CommitInfo, ListCommits, Repository, ShowCommit, ShowFile},
 };
 
 use super::{
@@ -53,14 +53,21 @@ impl Repository for Workspace {
     async fn show(&self, request: ShowCommit) -> Result<String> {
         self.show_commit(&request.hash).await
     }
+
+    /// The first mebibyte of a text file of the workspace, as a commit has it. A symbolic link gives its target's name.
+    ///
+    /// # Errors
+    ///
+    /// As for `show`. Also [`NotFound`](ErrorKind::NotFound) if the commit has no such file, and
+    /// [`Invalid`](ErrorKind::Invalid) for one that is binary, lies outside, is protected or may hold credentials.
+    async fn file(&self, request: ShowFile) -> Result<String> {
+        self.show_file(&request.commit.hash, &request.path).await
+    }
 }
 
 impl Workspace {
     async fn show_commit(&self, hash: &str) -> Result<String> {
-        let Some(hash) = self.find_commit(hash).await? else {
-            let message = format!("`{}` has no commit {hash:?}", self.root.display());
-            return Err(Error::new(ErrorKind::NotFound, message));
-        };
+        let hash = self.require_commit(hash).await?;
         let run = async |command: &str, options: &[&str], paths: &[String]| {
             let fixed = command.split(' ').chain(options.iter().copied()).chain([hash.as_str(), "--"]);
             let arguments: Vec<_> = fixed.map(str::to_owned).chain(paths.iter().cloned()).collect();
@@ -92,6 +99,11 @@ impl Workspace {
         Ok(text)
     }
 
+    pub(super) async fn require_commit(&self, hash: &str) -> Result<String> {
+        let missing = || Error::new(ErrorKind::NotFound, format!("`{}` has no commit {hash:?}", self.root.display()));
+        self.find_commit(hash).await?.ok_or_else(missing)
+    }
+
     /// The full hash of the commit whose hash begins so.
     pub(super) async fn find_commit(&self, hash: &str) -> Result<Option<String>> {
         if !(7..=64).contains(&hash.len()) || !hash.bytes().all(|byte| byte.is_ascii_hexdigit()) {
@@ -109,7 +121,7 @@ impl Workspace {
     }
 
     /// The protected paths, and the others.
-    async fn sort_out(&self, paths: BTreeSet<String>) -> Result<(Vec<String>, Vec<String>)> {
+    pub(super) async fn sort_out(&self, paths: BTreeSet<String>) -> Result<(Vec<String>, Vec<String>)> {
         let sorted = confined(self, move |scope| {
             Ok(paths.into_iter().partition(|path: &String| {
                 let place = Place::default().child(path);
@@ -119,11 +131,11 @@ impl Workspace {
         sorted.await.map_err(|why| self.failed("read a commit", why))
     }
 
-    fn git(&self) -> Git<'_> {
+    pub(super) fn git(&self) -> Git<'_> {
         Git::new(self.root.clone(), &self.hidden_variables)
     }
 
-    fn failed(&self, aim: &str, why: impl std::fmt::Display) -> Error {
+    pub(super) fn failed(&self, aim: &str, why: impl std::fmt::Display) -> Error {
         Error::new(ErrorKind::Unavailable, format!("cannot {aim} in `{}`: {why}", self.root.display()))
     }
 }

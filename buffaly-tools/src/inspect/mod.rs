@@ -1,5 +1,6 @@
 //! What the runtime asks of a workspace: its rules and, for recovery, a target's files and what git knows of them.
 
+mod blob;
 mod commits;
 mod git;
 mod history;
@@ -19,13 +20,17 @@ use crate::{Workspace, confine::Scope, files, line::one_line};
 impl Inspector for Workspace {
     async fn inspect(&self, request: &Inspection) -> Result<Option<String>> {
         let target = request.target.clone().unwrap_or_default();
-        let report = match request.topic {
-            Topic::TargetFiles => target_files(self, target).await,
-            Topic::Git => history::report(self, target).await,
+        let interrupted = match request.topic {
+            Topic::TargetFiles | Topic::Git => confined(self, files::patch::recover).await.err(),
             _ => return Ok(None),
         };
+        let report = match request.topic {
+            Topic::Git => history::report(self, target).await,
+            _ => target_files(self, target).await,
+        };
         let report = report.unwrap_or_else(|why| format!("Not inspected: {}", one_line(&why.to_string(), 1000)));
-        Ok(Some(report.trim_end().to_owned()))
+        let interrupted = interrupted.map(|left| one_line(&left.to_string(), 1000) + "\n").unwrap_or_default();
+        Ok(Some(interrupted + report.trim_end()))
     }
 
     async fn has_commit(&self, request: &CommitQuery) -> Result<bool> {
@@ -39,8 +44,10 @@ impl Inspector for Workspace {
 impl ContextSource for Workspace {
     async fn gather(&self, request: &ContextRequest) -> Result<Vec<ContextItem>> {
         let message = request.message.clone();
-        let look =
-            move |scope: &Scope| Ok(files::named(scope, &message).into_iter().chain([files::rules(scope)]).collect());
+        let look = move |scope: &Scope| {
+            let interrupted = files::patch::recover(scope).err().map(|left| ContextItem::reminder(left.to_string()));
+            Ok(interrupted.into_iter().chain(files::named(scope, &message)).chain([files::rules(scope)]).collect())
+        };
         confined(self, look)
             .await
             .map_err(|cause| Error::new(ErrorKind::Other, format!("cannot look for AGENTS.md: {cause}")))
@@ -59,7 +66,7 @@ async fn target_files(workspace: &Workspace, target: String) -> Result<String, T
 }
 
 /// Does blocking work within the bounds of the file tools. Dropping the future cancels it.
-async fn confined<T: Send + 'static>(
+pub(crate) async fn confined<T: Send + 'static>(
     workspace: &Workspace,
     work: impl FnOnce(&Scope) -> Result<T, ToolError> + Send + 'static,
 ) -> Result<T, ToolError> {

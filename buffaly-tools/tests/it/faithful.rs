@@ -117,6 +117,24 @@ async fn a_mask_is_not_written_over_its_secret() {
 }
 
 #[tokio::test]
+async fn a_patch_loses_nothing_that_the_model_has_not_seen() {
+    let agent = Agent::with("app.conf", format!("port = 80\nkey = {KEY}\n"));
+    let patch = async |patch: &str| agent.call("apply_patch", json!({"patch": patch})).await;
+    agent.read("app.conf").await;
+    let refusal = patch("*** Update File: app.conf\n-port = 80\n+port = 81\n key = [secret]").await;
+    assert!(refusal.contains("Leave out the lines that show [secret]") && !refusal.contains("sk-"), "{refusal}");
+    let rewrite = "*** Delete File: app.conf\n*** Add File: app.conf\n+key = [secret]";
+    assert!(patch(rewrite).await.contains("`[secret]` only stands for text"));
+
+    std::fs::write(agent.fixture.path("app.conf"), "port = 80\nnew = 1\n").unwrap();
+    assert!(patch("*** Update File: app.conf\n-port = 80\n+port = 81").await.starts_with("Applied"));
+    assert!(patch("*** Delete File: app.conf").await.contains("has changed, and you have not read it since"));
+    agent.read("app.conf").await;
+    assert!(patch("*** Update File: app.conf\n*** Move to: b.conf").await.starts_with("Applied"));
+    assert!(agent.write("b.conf", "port = 82\n").await.starts_with("Replaced"));
+}
+
+#[tokio::test]
 async fn an_excerpt_never_shows_half_a_secret() {
     let lines: String = (280..300).map(|width| format!("{}{KEY}{}\n", "x".repeat(width), "y".repeat(400))).collect();
     let found = Agent::with("long", lines).call("grep", json!({"pattern": "^x"})).await;

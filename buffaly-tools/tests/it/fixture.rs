@@ -83,6 +83,8 @@ impl Fixture {
         fails(self.read(path).await, reason);
         fails(self.write(path, "changed").await, reason);
         fails(self.edit(path, "secret", "changed").await, reason);
+        fails(self.patch(&format!("*** Update File: {path}\n-secret\n+changed")).await, reason);
+        fails(self.patch(&format!("*** Add File: {path}\n+changed")).await, reason);
         fails(self.list(path).await, reason);
         fails(self.grep("secret", path).await, reason);
     }

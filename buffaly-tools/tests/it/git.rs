@@ -1,6 +1,6 @@
 use std::{fs, os::unix::fs::PermissionsExt, process::Command};
 
-use buffaly_core::repository::{CommitInfo, ListCommits, Repository, ShowCommit};
+use buffaly_core::repository::{CommitInfo, ListCommits, Repository, ShowCommit, ShowFile};
 use buffaly_core::{ErrorKind, Timestamp, Topic};
 
 use crate::fixture::Fixture;
@@ -245,4 +245,28 @@ async fn a_merge_shows_only_what_it_changed_itself() {
     let shown = show(&fixture, &fixture.git(&["rev-parse", "HEAD"])).await.unwrap();
     assert!(shown.contains("++slipped in") && shown.contains("Protected files left out: 1."), "{shown}");
     assert!(["their line", "our line", "private"].iter().all(|text| !shown.contains(text)), "{shown}");
+}
+
+#[tokio::test]
+async fn a_file_is_read_as_a_commit_has_it_unless_it_is_guarded() {
+    let fixture = Fixture::new().with("src/a b", "old\n").with("wide", crate::fixture::utf16("é", u16::to_le_bytes));
+    let fixture = fixture.with("long", "word ".repeat(300_000)).with("image", "\0").with("../outside", "x");
+    let fixture = fixture.with(".env", "x").with("src/buffaly.toml", "x").with("pay/roll", "x").link("link", ".env");
+    let mut fixture = fixture.with("deploy", "-----BEGIN PRIVATE KEY-----\nAAAA").commit("..", "All");
+    fixture.workspace = fixture.workspace.clone().protect("pay");
+    let (hash, fixture) = (fixture.git(&["rev-parse", "HEAD"]), fixture.with("src/a b", "new\n").with("later", ""));
+    let file =
+        async |path: &str| fixture.workspace.file(ShowFile::new(ShowCommit::new(session(), "ops", &hash), path)).await;
+
+    for (path, text) in [("./src//a b", "old\n"), ("wide", "é"), ("link", ".env")] {
+        assert_eq!(file(path).await.unwrap(), text);
+    }
+    assert!(file("long").await.unwrap().ends_with("word\n[The rest of the file is left out: it is over 1 MiB.]\n"));
+    for path in [".env", "src/../.env", "src/buffaly.toml", "pay/roll", "deploy", "../outside", "/outside", "image", ""]
+    {
+        assert_eq!(file(path).await.unwrap_err().kind(), ErrorKind::Invalid, "{path}");
+    }
+    for path in ["later", "src", "src/", "*", ":/outside"] {
+        assert_eq!(file(path).await.unwrap_err().kind(), ErrorKind::NotFound, "{path}");
+    }
 }

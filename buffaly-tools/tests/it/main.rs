@@ -16,6 +16,7 @@ mod inspect;
 mod logs;
 #[cfg(feature = "mcp")]
 mod mcp;
+mod patch;
 #[cfg(unix)]
 mod protection;
 mod read;

@@ -27,9 +27,12 @@ fn tools_that_change_things_ask_first_and_never_run_twice() {
 
 #[test]
 fn the_definitions_stay_small() {
-    let definitions: Vec<_> = Fixture::new().workspace.tools().iter().map(|tool| tool.spec().definition).collect();
-    let json = serde_json::to_string(&definitions).unwrap();
-    assert!(json.len() < 1700, "{} bytes: {json}", json.len());
+    let definitions = Fixture::new().workspace.tools().into_iter().map(|tool| tool.spec().definition);
+    let (patch, others): (Vec<_>, Vec<_>) = definitions.partition(|tool| tool.name == "apply_patch");
+    for (definitions, most) in [(others, 1700), (patch, 450)] {
+        let json = serde_json::to_string(&definitions).unwrap();
+        assert!(json.len() < most, "{} bytes: {json}", json.len());
+    }
 }
 
 #[tokio::test]

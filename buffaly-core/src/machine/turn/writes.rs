@@ -1,7 +1,7 @@
 //! Noticing that a turn's last write may not be what the model takes it for.
 
 use super::{Slot, Stage};
-use crate::base::text;
+use crate::base::{paths::named_paths, text};
 use crate::record::Effect;
 use crate::record::entry::CallStatus;
 use crate::replies::{SuspectWrite, WriteFault};
@@ -11,7 +11,8 @@ impl SuspectWrite {
     pub(super) fn update(suspect: &mut Option<Self>, round: &[Slot]) {
         let mut has_read = false;
         for slot in round {
-            let path = slot.arguments["path"].as_str().map(|path| text::head(path, 200));
+            let paths = named_paths(&slot.arguments).join(", ");
+            let path = Some(text::head(&paths, 200)).filter(|path| !path.is_empty());
             let write = |fault| path.map(|path| Self { tool: slot.tool.clone(), path: path.to_owned(), fault });
             match (slot.effect, &slot.stage) {
                 (Some(Effect::ReadOnly), _) => has_read |= path.is_some(),

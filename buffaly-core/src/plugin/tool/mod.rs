@@ -36,6 +36,7 @@ pub use spec::ToolSpec;
 pub(crate) use versions::Seen;
 pub use versions::Versions;
 
+pub use crate::base::paths::named_paths;
 pub use crate::record::Effect;
 
 /// Something that a model can call. [`FnTool`] makes one from a function.

@@ -218,6 +218,30 @@ async fn edit_and_redact(runtime: &Runtime, acknowledged: &mut Option<Seq>) -> R
     session.send(Message::new("Again.").key("again")).await.map(drop)
 }
 
+/// Starts processes until one gets through the work, and gives that one's writes. The first has the fault.
+async fn until_done(
+    world: &World,
+    agent: Profile,
+    mut fault: Option<(u64, Fault)>,
+    mut work: impl AsyncFnMut(&Runtime) -> Result<()>,
+) -> u64 {
+    loop {
+        let store = world.connect();
+        fault.take().inspect(|(write, fault)| store.inject(*write, *fault));
+        let runtime = world.builder(store.clone()).profile(agent.clone()).lease(3 * SECOND).start().await.unwrap();
+        let attempts = async {
+            while let Err(error) = work(&runtime).await {
+                assert_has(&error.to_string(), "the test made the store fail");
+            }
+        };
+        tokio::select! {
+            biased;
+            () = store.crashed() => {}
+            () = attempts => return store.writes(),
+        }
+    }
+}
+
 /// Plays that with a fault in the first process, and gives the last one's writes.
 fn play_edits(fault: Option<(u64, Fault)>) -> u64 {
     println!("with the fault {fault:?}");
@@ -225,23 +249,9 @@ fn play_edits(fault: Option<(u64, Fault)>) -> u64 {
     let count = Arc::clone(&writes);
     simulate(async move |world| {
         world.respond(note_taker);
-        let (mut fault, mut acknowledged) = (fault, None);
-        loop {
-            let store = world.connect();
-            fault.take().inspect(|(write, fault)| store.inject(*write, *fault));
-            let builder = world.builder(store.clone()).profile(crate::agent::agent(world));
-            let runtime = builder.lease(3 * SECOND).start().await.unwrap();
-            let work = async {
-                while let Err(error) = edit_and_redact(&runtime, &mut acknowledged).await {
-                    assert_has(&error.to_string(), "the test made the store fail");
-                }
-            };
-            tokio::select! {
-                biased;
-                () = store.crashed() => {}
-                () = work => break count.store(store.writes(), Ordering::SeqCst),
-            }
-        }
+        let mut acknowledged = None;
+        let work = async |runtime: &Runtime| edit_and_redact(runtime, &mut acknowledged).await;
+        count.store(until_done(world, crate::agent::agent(world), fault, work).await, Ordering::SeqCst);
 
         let Process { session, .. } = world.client().await;
         assert_eq!(statuses(&session).await, [CallStatus::Succeeded; 5]);
@@ -290,7 +300,7 @@ fn play_patch(fault: Option<(u64, Fault)>) -> u64 {
     let writes = Arc::new(AtomicU64::new(0));
     let count = Arc::clone(&writes);
     simulate(async move |world| {
-        let (folder, mut fault) = (tempfile::tempdir().unwrap(), fault);
+        let folder = tempfile::tempdir().unwrap();
         for name in ["log", "old"] {
             std::fs::write(folder.path().join(name), "text\n").unwrap();
         }
@@ -299,31 +309,17 @@ fn play_patch(fault: Option<(u64, Fault)>) -> u64 {
             false => Step::call("apply_patch", json!({"patch": PATCH})),
             true => Step::say("Done."),
         });
-        loop {
-            let store = world.connect();
-            fault.take().inspect(|(write, fault)| store.inject(*write, *fault));
-            let builder = world.builder(store.clone()).profile(profile().tool(OnPausedTime(workspace.apply_patch())));
-            let runtime = builder.lease(3 * SECOND).start().await.unwrap();
-            let attempt = async || -> Result<()> {
-                let session = runtime.session(KEY, "agent").await?;
-                session.submit(Message::new("Patch it.").key("patch")).await?;
-                runtime.until_idle().await?;
-                for call in session.status().await?.approvals {
-                    session.approve(call.id).await?;
-                }
-                runtime.until_idle().await
-            };
-            let work = async {
-                while let Err(error) = attempt().await {
-                    assert_has(&error.to_string(), "the test made the store fail");
-                }
-            };
-            tokio::select! {
-                biased;
-                () = store.crashed() => {}
-                () = work => break count.store(store.writes(), Ordering::SeqCst),
+        let work = async |runtime: &Runtime| {
+            let session = runtime.session(KEY, "agent").await?;
+            session.submit(Message::new("Patch it.").key("patch")).await?;
+            runtime.until_idle().await?;
+            for call in session.status().await?.approvals {
+                session.approve(call.id).await?;
             }
-        }
+            runtime.until_idle().await
+        };
+        let agent = profile().tool(OnPausedTime(workspace.apply_patch()));
+        count.store(until_done(world, agent, fault, work).await, Ordering::SeqCst);
 
         let Process { session, .. } = world.client().await;
         let files =

@@ -104,6 +104,7 @@ async fn a_hunk_without_one_place_is_refused_with_the_text_to_copy() {
         ("@@ -4,1 +4,1 @@\n-    x\n+    y", "fits 3 places"),
         ("@@ class B:\n-  def g():\n+  def h():", "fits at line 4, but"),
         (" class B:\n+  z\n*** End of File", "fits at line 6, but"),
+        ("@@ class A\n@@ def h\n+z", "does not say where"),
         ("+z", "does not say where"),
         ("-z\n+y", "has no line `z`"),
         ("-def g():\n+def h():", "indented as in the file"),
@@ -227,8 +228,8 @@ async fn concurrent_patches_and_edits_all_land() {
     let fixture = &Fixture::new().with("a", lines("old")).with("b", lines("old"));
     let change = async |n: usize| {
         let (old, new) = (format!("old {n};"), format!("new {n};"));
-        let [first, second] = if n % 2 == 0 { ["a", "b"] } else { ["b", "a"] };
-        if n % 3 == 0 {
+        let [first, second] = if n.is_multiple_of(2) { ["a", "b"] } else { ["b", "a"] };
+        if n.is_multiple_of(3) {
             return fixture.edit(first, &old, &new).await.and(fixture.edit(second, &old, &new).await);
         }
         let own = format!("*** Add File: {n}\n+x");

@@ -136,9 +136,12 @@ impl<'a> File<'a> {
     /// The line where a hunk starts. `cursor` is where the changes of the one before it end.
     fn place(&self, hunk: &Hunk, cursor: usize) -> Result<usize, Miss> {
         let old: Vec<_> = hunk.old_lines().map(str::as_bytes).collect();
-        let block = self.block(&hunk.anchors, cursor)?;
+        let block = self.block(&hunk.anchors)?;
         if old.is_empty() {
             let end = (hunk.is_at_end || self.count() == 0).then_some(self.count());
+            // With no lines to confirm the place, the last anchor must not have been passed over.
+            let last = hunk.anchors.last().map_or(&[][..], String::as_bytes);
+            let block = block.filter(|block| self.content(block.start).trim_ascii_start().starts_with(last));
             return end.or(block.map(|block| block.start + 1)).ok_or(Miss::NoContext);
         }
         let mut starts = self.matches(&old)?;
@@ -178,7 +181,7 @@ impl<'a> File<'a> {
     }
 
     /// The line that the anchors lead to, and those indented under it. An anchor that names no one line is passed over.
-    fn block(&self, anchors: &[String], cursor: usize) -> Result<Option<Range<usize>>, Miss> {
+    fn block(&self, anchors: &[String]) -> Result<Option<Range<usize>>, Miss> {
         let mut block = None::<Range<usize>>;
         for anchor in anchors.iter().map(String::as_bytes) {
             let mut found = Vec::new();
@@ -190,7 +193,6 @@ impl<'a> File<'a> {
                 }
             }
             narrow(&mut found, |at| self.content(at).trim_ascii() == anchor);
-            narrow(&mut found, |at| at >= cursor);
             if let [start] = found[..] {
                 block = Some(start..self.end_of_block(start)?);
             }

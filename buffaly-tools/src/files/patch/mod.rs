@@ -6,7 +6,8 @@ mod journal;
 mod plan;
 mod recover;
 mod section;
-#[cfg(all(test, unix))]
+#[cfg(test)]
+#[cfg(unix)]
 mod tests;
 mod unified;
 

@@ -45,9 +45,8 @@ fn settle(scope: &Scope) -> io::Result<Vec<String>> {
     let reach = |step: &Step| scope.locate(step.path.to_str()?).ok().filter(|place| place.path() == step.path);
     let places: Vec<_> = steps.iter().map(reach).collect();
     let steps = places.iter().zip(&steps).filter_map(|(place, step)| Some((place.as_ref()?, step)));
-    let is_made = |(place, step): (&Place, &Step)| {
-        in_folder(scope, place, |folder, name| content(folder, name)).is_ok_and(|now| now.flatten() == step.after)
-    };
+    let is_made =
+        |(place, step): (&Place, &Step)| in_folder(scope, place, content).is_ok_and(|now| now.flatten() == step.after);
     let left = if bytes.ends_with(DONE.as_bytes()) || steps.clone().all(is_made) {
         finish(scope, steps).map(|()| Vec::new())
     } else {

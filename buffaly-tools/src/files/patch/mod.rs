@@ -66,7 +66,7 @@ fn parse(patch: &str) -> Result<Vec<Section>, ToolError> {
         Err(fault) => fault,
     };
     let form = DESCRIPTION.split_once('\n').map_or("", |(_, form)| form);
-    Err(unchanged(format!("{fault} Call apply_patch again with a patch in this form:\n{form}")))
+    Err(unchanged(format!("{fault} Use edit_file, or call apply_patch again with a patch in this form:\n{form}")))
 }
 
 /// The cause comes last, since it may end in a file's text.

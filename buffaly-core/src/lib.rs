@@ -77,7 +77,7 @@ pub use plugin::{
 };
 pub use record::{
     Ancestor, Answer, Binding, Budget, CallRecord, Cron, Decision, Delivery, Intervention, Lineage, Message,
-    MessageContext, Period, Receipt, Relation, Spent, Timeline, entry, entry::Failure,
+    MessageContext, Period, Receipt, Relation, Spent, StandingApproval, Timeline, entry, entry::Failure,
 };
 pub use runtime::{
     Listing, Runtime, RuntimeBuilder, Serve, Session, UsageReport, chat, event,

@@ -7,7 +7,13 @@ pub(super) fn tools() -> [FnTool; 3] {
     let recover = |_: NoArguments, call: ToolCall| async move {
         Ok(call.scope().access.recovery(Some(call.id())).await?.to_string())
     };
-    let status = |_: NoArguments, call: ToolCall| async move { Ok(call.scope().access.status().await?) };
+    let status = |_: NoArguments, call: ToolCall| async move {
+        let mut status = call.scope().access.status().await?;
+        // These are for whoever approves. A preview may show what the model cannot read.
+        status.standing.clear();
+        status.approvals.iter_mut().for_each(|call| (call.preview, call.always) = (None, None));
+        Ok(status)
+    };
     let compact = || async { Ok(ToolOutput(Output::Compact)) };
     [
         FnTool::new(

@@ -7,13 +7,13 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{Action, CallEnd, Cancel, Machine, Sent, State};
+use super::{Action, CallEnd, Cancel, Checked, Machine, Sent, State};
 use crate::base::{Attachment, Error, ErrorKind, InputId, Secrets, Seq, SessionId, Timestamp, TurnKey, json};
 use crate::builtin::complete;
 use crate::model::{Block, CallBlock, ModelReply, RequestOptions, Usage};
-use crate::plugin::Profile;
 use crate::plugin::companion::{Handling, Interview};
 use crate::plugin::tool::{Assignment, FnTool, Output, ToolError, ToolOutput, Wake};
+use crate::plugin::{Profile, Ruling};
 use crate::record::entry::{
     Body, CallStatus, Entry, Failure, Input, Origin, Redaction, Selection, SessionForked, Unknown, codec,
 };
@@ -87,6 +87,10 @@ impl History {
                     let choice = usize::try_from(self.below(5)).unwrap();
                     self.machine.event_handled(Ok(handlings[choice].clone()));
                 }
+                Action::Check(call) if self.below(4) > 0 => {
+                    let preview = Some(self.text());
+                    self.machine.call_checked(call, Checked::Ruled(Ruling::Allow, preview));
+                }
                 Action::Run(call) | Action::Check(call) => {
                     let end = self.call_end();
                     self.machine.call_ended(call, end, Vec::new());
@@ -111,8 +115,9 @@ impl History {
         let request = match (self.below(30), call) {
             (0..6, Some(call)) => {
                 let decision = if self.below(2) == 0 { Decision::approve() } else { Decision::deny().because(text) };
-                Request::Decide { call, decision }
+                Request::Decide { call, decision: Decision { always: decision.approved && head % 2 == 0, ..decision } }
             }
+            (10, _) if !state.standing.is_empty() => Request::Revoke(state.standing[0].id),
             (6..10, Some(call)) => {
                 Request::Complete { call, status: CallStatus::Succeeded, text, attachments: Vec::new() }
             }

@@ -24,7 +24,7 @@ impl Machine {
             Bind { from, to } => self.bind(from.as_ref(), to),
             Move(profile) => self.move_to(profile),
             Dismiss(child) => self.dismiss(child),
-            Input(_) | Withdraw(_) | Decide { .. } | Complete { .. } => self.receive_for_turn(request),
+            Input(_) | Withdraw(_) | Decide { .. } | Revoke(_) | Complete { .. } => self.receive_for_turn(request),
             Edit { .. } | Compact | Select(_) | Exclude(_) | Redact(_) | Import { .. } => {
                 self.receive_for_context(request)
             }

@@ -10,7 +10,7 @@ use crate::plugin::tool::Seen;
 use crate::plugin::{SessionState, TurnStatus};
 use crate::record::entry::{Body, Entry, Input, SessionCreated};
 use crate::record::layers::Contents;
-use crate::record::{Binding, Lineage, Uncertain};
+use crate::record::{Binding, Lineage, StandingApproval, Uncertain};
 
 /// All that the next decision depends on. It changes only by [`State::apply`], so that a checkpoint
 /// of it plus the later entries equals a replay from the start.
@@ -26,6 +26,7 @@ pub(crate) struct State {
     pub(crate) last_turn: Option<TurnStatus>,
     pub(crate) turns: u64,
     pub(crate) uncertain: VecDeque<Uncertain>,
+    pub(crate) standing: Vec<StandingApproval>,
     /// Where the latest call with effects was made.
     pub(super) last_effect: Seq,
     pub(crate) seen: Seen,
@@ -56,6 +57,7 @@ impl State {
         self.apply_to_queue(entry);
         self.interventions.apply(body);
         self.apply_to_uncertain(body);
+        self.apply_to_standing(entry);
         self.apply_to_calls(body);
         self.apply_to_restrictions(body);
         self.contents.apply(entry);

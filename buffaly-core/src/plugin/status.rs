@@ -9,7 +9,7 @@ use crate::base::{CallId, Seq, SessionId, SessionKey, Timestamp, TurnKey};
 use crate::model::Usage;
 use crate::record::entry::{Awaited, Deliverable, Failure, Outcome, Selection};
 use crate::record::layers::{PlanStep, TaskId};
-use crate::record::{Binding, Budget, Cron, Intervention, Lineage, Relation, Spent};
+use crate::record::{Binding, Budget, Cron, Intervention, Lineage, Relation, Spent, StandingApproval};
 
 /// Where one session stands, counting requests that no worker has taken up yet.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -67,6 +67,9 @@ pub struct Status {
     pub budget: Option<BudgetStatus>,
     /// The calls that wait for [a decision](crate::Session::decide); at a team's root, those of the whole team.
     pub approvals: Vec<WaitingCall>,
+    /// The approvals that hold for the rest of the session, oldest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub standing: Vec<StandingApproval>,
     /// The calls that wait to be [completed](crate::Session::complete), or for another session or a time.
     pub parked: Vec<WaitingCall>,
     /// Its specialists, the bounded children that it waits for, and the latest 20 others.
@@ -159,6 +162,12 @@ pub struct WaitingCall {
     /// Where it would act, such as a folder.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub place: Option<String>,
+    /// What it would do, as its tool [shows](crate::tool::Tool::preview) that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub preview: Option<String>,
+    /// What approving it [always](crate::Decision::always) would cover, in words for people, if that is on offer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub always: Option<String>,
     /// What a parked call waits for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub awaited: Option<Awaited>,

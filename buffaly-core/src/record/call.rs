@@ -41,12 +41,15 @@ pub struct Decision {
     /// What the call runs with, in place of the model's arguments.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub arguments: Option<Value>,
+    /// Whether the approval holds for the rest of the session.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub always: bool,
 }
 
 impl Decision {
     /// The call may run.
     pub fn approve() -> Self {
-        Self { approved: true, reason: None, by: None, arguments: None }
+        Self { approved: true, reason: None, by: None, arguments: None, always: false }
     }
 
     /// The call may not run.
@@ -76,6 +79,14 @@ impl Decision {
         self
     }
 
+    /// Makes the approval hold for the rest of the session, for the calls that the waiting call's
+    /// [`always`](crate::WaitingCall::always) names. It is refused for a call that has none.
+    #[must_use]
+    pub fn always(mut self) -> Self {
+        self.always = true;
+        self
+    }
+
     pub(crate) fn check(&self) -> Result<()> {
         for (what, size, limit) in [
             ("the decision has", json::size(&(&self.reason, &self.by)), Message::MAX_CONTEXT_BYTES),
@@ -86,6 +97,8 @@ impl Decision {
             }
         }
         match &self.arguments {
+            _ if self.always && !self.approved => Err(Error::invalid("a denial cannot be for always")),
+            Some(_) if self.always => Err(Error::invalid("an approval with edited arguments cannot be for always")),
             Some(_) if !self.approved => Err(Error::invalid("a denial cannot have edited arguments")),
             Some(edited) if !edited.is_object() => Err(Error::invalid("the edited arguments must be a JSON object")),
             Some(edited) if json::is_unstorable(edited) => {

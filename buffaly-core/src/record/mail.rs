@@ -28,6 +28,8 @@ pub(crate) enum Request {
         call: CallId,
         decision: Decision,
     },
+    /// The standing approval of this id.
+    Revoke(CallId),
     Complete {
         call: CallId,
         status: CallStatus,
@@ -105,8 +107,8 @@ impl Request {
             Self::Input(input) => Self::input_key(&input.id),
             Self::Answer(answer) => Self::answer_key(answer.call),
             Self::Redact(_) => format!("{REDACTION_KEY}{}", InputId::random()),
-            Self::Decide { call, .. } => format!("decide/{call}"),
             Self::Complete { call, .. } => format!("complete/{call}"),
+            // So too a decision: a call can wait again after a late one was passed over, and the machine takes only the first.
             _ => format!("control/{}", InputId::random()),
         }
     }
@@ -116,6 +118,7 @@ impl Request {
         match self {
             Self::Input(input) => input.reader_version(),
             Self::Schedule(set) => set.input.reader_version(),
+            Self::Revoke(_) | Self::Decide { decision: Decision { always: true, .. }, .. } => 5,
             Self::Decide { decision, .. } if decision.arguments.is_some() => 4,
             Self::Budget(set) if set.budget.period.is_some() => 4,
             Self::Move(_) | Self::Dismiss(_) | Self::Dismissed => 4,

@@ -109,7 +109,7 @@ pub(super) fn tool(shared: &Shared, call: &ToolCall) -> Span {
 pub(super) fn tool_ended(shared: &Shared, span: &Span, end: &CallEnd) {
     match end {
         CallEnd::Returned(Ok(output)) => content(shared, span, "gen_ai.tool.call.result", || output.as_text().into()),
-        CallEnd::Returned(Err(_)) => failed(span, "tool_error"),
+        CallEnd::Returned(Err(_)) | CallEnd::Asks(..) => failed(span, "tool_error"),
         CallEnd::Panicked(_) => failed(span, "panic"),
         CallEnd::TimedOut(_) => failed(span, "timeout"),
     }

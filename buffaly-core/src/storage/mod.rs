@@ -23,7 +23,7 @@ pub use row::{ChargeId, CommitId, Enqueued, Incarnation, Lease, LeaseToken, Mail
 use crate::base::{Error, ErrorKind, Result, SessionId, Tenant};
 
 /// The newest session format that this release reads.
-pub const READER_VERSION: u32 = 4;
+pub const READER_VERSION: u32 = 5;
 
 /// The largest record body, mail body or value that the runtime writes. A store must take these.
 pub const MAX_ITEM_BYTES: usize = 32 << 20;

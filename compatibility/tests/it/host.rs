@@ -69,7 +69,7 @@ impl Host {
         builder.companion(Level2::new()).companion(ActionCritic::new()).companion(memory.critic()).companion(Nag)
     }
 
-    fn tools(&self) -> [FnTool; 5] {
+    fn tools(&self) -> [FnTool; 6] {
         let look_up = async |Order { order }| Ok::<_, ToolError>(format!("Order {order} has left."));
         let manifest = async || {
             Ok::<_, ToolError>(ToolOutput::text("one crate of tea\n".repeat(4000)).attach(Attachment::new(GIF)?))
@@ -97,6 +97,9 @@ impl Host {
             effect("refund").needs_approval().approval_timeout(Duration::from_secs(30 * 86_400)),
             effect("collect").independent(),
             effect("charge"),
+            FnTool::new("relabel", "Changes a label.", async |_: Order| Ok::<_, ToolError>(()))
+                .needs_approval()
+                .with_preview(|_| Some("+relabelled".into())),
         ]
     }
 }

@@ -26,11 +26,12 @@ use crate::host::{ACTION, FACT, GIF, Host};
 
 pub(crate) const FORMATS: usize = NEW_KINDS.len();
 /// The kinds of entry that each format added.
-const NEW_KINDS: [&str; 4] = [
+const NEW_KINDS: [&str; 5] = [
     FIRST_KINDS,
     "context.added",
     "call.held session.bound session.paused session.unpaused turn.cancelled",
     "child.dismissed conversation.rewound profile.failed profile.mended session.moved",
+    "approval.covered approval.revoked",
 ];
 const FIRST_KINDS: &str = "
     announcement approval.decided approval.raised approval.requested approval.settled artifact.saved budget.set
@@ -135,6 +136,9 @@ impl Sample {
         finishes_its_work(&runtime, &host).await?;
         if self.kinds().contains("conversation.rewound") {
             finishes_its_chat(&*runtime.find("Page").await?).await?;
+        }
+        if self.kinds().contains("approval.covered") {
+            keeps_its_standing_approval(&*runtime.find("Trusted").await?).await?;
         }
         runtime.shutdown().await;
         keeps_its_schedule(&host.runtime(store).start().await?).await
@@ -286,6 +290,16 @@ async fn finishes_its_chat(session: &dyn Session) -> Result<()> {
     assert!(status.approvals[0].deadline.is_some());
     session.deny(status.approvals[0].id, "Once is enough.").await?;
     assert_eq!(session.send("Thanks.").await?.text, "Done.");
+    Ok(())
+}
+
+/// Of two approvals for always, the second was revoked, and its call waits again.
+async fn keeps_its_standing_approval(session: &dyn Session) -> Result<()> {
+    let status = session.status().await?;
+    assert_eq!((status.standing.len(), status.approvals[0].preview.as_deref()), (1, Some("+relabelled")));
+    session.decide(status.approvals[0].id, buffaly_core::Decision::approve().always()).await?;
+    session.send(r#"Call relabel {"order": 15} Call relabel {"order": 16}"#).await?;
+    assert_eq!(results(session, "relabel").await?.len(), 6);
     Ok(())
 }
 

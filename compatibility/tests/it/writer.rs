@@ -206,6 +206,7 @@ async fn loose_ends(runtime: &Runtime, host: &Host) -> Result<()> {
     session.submit(Message::new(r#"Call look_up {"order": 8}"#).key("queued")).await?;
     until(&*team, "approval.raised", team.submit(delegate("till", r#"Call refund {"order": 9}"#))).await?;
     chat(&*runtime.session("Page", "desk").await?).await?;
+    standing(&*runtime.session("Trusted", "desk").await?).await?;
     charge(runtime, host, "Crashed").await
 }
 
@@ -232,6 +233,18 @@ async fn chat(session: &dyn Session) -> Result<()> {
     let again = Message::new(r#"Call show {} Call refund {"order": 14}"#).tool(show).note("The cart is empty.");
     until(session, "approval.requested", session.submit(again.replacing("asked".parse()?))).await?;
     session.next_approval().await.map(drop)
+}
+
+async fn standing(session: &dyn Session) -> Result<()> {
+    let relabel = |order| format!(r#"Call relabel {{"order": {order}}}"#);
+    for order in [15, 16] {
+        session.submit(relabel(order)).await?;
+        let call = session.next_approval().await?.id;
+        until(session, "turn.completed", session.decide(call, Decision::approve().always().by("u-19"))).await?;
+    }
+    session.send(relabel(15)).await?;
+    session.revoke(session.status().await?.standing[1].id).await?;
+    until(session, "approval.requested", session.submit(relabel(16))).await.map(drop)
 }
 
 async fn export(runtime: &Runtime, folder: &Path) -> Result<()> {

@@ -9,7 +9,8 @@ use crate::machine::{Action, Flight, Machine};
 use crate::plugin::tool::{Output, ToolError, ToolOutput, ToolSpec};
 use crate::plugin::{Builtin, Profile, Ruling};
 use crate::record::entry::{
-    Author, Awaited, Body, CallFinished, CallHeld, CallParked, CallStarted, CallStatus, Outcome, TaskWritten, ValueRef,
+    ApprovalRequested, Author, Awaited, Body, CallFinished, CallHeld, CallParked, CallStarted, CallStatus, Outcome,
+    TaskWritten, ValueRef,
 };
 use crate::record::layers::{Edit, Editor, TaskStatus};
 use crate::record::{Effect, Intervention, Order, tool_names};
@@ -18,7 +19,8 @@ const MAY_HAVE_RUN: &str = "Its outcome is unknown: it may have taken effect. Ch
 
 /// What was found out about a call before its start.
 pub(crate) enum Checked {
-    Ruled(Ruling),
+    /// With the tool's preview, if a person may be asked.
+    Ruled(Ruling, Option<String>),
     /// It would wait for a person, and its tool refuses it.
     Invalid(ToolError),
     /// A session that it would be made for has had this order.
@@ -28,6 +30,8 @@ pub(crate) enum Checked {
 /// How a tool's task ended.
 pub(crate) enum CallEnd {
     Returned(Result<ToolOutput, ToolError>),
+    /// The tool has done nothing, and wants a person asked: with the reason and its preview.
+    Asks(String, Option<String>),
     Panicked(String),
     TimedOut(Duration),
 }
@@ -166,10 +170,12 @@ impl Machine {
         if !self.may_start() {
             return;
         }
-        let is_unjudged =
-            self.profile.policies.is_empty() && !spec.needs_approval && self.state.assigned_at().is_none();
-        let ruling = match self.in_flight.insert(slot.id, Flight::Checking) {
-            Some(Flight::Checked(Checked::Ruled(ruling))) => ruling,
+        let asks_regardless = self.asks_regardless(slot.id);
+        let is_unjudged = self.profile.policies.is_empty()
+            && !(spec.needs_approval || asks_regardless)
+            && self.state.assigned_at().is_none();
+        let (ruling, preview) = match self.in_flight.insert(slot.id, Flight::Checking) {
+            Some(Flight::Checked(Checked::Ruled(ruling, preview))) => (ruling, preview),
             Some(Flight::Checked(Checked::Invalid(fault))) => {
                 return match behind {
                     // The earlier call may be what makes it valid.
@@ -178,17 +184,24 @@ impl Machine {
                 };
             }
             Some(_) => return,
-            None if is_unjudged => Ruling::Allow,
+            None if is_unjudged => (Ruling::Allow, None),
             None => return actions.push(Action::Check(slot.id)),
         };
         if let Ruling::Deny(reason) = ruling {
             return self.abandon(slot, CallStatus::Denied, &format!("policy denies this call: {reason}"));
         }
         let (call, tool) = (slot.id, slot.tool.clone());
+        let only_the_tool_objects = ruling == Ruling::Allow && spec.needs_approval && !asks_regardless;
         if let Some(reason) = self.why_ask(slot, spec, &ruling) {
             self.in_flight.remove(&call);
-            self.record(Body::ApprovalRequested(self.approval_request(slot, &reason)));
-        } else if let Some(behind) = behind {
+            let coverage = self.state.offer_for(slot, spec).filter(|_| only_the_tool_objects);
+            let request = ApprovalRequested { coverage, ..self.approval_request(slot, &reason, preview) };
+            return self.record(Body::ApprovalRequested(request));
+        }
+        if only_the_tool_objects {
+            self.note_cover(slot, spec);
+        }
+        if let Some(behind) = behind {
             self.hold(call, behind);
         } else {
             self.in_flight.insert(call, Flight::Running);
@@ -249,9 +262,7 @@ impl Machine {
             CallEnd::Returned(Ok(ToolOutput(Output::Dismiss(name)))) => self.dismiss_for_agent(call, &name),
             CallEnd::Returned(Ok(ToolOutput(Output::Guide(text, patience)))) => self.guide(call, text, patience),
             CallEnd::Returned(Ok(ToolOutput(Output::Review(review)))) => self.review(call, *review),
-            CallEnd::Returned(Err(error)) if error.status == CallStatus::Denied => {
-                self.ask_for_tool(call, &error.to_string())
-            }
+            CallEnd::Asks(reason, preview) => self.ask_for_tool(call, &reason, preview),
             CallEnd::Returned(Err(error)) => {
                 self.finish_with(call, error.status, &error.to_string(), |result| result.versions = versions)
             }

@@ -9,6 +9,7 @@ mod repeats;
 mod reply;
 mod sequence;
 mod slot;
+mod standing;
 mod state;
 mod steering;
 mod uncertain;

@@ -4,7 +4,7 @@ use super::{Stage, Turn};
 use crate::base::{InputId, TurnKey};
 use crate::machine::{Machine, State, Suspension};
 use crate::plugin::TurnStatus;
-use crate::record::entry::{ApprovalDecided, Body, Entry, Input, InputWithdrawn, Origin};
+use crate::record::entry::{Body, Entry, Input, InputWithdrawn, Origin};
 use crate::record::{Delivery, Request};
 
 impl State {
@@ -72,7 +72,6 @@ impl State {
 impl Machine {
     pub(crate) fn receive_for_turn(&mut self, request: Request) {
         let stage_of = |call| self.state.slot(call).map(|slot| &slot.stage);
-        let is_undecided = |stage: &Stage| matches!(stage, Stage::AwaitingApproval(_, deadline) if deadline.is_none_or(|time| self.now < time));
         match request {
             Request::Input(input) => {
                 if input.replaces.is_some() && (self.state.turn.is_some() || !self.state.queue.is_empty()) {
@@ -88,10 +87,11 @@ impl Machine {
                 self.record(Body::InputWithdrawn(InputWithdrawn { id }));
             }
             Request::Decide { call, decision }
-                if stage_of(call).is_some_and(is_undecided) && !self.state.is_ending() =>
+                if self.state.slot(call).is_some_and(|slot| self.is_undecided(slot)) && !self.state.is_ending() =>
             {
-                self.record(Body::ApprovalDecided(ApprovalDecided { call, decision }));
+                self.record_decision(call, decision);
             }
+            Request::Revoke(standing) => self.revoke(standing),
             // A webhook can answer before the tool that asked for it has returned.
             Request::Complete { call, status, text, attachments }
                 if matches!(stage_of(call), Some(Stage::Started | Stage::Parked(..))) =>

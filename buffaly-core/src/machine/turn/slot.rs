@@ -9,7 +9,7 @@ use crate::base::{CallId, Timestamp, json};
 use crate::machine::State;
 use crate::model::CallBlock;
 use crate::record::entry::{Awaited, Body, CallStatus};
-use crate::record::{Decision, Effect, Uncertain, tool_names};
+use crate::record::{Coverage, Decision, Effect, Uncertain, tool_names};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Slot {
@@ -23,6 +23,11 @@ pub(crate) struct Slot {
     pub(crate) decision: Option<Decision>,
     /// Where its tool acted when a person was asked.
     pub(crate) place: Option<String>,
+    /// While it waits for approval: what the person is shown, and what they can approve for always.
+    pub(crate) preview: Option<String>,
+    pub(super) coverage: Option<Coverage>,
+    /// The standing approval that last covered it.
+    pub(super) covered_by: Option<CallId>,
     /// What the tool declared when the call started, if it has.
     pub(crate) effect: Option<Effect>,
     /// The call that made it, and those that it has made.
@@ -86,11 +91,19 @@ impl Slot {
             likeness: likeness(call).unwrap_or(fingerprint),
             decision: None,
             place: None,
+            preview: None,
+            coverage: None,
+            covered_by: None,
             effect: None,
             outer: None,
             nested: Vec::new(),
             done: Vec::new(),
         }
+    }
+
+    /// Moves it to a stage in which it does not wait for approval.
+    pub(super) fn move_to(&mut self, stage: Stage) {
+        (self.stage, self.preview, self.coverage) = (stage, None, None);
     }
 
     /// Gives it the arguments that its approver wrote.

@@ -197,18 +197,26 @@ impl Turn {
                 self.update(request.call, |slot| {
                     slot.stage = Stage::AwaitingApproval(request.reason.clone(), request.deadline);
                     slot.place = request.place.clone();
+                    (slot.preview, slot.coverage) = (request.preview.clone(), request.coverage.clone());
                     slot.effect.take_if(|_| request.by_tool);
                 });
             }
             Body::CallHeld(held) => self.update(held.call, |slot| slot.stage = Stage::Held(held.behind)),
             Body::ApprovalDecided(decided) => {
                 self.update(decided.call, |slot| {
-                    (slot.stage, slot.decision) = (Stage::Ready, Some(decided.decision.clone()));
+                    slot.move_to(Stage::Ready);
+                    slot.decision = Some(decided.decision.clone());
                     if let Some(edited) = &decided.decision.arguments {
                         slot.edit(edited);
                     }
                 });
             }
+            Body::ApprovalCovered(covered) => self.update(covered.call, |slot| {
+                slot.covered_by = Some(covered.standing);
+                if matches!(slot.stage, Stage::AwaitingApproval(..)) {
+                    slot.move_to(Stage::Ready);
+                }
+            }),
             Body::CallStarted(started) => {
                 self.update(started.call, |slot| (slot.stage, slot.effect) = (Stage::Started, Some(started.effect)));
             }
@@ -273,7 +281,7 @@ impl Turn {
         }
         // The shown text of a large result names its call, so only the whole can be compared.
         let digest = json::digest(&[result.whole.as_ref().map_or(&result.text, |whole| &whole.value)]);
-        self.update(result.call, |slot| slot.stage = Stage::Finished(result.status, digest));
+        self.update(result.call, |slot| slot.move_to(Stage::Finished(result.status, digest)));
         let released = self.calls.iter_mut().filter(|slot| slot.stage == Stage::Held(result.call));
         released.for_each(|slot| slot.stage = Stage::Ready);
         self.result_bytes += result.text.len() as u64;

@@ -12,9 +12,10 @@ use serde_json::{Value, json};
 
 use super::{IntoToolOutput, Tool, ToolCall, ToolError, ToolOutput, ToolSpec};
 use crate::model::ToolDefinition;
-use crate::record::Effect;
+use crate::record::{Coverage, Effect};
 
 type Outcome = Result<ToolOutput, ToolError>;
+type Previewer = dyn Fn(ToolCall) -> Option<String> + Send + Sync;
 
 /// A [`Tool`] made from a function or closure.
 ///
@@ -27,6 +28,7 @@ pub struct FnTool {
     spec: ToolSpec,
     run: Arc<dyn Fn(ToolCall) -> BoxFuture<'static, Outcome> + Send + Sync>,
     check: fn(&ToolCall) -> Result<(), ToolError>,
+    preview: Option<Arc<Previewer>>,
 }
 
 impl FnTool {
@@ -43,6 +45,7 @@ impl FnTool {
                 Box::pin(async move { handler.handle(Invocation(call.parse()?, call)).await })
             }),
             check: |call| call.parse::<A>().map(drop),
+            preview: None,
         }
     }
 
@@ -122,6 +125,20 @@ impl FnTool {
         self
     }
 
+    /// Gives each approval a [preview](Tool::preview). The function may block, since it gets a thread of its own.
+    #[must_use]
+    pub fn with_preview(mut self, preview: impl Fn(ToolCall) -> Option<String> + Send + Sync + 'static) -> Self {
+        self.preview = Some(Arc::new(preview));
+        self
+    }
+
+    /// Declares which later calls are covered when a person approves one [always](crate::Decision::always).
+    #[must_use]
+    pub fn coverage(mut self, coverage: Coverage) -> Self {
+        self.spec.coverage = coverage;
+        self
+    }
+
     /// Declares that the tool is meant to be called again and again, so that repeats are not a loop.
     #[must_use]
     pub fn polling(mut self) -> Self {
@@ -172,6 +189,11 @@ impl Tool for FnTool {
     async fn check(&self, call: &ToolCall) -> Result<(), ToolError> {
         (self.check)(call)
     }
+
+    async fn preview(&self, call: &ToolCall) -> Option<String> {
+        let (preview, call) = (Arc::clone(self.preview.as_ref()?), call.clone());
+        on_own_thread(move || Ok(preview(call))).await.ok()?
+    }
 }
 
 /// The arguments of a tool that has none but wants its [`ToolCall`]: `async fn(NoArguments, ToolCall)`.
@@ -207,7 +229,9 @@ fn trim(schema: &mut Schema) {
 }
 
 /// Tokio's blocking pool would hold up the process's exit for as long as a detached call runs.
-async fn on_own_thread(work: impl FnOnce() -> Outcome + Send + 'static) -> Outcome {
+async fn on_own_thread<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, ToolError> + Send + 'static,
+) -> Result<T, ToolError> {
     let (sender, receiver) = tokio::sync::oneshot::channel();
     let (runtime, span) = (tokio::runtime::Handle::current(), tracing::Span::current());
     std::thread::Builder::new().name("buffaly-tool".into()).spawn(move || {

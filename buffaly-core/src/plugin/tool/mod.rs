@@ -37,7 +37,7 @@ pub(crate) use versions::Seen;
 pub use versions::Versions;
 
 pub use crate::base::paths::named_paths;
-pub use crate::record::Effect;
+pub use crate::record::{Coverage, Effect};
 
 /// Something that a model can call. [`FnTool`] makes one from a function.
 ///
@@ -64,5 +64,14 @@ pub trait Tool: Send + Sync + 'static {
     /// If it panics or takes over a minute, the person is asked.
     async fn check(&self, _call: &ToolCall) -> Result<(), ToolError> {
         Ok(())
+    }
+
+    /// Shows the person who is asked about a call what it would do, such as the unified diff of an edit.
+    ///
+    /// It changes nothing, and the call is not approved yet, so leave out whatever only an approval may reveal. The
+    /// runtime scrubs the text of secrets, cuts it to 32 KiB and stores it with the request. No model is given it.
+    /// If this panics or takes over a minute, the person is asked without.
+    async fn preview(&self, _call: &ToolCall) -> Option<String> {
+        None
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::model::ToolDefinition;
-use crate::record::Effect;
+use crate::record::{Coverage, Effect};
 
 /// A tool's definition for the model, and the rules for running it.
 #[derive(Clone, Debug, PartialEq)]
@@ -19,6 +19,8 @@ pub struct ToolSpec {
     pub needs_approval: bool,
     /// How long a call waits for approval before it is closed as not run. `None` leaves it to the profile's limits.
     pub approval_timeout: Option<Duration>,
+    /// Which later calls are covered when a person approves one [always](crate::Decision::always).
+    pub coverage: Coverage,
     /// Whether the tool is meant to be called again and again, so that repeats are not a loop.
     pub polling: bool,
     /// Whether its calls neither affect nor depend on the other calls of a reply, and so run beside them.
@@ -43,6 +45,7 @@ impl ToolSpec {
             timeout,
             needs_approval,
             approval_timeout,
+            coverage: Coverage::SameArguments,
             polling,
             independent,
             place,

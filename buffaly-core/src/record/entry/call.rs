@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::base::{Attachment, CallId, Timestamp, is_default};
-use crate::record::{Decision, Effect};
+use crate::record::{Coverage, Decision, Effect};
 
 /// A call waits for a decision.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -21,6 +21,12 @@ pub struct ApprovalRequested {
     /// When the call is closed as not run, if nobody has decided it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub deadline: Option<Timestamp>,
+    /// What the call would do, as its tool [shows](crate::tool::Tool::preview) that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub preview: Option<String>,
+    /// What approving it [always](Decision::always) would cover, if that is on offer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub coverage: Option<Coverage>,
     /// Whether the tool itself asked, after its start and before it did anything.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) by_tool: bool,
@@ -44,6 +50,24 @@ pub struct ApprovalDecided {
     pub call: CallId,
     /// What was decided, and by whom.
     pub decision: Decision,
+}
+
+/// A call needs no decision of its own, since a [standing approval](crate::StandingApproval) covers it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ApprovalCovered {
+    /// The call.
+    pub call: CallId,
+    /// The standing approval.
+    pub standing: CallId,
+}
+
+/// A [standing approval](crate::StandingApproval) was taken back.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ApprovalRevoked {
+    /// The standing approval.
+    pub standing: CallId,
 }
 
 /// A tool made a call of its own. That goes on like any other, but its result is the tool's and not the model's.

@@ -22,6 +22,8 @@ pub(super) fn input(input: &mut Input, _: &ValueRef) -> bool {
 
 pub(super) fn decision(ApprovalDecided { decision, .. }: &mut ApprovalDecided, _: &ValueRef) -> bool {
     decision.arguments = decision.arguments.as_ref().map(|_| Value::Object(Map::new()));
+    // A standing approval is a copy of its call's arguments, and ends with them.
+    decision.always = false;
     blank(&mut decision.reason)
 }
 

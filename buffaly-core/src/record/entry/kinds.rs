@@ -178,9 +178,13 @@ bodies! {
     "reply.failed" => ReplyFailed(ReplyFailed), Within, |it| some(&it.failure.message), erase::failed_reply;
     /// a call waits for a decision.
     "approval.requested" => ApprovalRequested(ApprovalRequested), Within,
-        |it| some(&it.reason), |it, _| blank([&mut it.reason]);
+        |it| some(&it.reason), |it, _| { it.preview = None; blank([&mut it.reason]) };
     /// it got one.
     "approval.decided" => ApprovalDecided(ApprovalDecided), Within, no_text, erase::decision;
+    /// an earlier approval for always covers a call.
+    "approval.covered" => ApprovalCovered(ApprovalCovered), Within, no_text, not_erased;
+    /// such an approval was taken back.
+    "approval.revoked" => ApprovalRevoked(ApprovalRevoked), Outside, no_text, not_erased;
     /// a tool made a call of its own.
     "call.nested" => CallNested(CallNested), Within,
         no_text, |it, _| { it.arguments = Value::Object(Default::default()); true };

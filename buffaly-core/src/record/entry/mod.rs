@@ -23,8 +23,8 @@ mod turn;
 use std::borrow::Cow;
 
 pub use call::{
-    ApprovalDecided, ApprovalRequested, Awaited, CallFinished, CallHeld, CallNested, CallParked, CallStarted,
-    CallStatus, ValueRef,
+    ApprovalCovered, ApprovalDecided, ApprovalRequested, ApprovalRevoked, Awaited, CallFinished, CallHeld, CallNested,
+    CallParked, CallStarted, CallStatus, ValueRef,
 };
 pub(crate) use codec::Values;
 pub use companion::{CompanionAttached, CompanionDetached, EventReceived, GuidanceSent, ReviewRecorded};
@@ -92,6 +92,10 @@ impl Body {
     /// The oldest format in which it can be read, and its content erased.
     pub(crate) fn reader_version(&self) -> u32 {
         match self {
+            Self::ApprovalCovered(_)
+            | Self::ApprovalRevoked(_)
+            | Self::ApprovalRequested(ApprovalRequested { preview: Some(_), .. }) => 5,
+            Self::ApprovalDecided(decided) if decided.decision.always => 5,
             Self::BudgetSet(set) if set.budget.period.is_some() => 4,
             Self::Rewound(_)
             | Self::SessionMoved(_)

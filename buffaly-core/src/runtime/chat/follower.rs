@@ -213,5 +213,5 @@ fn may_change_the_queue(body: &Body) -> bool {
     use Body::*;
     matches!(body, Input(_) | InputWithdrawn(_) | TurnCompleted(_) | SessionStopped(_) | SessionHalted(_))
         || matches!(body, ApprovalRequested(_) | ApprovalDecided(_) | ApprovalRaised(_) | ApprovalSettled(_))
-        || matches!(body, CallParked(_) | SessionPaused(_) | ProfileFailed(_))
+        || matches!(body, ApprovalCovered(_) | CallParked(_) | SessionPaused(_) | ProfileFailed(_))
 }

@@ -110,8 +110,8 @@ impl Call {
 
     /// One of the approvals in the status of the session `own`.
     pub(super) fn waiting(call: WaitingCall, own: &SessionKey) -> Self {
-        let WaitingCall { id, session, tool, arguments, reason, deadline, .. } = call;
-        let state = CallState::NeedsApproval { reason: reason.unwrap_or_default(), deadline };
+        let WaitingCall { id, session, tool, arguments, reason, deadline, preview, always, .. } = call;
+        let state = CallState::NeedsApproval { reason: reason.unwrap_or_default(), deadline, preview, always };
         Self { id, child: Some(session).filter(|session| session != own), outer: None, tool, arguments, state }
     }
 }
@@ -136,6 +136,10 @@ pub enum CallState {
         reason: String,
         /// When it is closed as not run.
         deadline: Option<Timestamp>,
+        /// What it would do, as its tool [shows](crate::tool::Tool::preview) that.
+        preview: Option<String>,
+        /// What approving it [always](crate::Decision::always) would cover, if that is on offer.
+        always: Option<String>,
     },
     /// Its tool runs.
     Running,

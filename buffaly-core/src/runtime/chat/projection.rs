@@ -7,7 +7,7 @@ use futures::TryStreamExt;
 use super::{Call, CallState, Content, End, Item};
 use crate::base::{CallId, InputId, Result, SessionKey};
 use crate::model::Block;
-use crate::record::entry::{Body, CallStatus, Entry, Imported, Origin, TeamApproval};
+use crate::record::entry::{ApprovalRequested, Body, CallStatus, Entry, Imported, Origin, TeamApproval};
 use crate::record::{CallRecord, Delivery, Relation, Role};
 use crate::runtime::Link;
 use crate::runtime::team::unless_gone;
@@ -186,7 +186,12 @@ fn said_in(body: &Body) -> Option<Content> {
 fn advanced(call: &Call, body: &Body) -> Option<Call> {
     let (state, edited) = match body {
         Body::ApprovalRequested(request) if request.call == call.id => {
-            (CallState::NeedsApproval { reason: request.reason.clone(), deadline: request.deadline }, None)
+            let ApprovalRequested { reason, deadline, preview, coverage, place, .. } = request.clone();
+            let always = coverage.and_then(|coverage| coverage.describe(&call.tool, &call.arguments, place.as_deref()));
+            (CallState::NeedsApproval { reason, deadline, preview, always }, None)
+        }
+        Body::ApprovalCovered(covered) if covered.call == call.id && call.needs_a_person() => {
+            (CallState::Pending, None)
         }
         Body::ApprovalDecided(decided) if decided.call == call.id => {
             (CallState::Pending, decided.decision.arguments.as_ref())

@@ -172,12 +172,20 @@ impl Session for Handle {
     async fn decide(&self, call: CallId, decision: Decision) -> Result<()> {
         decision.check()?;
         let (link, state) = team::maker_of(&self.link, call).await?;
-        let mut wanted = (decision.approved, decision.arguments.clone());
+        let mut wanted = (decision.approved, decision.arguments.clone(), decision.always);
         self.shared().secrets.scrub_all(&mut wanted);
-        if state.slot(call).is_some_and(|slot| matches!(slot.stage, Stage::AwaitingApproval(..))) {
+        if let Some(slot) = state.slot(call).filter(|slot| matches!(slot.stage, Stage::AwaitingApproval(..))) {
+            if decision.always && slot.always().is_none() {
+                let message =
+                    format!("call {call} of session {} cannot be approved always; approve it once", link.id());
+                return Err(Error::invalid(message));
+            }
             link.deliver(Request::Decide { call, decision }).await?;
         }
         match link.timeline.call(call).await?.decision {
+            Some(first) if first.approved && wanted.2 && !first.always => {
+                Err(self.conflict(call, "has already been approved, but only once"))
+            }
             Some(first) if (first.approved, &first.arguments) == (wanted.0, &wanted.1) => Ok(()),
             Some(first) if first.approved && wanted.0 => {
                 Err(self.conflict(call, "has already been approved with other arguments"))
@@ -186,6 +194,14 @@ impl Session for Handle {
             Some(_) => Err(self.conflict(call, "has already been denied")),
             None => Err(self.conflict(call, "is not waiting for approval")),
         }
+    }
+
+    async fn revoke(&self, standing: CallId) -> Result<()> {
+        if !self.link.view().await?.state.standing.iter().any(|one| one.id == standing) {
+            let message = format!("session {} has no standing approval {standing}; its status lists them", self.id());
+            return Err(Error::new(ErrorKind::NotFound, message));
+        }
+        self.deliver(Request::Revoke(standing)).await
     }
 
     async fn complete(&self, call: CallId, result: Result<String, ToolError>) -> Result<()> {

@@ -91,6 +91,10 @@ pub trait Session: Sealed + fmt::Debug + Send + Sync {
     /// harmless, and the opposite fails with [`Conflict`](crate::ErrorKind::Conflict).
     async fn decide(&self, call: CallId, decision: Decision) -> Result<()>;
 
+    /// Takes back a [standing approval](Status::standing), so that calls which have not started are asked about again.
+    /// It is [`NotFound`](crate::ErrorKind::NotFound) if the session has none with this id.
+    async fn revoke(&self, standing: CallId) -> Result<()>;
+
     /// Gives the result of a call that its tool [parked](crate::tool::ToolOutput::park), or is about
     /// to park. The first result holds: the same one again is harmless, and another fails with
     /// [`Conflict`](crate::ErrorKind::Conflict), as it does once the call has timed out.

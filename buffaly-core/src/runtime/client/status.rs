@@ -57,6 +57,7 @@ pub(crate) async fn status(link: &Link) -> Result<Status> {
         spent,
         budget,
         approvals,
+        standing: state.standing,
         parked,
         children,
         companions,
@@ -153,6 +154,8 @@ fn waiting_calls<'a>(session: &'a SessionKey, state: &'a State) -> impl Iterator
             arguments,
             reason,
             place: slot.place.clone(),
+            preview: slot.preview.clone(),
+            always: slot.always(),
             awaited,
             deadline,
         })

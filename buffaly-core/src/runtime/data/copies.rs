@@ -137,6 +137,8 @@ impl Original {
                 };
                 return Ok(content(link, entry).await?.iter().any(is_quotation));
             }
+            // A diff quotes the file, which an earlier call may have read or written.
+            Body::ApprovalRequested(request) => request.preview.is_some(),
             Body::CallFinished(result) => {
                 let tool = result.tool.as_str();
                 tool_names::HISTORY.contains(&tool) || [tool_names::RUN_ACTION, "read_logs"].contains(&tool)

@@ -120,7 +120,11 @@ impl Trail {
             }
             (Body::ChildAssigned(assigned), Body::Reply(_)) => assigned.call.reply() == self.original.seq,
             (Body::ApprovalDecided(decided), Body::Reply(_) | Body::CallNested(_)) => {
-                decided.call.reply() == self.original.seq && decided.decision.arguments.is_some()
+                decided.call.reply() == self.original.seq
+                    && (decided.decision.arguments.is_some() || decided.decision.always)
+            }
+            (Body::ApprovalRequested(request), Body::Reply(_) | Body::CallNested(_)) => {
+                request.call.reply() == self.original.seq && request.preview.is_some()
             }
             // A model that is asked again often says the same.
             (Body::ReplyFailed(failed), Body::Reply(_)) if failed.rejected.is_some() => {

@@ -38,7 +38,7 @@ fn call(made: &Made) -> Call {
         tool: made.tool.clone(),
         arguments: made.arguments.clone(),
         is_nested: made.is_nested,
-        needs_approval: made.approval.is_some(),
+        needs_approval: made.approval.is_some() || made.is_covered,
         status: made.result.as_ref().map_or(CallStatus::NotRun, |result| result.status),
         error: failed.map(|result| text::shorten(result.text.trim_start_matches("Error: "), ERROR_BYTES)),
     }

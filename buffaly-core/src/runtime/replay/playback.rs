@@ -107,8 +107,9 @@ impl Playback {
             // Nothing runs, so nothing is risked where nobody decided.
             Body::ApprovalRequested(asked) => {
                 let decision = turn.twin(asked.call).and_then(|twin| twin.decision.clone());
-                self.stage
-                    .post(Request::Decide { call: asked.call, decision: decision.unwrap_or(Decision::approve()) });
+                // Each call is asked about, since what a standing approval covered depends on when it was given and revoked.
+                let decision = Decision { always: false, ..decision.unwrap_or(Decision::approve()) };
+                self.stage.post(Request::Decide { call: asked.call, decision });
             }
             Body::ProfileFailed(_) | Body::GuidanceStale(_) | Body::GuidanceEscalated(_) => {
                 turn.hindrance = Some(entry.body.clone());

@@ -59,6 +59,7 @@ impl Player<'_> {
     fn as_history(&self, mut entry: Entry) -> Entry {
         match &mut entry.body {
             Body::SessionCreated(created) => created.binding = self.shared.settings.binding.clone(),
+            Body::ApprovalDecided(decided) => decided.decision.always = false,
             Body::InputQueued(_)
             | Body::ScheduleSet(_)
             | Body::ScheduleFired(_)

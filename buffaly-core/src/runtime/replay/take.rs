@@ -39,6 +39,8 @@ pub(super) struct Made {
     pub(super) nested: Vec<usize>,
     pub(super) approval: Option<ApprovalRequested>,
     pub(super) decision: Option<Decision>,
+    /// Whether a standing approval covered it.
+    pub(super) is_covered: bool,
     pub(super) has_started: bool,
     pub(super) result: Option<CallFinished>,
 }
@@ -83,6 +85,7 @@ impl Take {
             Body::CallNested(nested) => self.add(nested.call, &nested.tool, &nested.arguments, Some(nested.outer)),
             Body::ApprovalRequested(asked) => self.update(asked.call, |call| call.approval = Some(asked.clone())),
             Body::ApprovalDecided(it) => self.update(it.call, |call| call.decision = Some(it.decision.clone())),
+            Body::ApprovalCovered(covered) => self.update(covered.call, |call| call.is_covered = true),
             Body::CallStarted(started) => self.update(started.call, |call| call.has_started = true),
             Body::CallFinished(result) => self.update(result.call, |call| call.result = Some(result.clone())),
             Body::TurnCompleted(completed) => {
@@ -100,8 +103,18 @@ impl Take {
         }
         self.positions.insert(id, position);
         let (tool, arguments, is_nested) = (tool.to_owned(), arguments.clone(), outer.is_some());
-        let (nested, approval, decision, has_started, result) = Default::default();
-        self.calls.push(Made { tool, arguments, is_nested, nested, approval, decision, has_started, result });
+        let (nested, approval, decision, is_covered, has_started, result) = Default::default();
+        self.calls.push(Made {
+            tool,
+            arguments,
+            is_nested,
+            nested,
+            approval,
+            decision,
+            is_covered,
+            has_started,
+            result,
+        });
     }
 
     fn update(&mut self, id: CallId, change: impl FnOnce(&mut Made)) {

@@ -13,6 +13,7 @@ use tracing::{Instrument, Span};
 
 use super::bill::Bill;
 use super::caller::ModelCaller;
+use super::calls::Asking;
 use super::leases::LeaseGuard;
 use super::reservation::Wanted;
 use super::step::Step;
@@ -150,7 +151,8 @@ impl Tasks {
             }
             Action::Check(id) => {
                 let Some((call, tool)) = self.call(id, state, scope) else { return Ok(()) };
-                let tool = state.slot(id).is_some_and(Slot::is_untouched).then_some(tool);
+                let asking = if machine.asks_regardless(id) { Asking::Regardless } else { Asking::AsRuled };
+                let tool = state.slot(id).is_some_and(Slot::is_untouched).then_some((tool, asking));
                 let judged = calls::judge(caller, Arc::clone(&self.guard), tool, call, state.assigned_at());
                 self.running.spawn(meter.over(judged).instrument(span));
             }

@@ -110,6 +110,12 @@ fn every_kind_of_mail_and_a_rows_summary_keep_their_form() {
 
         session.detach_companion("quiet").await.unwrap();
         runtime.purge(&companion).await.unwrap();
+        world.script([Step::call("pay", json!({})), Step::say("Paid.")]);
+        let receipt = submit(&session, Message::new("Go.").key("again")).await;
+        let call = session.approval_for(&receipt).await.unwrap().id;
+        session.decide(call, Decision::approve().always()).await.unwrap();
+        session.wait(&receipt).await.unwrap();
+        session.revoke(call).await.unwrap();
         session.schedule("daily", Cron::new("@daily", "UTC").unwrap(), "Report.".into()).await.unwrap();
         session.unschedule("daily").await.unwrap();
         session.select_model(Some(Selection::new("scripted:b").context_tokens(9000))).await.unwrap();

@@ -112,5 +112,8 @@ pub(super) fn profiles(dice: &Dice) -> [Profile; 2] {
     if dice.one_in(3) {
         lead = lead.fallback("scripted:spare");
     }
+    if dice.one_in(3) {
+        lead = lead.without_tool("charge").tool(effect("charge").needs_approval());
+    }
     [lead, specialist]
 }

@@ -131,7 +131,10 @@ fn repeats<'a>(id: &SessionId, entries: &[Entry], team: impl Iterator<Item = &'a
     let was_approved = |call: &String| {
         team.clone().any(|entries| {
             let calls = calls(entries);
-            every!(ApprovalDecided in entries).any(|it| it.decision.approved && calls.get(&it.call) == Some(call))
+            // A repeat cannot be approved always, so such an approval was of an earlier call.
+            let mut approvals =
+                every!(ApprovalDecided in entries).filter(|it| it.decision.approved && !it.decision.always);
+            approvals.any(|it| calls.get(&it.call) == Some(call))
         })
     };
     let (calls, mut in_doubt) = (calls(entries), HashSet::<&String>::new());

@@ -192,9 +192,15 @@ impl Host {
 
     /// At a root, those of its whole team.
     pub(super) async fn decide_calls(&self, session: &Arc<dyn Session>) -> Result<()> {
-        for call in session.status().await?.approvals {
+        let status = session.status().await?;
+        if let Some(standing) = status.standing.first().filter(|_| self.world.dice.one_in(8)) {
+            session.revoke(standing.id).await?;
+        }
+        for call in status.approvals {
             let approved = !self.world.dice.one_in(4);
-            session.decide(call.id, if approved { Decision::approve() } else { Decision::deny() }).await?;
+            let mut decision = if approved { Decision::approve() } else { Decision::deny() };
+            decision.always = approved && call.always.is_some() && !self.world.dice.one_in(4);
+            session.decide(call.id, decision).await?;
             let owner = SessionId { key: call.session, ..session.id().clone() };
             self.check_stored(&owner, call.id, |body| {
                 matches!(body, Body::ApprovalDecided(it) if it.call == call.id && it.decision.approved == approved)

@@ -36,7 +36,8 @@ const REQUIRED: &str = "\
     turn.recovered, safe call run again, result Unknown, result TimedOut, result Denied, result NotRun, \
     input.queued, input.withdrawn, steering, answer awaited, sent and awaited at once, \
     session.stopped, reply Interrupted, halt Halted, \
-    halt RepeatedCrashes, session.archived, approval.decided, approval.raised, call.nested, parked for Host, \
+    halt RepeatedCrashes, session.archived, approval.decided, approval.covered, approval.revoked, \
+    approval.raised, call.nested, parked for Host, \
     parked for Session, parked for Time, schedule.fired, child Bounded, child Specialist, review.recorded, \
     guidance.sent, guidance.stale, guidance.escalated, companion.detached, budget.set, edit by Agent, edit by Host, \
     announcement, epoch Compacted, epoch Fallback, epoch ModelSelected, request extended, snapshot compared";

@@ -103,6 +103,8 @@ impl Witness {
                 }
             }
         });
+        let is_covered = || world.stored(session, |entries| is_covered(entries, call));
+        assert!(!call.spec().needs_approval || is_approved || is_covered(), "[approval] {tool} {id} of {session} runs");
         let call = format_args!("{tool} {id} of {session}");
         assert!(runs <= starts, "[effects follow the commit] {call} runs before its start is stored");
         assert!(runs == 1 || !UNSAFE.contains(&tool), "[at most once] {call} runs again");
@@ -111,6 +113,25 @@ impl Witness {
             world.count("safe call run again");
         }
     }
+}
+
+/// Whether a person had approved the same call always, and had not revoked that, when this one started.
+fn is_covered(entries: &[Entry], call: &ToolCall) -> bool {
+    let (mut same, mut standing) = (Vec::new(), Vec::new());
+    let is_same = |tool: &str, arguments| tool == call.name() && call.arguments() == &arguments;
+    for entry in entries {
+        match &entry.body {
+            Body::Reply(reply) => same.extend(
+                reply.calls().filter(|(_, made)| is_same(&made.name, made.arguments.clone())).map(|(id, _)| id),
+            ),
+            Body::CallNested(it) if is_same(&it.tool, it.arguments.clone()) => same.push(it.call),
+            Body::ApprovalDecided(it) if it.decision.always && same.contains(&it.call) => standing.push(it.call),
+            Body::ApprovalRevoked(it) => standing.retain(|id| *id != it.standing),
+            Body::CallStarted(it) if it.call == call.id() => break,
+            _ => {}
+        }
+    }
+    !standing.is_empty()
 }
 
 /// Follows a session's events from a position on, and tells of each position that it reaches.

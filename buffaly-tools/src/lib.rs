@@ -28,6 +28,7 @@
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
+mod allow;
 mod command;
 mod confine;
 mod examples;
@@ -42,6 +43,7 @@ mod process;
 mod schema;
 mod workspace;
 
+pub use allow::AllowList;
 #[cfg(feature = "logs")]
 pub use logs::SessionLogs;
 #[cfg(unix)]

@@ -9,13 +9,13 @@ use std::{
 
 use buffaly_core::{
     Error, ErrorKind, Result,
-    tool::{Effect, FnTool, IntoToolOutput, ToolCall, ToolError},
+    tool::{Coverage, Effect, FnTool, IntoToolOutput, ToolCall, ToolError},
 };
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
 use crate::{
-    command,
+    allow, command,
     confine::Scope,
     examples,
     files::{self, patch},
@@ -118,13 +118,13 @@ impl Workspace {
     /// `write_file {path, content}`: creates or replaces a file atomically. It needs approval.
     pub fn write_file(&self) -> FnTool {
         let description = "Creates or replaces a whole file, making its folders as needed.";
-        self.file_tool("write_file", description, files::write).needs_approval()
+        self.changing(self.file_tool("write_file", description, files::write), files::preview_write)
     }
 
     /// `edit_file {path, old_text, new_text, replace_all?}`: replaces exact text atomically. It needs approval.
     pub fn edit_file(&self) -> FnTool {
         let description = "Replaces old_text, copied exactly from the file, with new_text.";
-        self.file_tool("edit_file", description, files::edit).needs_approval()
+        self.changing(self.file_tool("edit_file", description, files::edit), files::preview_edit)
     }
 
     /// `apply_patch {patch}`: adds, changes, moves and deletes several files, all or nothing. It needs approval.
@@ -132,7 +132,7 @@ impl Workspace {
     /// It takes the format that starts with `*** Begin Patch`, or a unified diff. If the process dies midway, the
     /// workspace's next use undoes the patch.
     pub fn apply_patch(&self) -> FnTool {
-        self.file_tool("apply_patch", patch::DESCRIPTION, patch::patch).cues(patch::CUES).needs_approval()
+        self.changing(self.file_tool("apply_patch", patch::DESCRIPTION, patch::patch).cues(patch::CUES), patch::preview)
     }
 
     /// `list_files {path?, glob?}`: lists a folder recursively, leaving out what git ignores.
@@ -170,9 +170,20 @@ impl Workspace {
             }
         })
         .place(self.root.to_string_lossy())
+        .coverage(allow::command_coverage())
         .timeout(command::LONGEST_CALL)
         .example(examples::mend_the_cause())
         .needs_approval()
+    }
+
+    /// Makes a tool that changes files wait for approval, with a diff.
+    fn changing<A: DeserializeOwned + 'static>(&self, tool: FnTool, diff: fn(&Scope, A) -> Option<String>) -> FnTool {
+        let except = "for files that may hold credentials, or that are run or obeyed";
+        let workspace = self.clone();
+        tool.needs_approval().coverage(Coverage::EveryCall { except: Some(except.into()) }).with_preview(move |call| {
+            let arguments = call.parse().ok()?;
+            diff(&Scope::of_call(&workspace, call).ok()?, arguments)
+        })
     }
 
     fn file_tool<A, T>(&self, name: &str, description: &str, run: fn(&Scope, A) -> Result<T, ToolError>) -> FnTool

@@ -15,7 +15,7 @@ use serde::Deserialize;
 
 use super::{
     atomic::Writer,
-    difference,
+    diff, difference,
     faithful::{self, Version},
     paths::{self, Purpose},
     quote,
@@ -61,20 +61,12 @@ pub(crate) fn edit(scope: &Scope, arguments: Arguments) -> Result<String, ToolEr
     })
 }
 
-fn apply(scope: &Scope, place: &Place, mut arguments: Arguments) -> Result<String, Refusal> {
+fn apply(scope: &Scope, place: &Place, arguments: Arguments) -> Result<String, Refusal> {
     let writer = Writer::lock(scope, place);
     // An edit shows the model nothing else of the file, so it leaves an old view as old as it was.
     let is_known = Version::of(scope, place)?.is_known(scope, place);
-    let bytes = read_whole(scope, place)?;
-    let encoding = Encoding::of(&bytes);
-    let text = encoding.decode(&bytes)?;
-    text::require_text(&text)?;
-    // The runtime quotes what looks like its own labels, so the model may know the file only in that form.
-    let unquoted = ToolOutput::unquote(&arguments.old_text);
-    if unquoted != arguments.old_text && memmem::find(&text, arguments.old_text.as_bytes()).is_none() {
-        (arguments.old_text, arguments.new_text) = (unquoted, ToolOutput::unquote(&arguments.new_text));
-    }
-    let arguments = &arguments;
+    let (encoding, text) = load(scope, place)?;
+    let arguments = &arguments.fitted_to(&text);
 
     // Quotations are cut, and the runtime would not know half a secret.
     let shown = text::scrub(scope, &text);
@@ -108,7 +100,36 @@ fn apply(scope: &Scope, place: &Place, mut arguments: Arguments) -> Result<Strin
     })
 }
 
+/// The diff that the call would make, if it can be made in the file as that is now.
+pub(crate) fn preview(scope: &Scope, arguments: Arguments) -> Option<String> {
+    let place = paths::locate(scope, &arguments.path, Purpose::Edit).ok()?;
+    diff::withheld(scope, &arguments.path, &place).or_else(|| {
+        let (_, text) = load(scope, &place).ok()?;
+        let arguments = arguments.fitted_to(&text);
+        let edited = splice(&text, &find(&text, &arguments).ok()?, &arguments).ok()?;
+        Some(diff::unified(scope, &place, Some(&text), Some(&edited)))
+    })
+}
+
+/// A text file, decoded.
+fn load(scope: &Scope, place: &Place) -> io::Result<(Encoding, Vec<u8>)> {
+    let bytes = read_whole(scope, place)?;
+    let encoding = Encoding::of(&bytes);
+    let text = encoding.decode(&bytes)?;
+    text::require_text(&text)?;
+    Ok((encoding, text.into_owned()))
+}
+
 impl Arguments {
+    /// The runtime quotes what looks like its own labels, so the model may know the file only in that form.
+    fn fitted_to(mut self, text: &[u8]) -> Self {
+        let unquoted = ToolOutput::unquote(&self.old_text);
+        if unquoted != self.old_text && memmem::find(text, self.old_text.as_bytes()).is_none() {
+            (self.old_text, self.new_text) = (unquoted, ToolOutput::unquote(&self.new_text));
+        }
+        self
+    }
+
     /// An edit that spells out a carriage return means its line endings literally.
     fn adapts_line_endings(&self) -> bool {
         !self.old_text.contains('\r')

@@ -1,6 +1,7 @@
 //! The file tools. Each blocks, and so runs on a thread of its own.
 
 mod atomic;
+mod diff;
 mod difference;
 mod edit;
 mod faithful;
@@ -20,14 +21,14 @@ mod walk;
 mod widen;
 mod write;
 
-pub(crate) use edit::edit;
+pub(crate) use edit::{edit, preview as preview_edit};
 pub(crate) use grep::grep;
 pub(crate) use list::list;
 pub(crate) use named::named;
 pub(crate) use newest::newest;
 pub(crate) use read::read;
 pub(crate) use rules::rules;
-pub(crate) use write::write;
+pub(crate) use write::{preview as preview_write, write};
 
 /// Bytes of output that, with a note, still reach the model uncut under the runtime's default limits.
 pub(crate) const PAGE: usize = 30_000;

@@ -1,6 +1,6 @@
 //! `write_file`.
 
-use std::io::Read;
+use std::io::{self, Read};
 
 use buffaly_core::tool::ToolError;
 use schemars::JsonSchema;
@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::{
     atomic::Writer,
-    difference,
+    diff, difference, edit,
     faithful::{self, Version},
     paths::{self, Purpose},
     read,
@@ -57,6 +57,18 @@ pub(crate) fn write(scope: &Scope, Arguments { path, content }: Arguments) -> Re
         report.push_str(" Its line endings were CRLF and are now LF.");
     }
     Ok(report)
+}
+
+/// The diff that the call would make, unless what it replaces cannot be read whole.
+pub(crate) fn preview(scope: &Scope, Arguments { path, content }: Arguments) -> Option<String> {
+    let place = locate(scope, &path).ok()?;
+    diff::withheld(scope, &path, &place).or_else(|| {
+        let old = match edit::read_whole(scope, &place) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+            read => Some(read.ok()?),
+        };
+        Some(diff::unified(scope, &place, old.as_deref(), Some(content.as_bytes())))
+    })
 }
 
 /// Where a file is to be written.

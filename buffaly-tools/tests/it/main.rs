@@ -2,9 +2,12 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a test fails by panicking")]
 
 #[cfg(unix)]
+mod allow;
+#[cfg(unix)]
 mod command;
 #[cfg(unix)]
 mod confinement;
+mod diffs;
 mod edit;
 mod faithful;
 mod fixture;

@@ -19,7 +19,7 @@ use schemars::JsonSchema;
 use section::Section;
 use serde::Deserialize;
 
-use super::{atomic::Turns, faithful::Version};
+use super::{atomic::Turns, diff, faithful::Version};
 use crate::confine::Scope;
 
 pub(crate) const DESCRIPTION: &str = include_str!("description.md").trim_ascii_end();
@@ -52,6 +52,17 @@ pub(crate) fn patch(scope: &Scope, Arguments { patch }: Arguments) -> Result<Str
         let _ = write!(report, "\n{target}");
     }
     Ok(report)
+}
+
+/// The diff of each file that the patch would change, if it can be applied to them as they are now.
+pub(crate) fn preview(scope: &Scope, Arguments { patch }: Arguments) -> Option<String> {
+    let targets = plan::locate(scope, parse(&patch).ok()?).ok()?;
+    let mut files = targets.iter().flat_map(plan::Target::files);
+    files.find_map(|(path, place)| diff::withheld(scope, path, place)).or_else(|| {
+        let diff =
+            |file: &plan::Change| diff::unified(scope, &file.place, file.before.as_deref(), file.after.as_deref());
+        Some(plan::changes(scope, &targets).ok()?.iter().map(diff).collect())
+    })
 }
 
 fn parse(patch: &str) -> Result<Vec<Section>, ToolError> {

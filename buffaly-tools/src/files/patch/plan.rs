@@ -52,9 +52,10 @@ impl Target {
         [&self.place].into_iter().chain(&self.destination)
     }
 
-    fn paths(&self) -> impl Iterator<Item = &String> {
+    /// Each place, after the path by which the patch names it.
+    pub(super) fn files(&self) -> impl Iterator<Item = (&String, &Place)> {
         let destination = if let Action::Move(path) = &self.section.action { Some(path) } else { None };
-        [&self.section.path].into_iter().chain(destination)
+        [&self.section.path].into_iter().chain(destination).zip(self.places())
     }
 }
 
@@ -88,7 +89,7 @@ pub(super) fn locate(scope: &Scope, sections: Vec<Section>) -> Result<Vec<Target
 
 /// One approval clears every file of the call, so it must give every reason.
 pub(super) fn ask_if_needed(scope: &Scope, targets: &[Target]) -> Result<(), ToolError> {
-    let files = targets.iter().flat_map(|target| target.paths().zip(target.places()));
+    let files = targets.iter().flat_map(Target::files);
     let asks = files.filter_map(|(path, place)| {
         scope.ask_if_obeyed(path, place).and_then(|()| scope.ask_if_secret(path, place)).err()
     });

@@ -34,7 +34,7 @@ pub enum Permission {
     /// Create sessions, send, regenerate and edit messages, give the results of the page's own tools, and Stop.
     #[display("send messages")]
     Send,
-    /// Approve calls, also with edited arguments, and deny them.
+    /// Approve calls, also with edited arguments or for always, deny them, see their previews, and revoke approvals.
     #[display("decide approvals")]
     Approve,
     /// Kill sessions, and resume them.

@@ -56,7 +56,7 @@ impl Caller {
         }
     }
 
-    /// A policy's reason is written for whoever decides.
+    /// A policy's reason and a tool's preview are written for whoever decides.
     pub(crate) fn may_know_reasons(&self) -> bool {
         self.is_operator() || self.access.may(Permission::Approve)
     }
@@ -73,7 +73,10 @@ impl Caller {
         let tool = call.arguments["name"].as_str().filter(|_| call.tool == RUN_ACTION).unwrap_or(&call.tool);
         let is_private = PRIVATE_TOOLS.contains(&tool);
         let shown = match &mut call.state {
-            CallState::NeedsApproval { reason, .. } if !self.may_know_reasons() => Some((reason, "")),
+            CallState::NeedsApproval { reason, preview, always, .. } if !self.may_know_reasons() => {
+                (*preview, *always) = (None, None);
+                Some((reason, ""))
+            }
             // Whoever approves a call must see it.
             CallState::NeedsApproval { .. } => return,
             CallState::Finished { status, result, .. } => match status {

@@ -58,6 +58,8 @@ mod teams {}
 mod testing {}
 #[doc = include_str!("../../docs/tenants.md")]
 mod tenants {}
+#[doc = include_str!("../../docs/approvals.md")]
+mod approvals {}
 #[doc = include_str!("../../docs/tools.md")]
 mod tools {}
 #[doc = include_str!("../../docs/workers.md")]

@@ -144,8 +144,15 @@ pub(crate) fn detail(entry: &Entry) -> String {
         Body::ApprovalDecided(decided) => {
             let edited =
                 decided.decision.arguments.as_ref().map(|edited| format!(" with {edited}")).unwrap_or_default();
-            format!("{} {}{edited}", if decided.decision.approved { "approved" } else { "denied" }, decided.call)
+            let always = if decided.decision.always { ", always" } else { "" };
+            format!(
+                "{} {}{edited}{always}",
+                if decided.decision.approved { "approved" } else { "denied" },
+                decided.call
+            )
         }
+        Body::ApprovalCovered(covered) => format!("{} by the approval of {}", covered.call, covered.standing),
+        Body::ApprovalRevoked(revoked) => revoked.standing.to_string(),
         Body::Rewound(rewound) => format!("back to before entry {}", rewound.from),
         Body::DefinitionWritten(written) => {
             format!(

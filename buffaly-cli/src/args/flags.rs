@@ -47,8 +47,9 @@ pub(crate) struct Flags {
     /// The folder that file and command tools work in [default: the current one]
     #[arg(long, global = true, env = "BUFFALY_WORKSPACE", value_name = "FOLDER")]
     pub(crate) workspace: Option<PathBuf>,
-    /// Comma-separated tools that need no approval. Commands, writes and edits otherwise ask
-    #[arg(long, global = true, env = "BUFFALY_ALLOW", value_name = "TOOLS", value_delimiter = ',')]
+    /// Comma-separated tools that need no approval, or rules such as "run_command(cargo test)". Commands, writes and
+    /// edits otherwise ask
+    #[arg(long, global = true, env = "BUFFALY_ALLOW", value_name = "TOOLS")]
     pub(crate) allow: Option<Vec<String>>,
     /// How history is searched [default: hybrid]
     #[arg(long, global = true, env = "BUFFALY_SEARCH", value_name = "MODE")]

@@ -124,9 +124,19 @@ pub(crate) enum Command {
         /// A JSON object that the call runs with, in place of all the model's arguments
         #[arg(long, value_name = "JSON", value_parser = |text: &str| serde_json::from_str::<serde_json::Value>(text))]
         arguments: Option<serde_json::Value>,
+        /// Also approves, for the rest of the session, the calls that `status` names after "always"
+        #[arg(long, conflicts_with = "arguments")]
+        always: bool,
     },
     /// Refuses a tool call that waits
     Deny(Decide),
+    /// Takes back an approval that was given for always
+    Revoke {
+        /// The session
+        session: SessionKey,
+        /// The standing approval, as `status` shows it
+        id: buffaly_core::CallId,
+    },
     /// Shows or edits a session's Plan: its steps, its target, and how the work is checked
     Plan {
         #[command(flatten)]

@@ -2,7 +2,7 @@
 
 use buffaly_core::{Decision, Session, SessionState, Status};
 
-use crate::{args::Decide, failure::Result, hint, host, settings::Settings, terminal::note};
+use crate::{args::Decide, failure::Result, follow, hint, host, settings::Settings, terminal::note};
 
 pub(super) enum Control {
     Stop,
@@ -36,11 +36,15 @@ pub(super) async fn decide(
     let session = host::existing(settings, session).await?;
     let waiting = session.status().await?.approvals;
     session.decide(id, reason.into_iter().fold(decision, Decision::because)).await?;
+    let status = session.status().await?;
+    if let Some(standing) = status.standing.iter().find(|standing| standing.id == id) {
+        note(&follow::granted(id, &standing.covers, &status.session.key));
+    }
     match waiting.iter().find(|call| call.id == id && call.session != session.id().key) {
         Some(call) => say_what_follows(&*host::existing(settings, call.session.clone()).await?).await?,
         None => say_what_follows(&*session).await?,
     }
-    let others = waiting.iter().filter(|call| call.id != id).count();
+    let others = status.approvals.iter().filter(|call| call.id != id).count();
     if others > 0 {
         note(&format!(
             "Calls that still wait: {others}. See `{}`.",

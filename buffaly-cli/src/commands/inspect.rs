@@ -83,6 +83,12 @@ pub(super) async fn status(session: &dyn Session, format: Format) -> Result<()> 
         rows.extend(status.children.iter().map(|child| ("child", team::child(child))));
         rows.extend(status.companions.iter().map(|companion| ("companion", team::companion(companion))));
         rows.extend(status.schedules.iter().map(|schedule| ("schedule", team::schedule(schedule))));
+        rows.extend(
+            status
+                .standing
+                .iter()
+                .map(|one| ("standing", format!("{}\n{}", one.id, crate::terminal::literal(&one.covers)))),
+        );
         for (label, calls) in [("approval", &status.approvals), ("parked", &status.parked)] {
             rows.extend(
                 calls

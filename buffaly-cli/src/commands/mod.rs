@@ -72,10 +72,11 @@ async fn dispatch(command: Command, settings: &Settings, flags: &args::Flags) ->
         Command::Stop(named) => control::run(&*existing(named.session).await?, control::Control::Stop).await,
         Command::Kill(named) => control::run(&*existing(named.session).await?, control::Control::Kill).await,
         Command::Resume(named) => control::run(&*existing(named.session).await?, control::Control::Resume).await,
-        Command::Approve { decide, arguments } => {
-            control::decide(settings, decide, arguments.into_iter().fold(Decision::approve(), Decision::with_arguments))
-                .await
+        Command::Approve { decide, arguments, always } => {
+            let approval = if always { Decision::approve().always() } else { Decision::approve() };
+            control::decide(settings, decide, arguments.into_iter().fold(approval, Decision::with_arguments)).await
         }
+        Command::Revoke { session, id } => Ok(existing(session).await?.revoke(id).await?),
         Command::Deny(decide) => control::decide(settings, decide, Decision::deny()).await,
         Command::Plan { layer, edit } => layers::plan(settings, layer, edit).await,
         Command::Scratch { layer, edit } => layers::scratch(settings, layer, edit).await,

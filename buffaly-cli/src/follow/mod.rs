@@ -8,9 +8,9 @@ mod typing;
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
-pub(crate) use approval::request;
+pub(crate) use approval::{granted, request};
 use buffaly_core::{
-    CallId, ErrorKind, Event, Events, InputId, Runtime, Seq, Session, SessionState, TurnKey,
+    ErrorKind, Event, Events, InputId, Runtime, Seq, Session, SessionState, TurnKey,
     entry::{Body, Entry, Origin},
     model::Delta,
 };
@@ -66,7 +66,7 @@ pub(crate) struct Follower {
     team_events: Events,
     members: team::Members,
     /// The call that the question on the screen is about, and the lines that wait for its answer.
-    asking: Option<CallId>,
+    asking: Option<approval::Question>,
     held: Vec<String>,
     reply: ReplyWriter,
     /// The messages that were typed here, until the session takes them.

@@ -10,7 +10,7 @@ use buffaly_core::{
     tool::Tool,
 };
 use buffaly_providers::compaction::{CodexApi, ResponsesApi};
-use buffaly_tools::{Workspace, mcp::Mcp};
+use buffaly_tools::{AllowList, Workspace, mcp::Mcp};
 
 use super::{
     companions,
@@ -82,7 +82,10 @@ pub(super) fn equip(profile: Profile, wanted: &ProfileSettings, settings: &Setti
     let own = own.map(|tool| Arc::new(tool) as Arc<dyn Tool>).chain(discovery.tools());
     let served = kit.mcp.iter().flatten().flat_map(Mcp::tools).map(|tool| Arc::new(tool) as Arc<dyn Tool>);
     let mut tools: BTreeMap<_, _> = own.chain(served).map(|tool| (tool.spec().definition.name, tool)).collect();
-    for (setting, names) in [("allow", &wanted.allow), ("tools", &wanted.tools.clone().unwrap_or_default())] {
+    let allowed = AllowList::new(&wanted.allow).map_err(Failure::usage)?;
+    for (setting, names) in
+        [("allow", &allowed.tools().map(str::to_owned).collect()), ("tools", &wanted.tools.clone().unwrap_or_default())]
+    {
         if let Some(name) = names.iter().find(|name| !tools.contains_key(*name) && !kit.may_serve(name)) {
             let known = tools.into_keys().collect::<Vec<_>>().join(", ");
             return Err(Failure::Usage(format!("`{setting}` names {name:?}, but the tools are: {known}")));
@@ -122,7 +125,8 @@ pub(super) fn equip(profile: Profile, wanted: &ProfileSettings, settings: &Setti
         .discoverable(unlisted.into_values())
         .inspector(workspace)
         .inspector(kit.logs.clone())
-        .policy(wanted.allow.iter().fold(rules, Rules::approve)))
+        .policy(rules)
+        .policy(allowed))
 }
 
 /// The tools that `discoverable` names, by themselves or by their MCP server.

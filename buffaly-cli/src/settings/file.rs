@@ -51,7 +51,7 @@ pub(super) struct Table {
     pub(super) base_url: Option<String>,
     pub(super) context_tokens: Option<u32>,
     pub(super) workspace: Option<PathBuf>,
-    pub(super) allow: Option<Names>,
+    pub(super) allow: Option<Allowed>,
     pub(super) instructions: Option<String>,
     pub(super) tools: Option<Names>,
     pub(super) discoverable: Option<Names>,
@@ -150,16 +150,37 @@ impl Names {
 
 impl<'de> Deserialize<'de> for Names {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        #[derive(Deserialize)]
-        #[serde(untagged, expecting = "expected a list of names, or one string of names and commas")]
-        enum Written {
-            List(Vec<String>),
-            Text(String),
-        }
         Ok(match Written::deserialize(deserializer)? {
             Written::List(items) => Self(items),
             Written::Text(text) => Self::new(&[text]),
         })
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a list of names, or one string of names and commas")]
+enum Written {
+    List(Vec<String>),
+    Text(String),
+}
+
+/// Like [`Names`], but an item may be a rule with commas of its own.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(from = "Written")]
+pub(super) struct Allowed(pub(super) Vec<String>);
+
+impl Allowed {
+    pub(super) fn new(items: &[String]) -> Self {
+        Self(items.iter().flat_map(|item| buffaly_tools::AllowList::split(item)).collect())
+    }
+}
+
+impl From<Written> for Allowed {
+    fn from(written: Written) -> Self {
+        match written {
+            Written::List(items) => Self(items),
+            Written::Text(text) => Self::new(&[text]),
+        }
     }
 }
 

@@ -19,8 +19,8 @@ use buffaly_core::{
 };
 use buffaly_tools::mcp::McpConfig;
 use clap::CommandFactory;
+use file::{Allowed, Names, Table};
 pub(crate) use file::{Method, Server};
-use file::{Names, Table};
 use tracing_subscriber::filter::LevelFilter;
 
 pub(crate) use crate::args::SearchMode;
@@ -262,7 +262,7 @@ impl ProfileSettings {
             allow: flags
                 .allow
                 .as_deref()
-                .map(Names::new)
+                .map(Allowed::new)
                 .or(own.allow)
                 .or(top.allow)
                 .map(|names| names.0)

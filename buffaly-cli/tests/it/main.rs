@@ -4,6 +4,8 @@
 
 mod action_critic;
 mod actions;
+#[cfg(unix)]
+mod approvals;
 mod bad_input;
 mod binding;
 #[cfg(unix)]

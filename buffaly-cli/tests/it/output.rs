@@ -118,8 +118,8 @@ fn the_timeline_names_each_day_once_and_sets_turns_apart() {
 fn an_approval_shows_the_path_around_a_long_content_and_spells_out_what_has_no_width() {
     let content = format!("a\u{200b}b\u{200d}c\u{200f}d\u{e0041}e\u{fe0f}\n{}", "line\n".repeat(30));
     let desk = Desk::new([Reply::Call("write_file", json!({"path": "a.txt", "content": content}))]);
-    let spelt = r"content: a\u200bb\u200dc\u200fd\udb40\udc41e\ufe0f";
+    let spelt = r"┃ +a\u200bb\u200dc\u200fd\udb40\udc41e\ufe0f";
     let ran = desk.run(&["send", "s", "go"]);
-    assert_in_order(&ran.err, &["path: a.txt", spelt, "│ line", "(That was write_file, with path: a.txt.)"]);
+    assert_in_order(&ran.err, &["path: a.txt", spelt, "┃ +line", "(That was write_file, with path: a.txt.)"]);
     assert_eq!(desk.status("s")["approvals"][0]["arguments"]["content"], content);
 }

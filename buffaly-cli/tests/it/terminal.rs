@@ -11,7 +11,7 @@ fn chat(desk: &Desk) -> PtySession {
     attended(desk, &["chat", "s"])
 }
 
-fn attended(desk: &Desk, arguments: &[&str]) -> PtySession {
+pub(crate) fn attended(desk: &Desk, arguments: &[&str]) -> PtySession {
     spawn_command(on_terminal(desk, arguments), Some(60_000)).unwrap()
 }
 
@@ -24,7 +24,7 @@ pub(crate) fn on_terminal(desk: &Desk, arguments: &[&str]) -> Command {
     command
 }
 
-fn answer(chat: &mut PtySession, prompt: &str, line: &str) {
+pub(crate) fn answer(chat: &mut PtySession, prompt: &str, line: &str) {
     chat.exp_string(prompt).unwrap();
     chat.send_line(line).unwrap();
 }

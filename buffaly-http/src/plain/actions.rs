@@ -25,6 +25,11 @@ pub(super) fn add_to(routes: &mut Routes) {
         .gives::<Receipt>();
     routes.post("/decide", decide, "Approves or denies a call").query::<Name>().body::<Choice>().gives_nothing(200);
     routes
+        .post("/revoke", revoke, "Takes back an approval that was given for the rest of the session")
+        .query::<Name>()
+        .body::<Revocation>()
+        .gives_nothing(200);
+    routes
         .post(
             "/complete",
             complete,
@@ -97,12 +102,27 @@ struct Choice {
     reason: Option<String>,
     /// All the arguments, in place of the model's. Policy judges them again.
     arguments: Option<Value>,
+    /// Whether the approval holds for the rest of the session, for the calls that the status names in `always`.
+    #[serde(default)]
+    always: bool,
 }
 
 async fn decide(Named(caller, session): Named, Body(choice): Body<Choice>) -> Result<()> {
     let mut decision = if choice.approved { Decision::approve() } else { Decision::deny() };
-    (decision.reason, decision.arguments) = (choice.reason, choice.arguments);
+    (decision.reason, decision.arguments, decision.always) = (choice.reason, choice.arguments, choice.always);
     caller.decide(&*session, choice.call, decision).await
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Revocation {
+    /// The id of one of the status's `standing` approvals.
+    id: CallId,
+}
+
+async fn revoke(Named(caller, session): Named, Body(Revocation { id }): Body<Revocation>) -> Result<()> {
+    caller.access.require(Permission::Approve)?;
+    Ok(session.revoke(id).await?)
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -99,6 +99,8 @@ struct Standing {
     queued: usize,
     /// The calls of the session and its team that wait for a decision.
     approvals: Vec<Approval>,
+    /// For whoever may decide: the approvals that hold for the rest of the session.
+    standing: Vec<Granted>,
     #[schemars(with = "Value")]
     plan: PlanDocument,
     #[schemars(with = "Vec<Value>")]
@@ -112,6 +114,19 @@ struct Approval {
     arguments: Value,
     reason: Option<String>,
     deadline: Option<Timestamp>,
+    /// For whoever may decide: what the call would do, such as the diff of an edit. It is plain text.
+    preview: Option<String>,
+    /// For whoever may decide: what approving it with `always` would cover, if that is on offer.
+    always: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Granted {
+    /// What `/revoke` takes.
+    id: CallId,
+    tool: String,
+    covers: String,
+    since: Timestamp,
 }
 
 async fn status(Named(caller, session): Named) -> Result<Json<Standing>> {
@@ -122,9 +137,14 @@ async fn status(Named(caller, session): Named) -> Result<Json<Standing>> {
         arguments: call.arguments,
         reason: call.reason.filter(|_| caller.may_know_reasons()),
         deadline: call.deadline,
+        preview: call.preview.filter(|_| caller.may_know_reasons()),
+        always: call.always.filter(|_| caller.may_know_reasons()),
     });
+    let standing = status.standing.into_iter().filter(|_| caller.may_know_reasons());
+    let standing = standing.map(|one| Granted { id: one.id, tool: one.tool, covers: one.covers, since: one.since });
+    let (approvals, standing) = (approvals.collect(), standing.collect());
     let (plan, tasks) = (layers.plan().read().await?.value, layers.tasks().await?);
-    Ok(Json(Standing { state: status.state, queued: status.queued, approvals: approvals.collect(), plan, tasks }))
+    Ok(Json(Standing { state: status.state, queued: status.queued, approvals, standing, plan, tasks }))
 }
 
 async fn state(Named(caller, session): Named) -> Result<Json<Value>> {

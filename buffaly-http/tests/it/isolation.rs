@@ -27,6 +27,7 @@ fn attempts(chat: &str, call: &Value) -> Vec<(String, Option<Value>)> {
         ("send", json!({"text": "Hello.", "key": "k", "steer": true})),
         ("regenerate", json!({"message": "Myzebraisill", "key": "r"})),
         ("complete", json!({"call": call, "result": "Forged."})),
+        ("revoke", json!({"id": call})),
         ("stop", json!({})),
         ("kill", json!({})),
         ("resume", json!({})),

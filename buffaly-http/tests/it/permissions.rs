@@ -27,6 +27,36 @@ async fn a_user_cannot_approve_unless_allowed_and_the_stream_goes_on_when_staff_
     assert_eq!(*site.refunds.lock().unwrap(), [("ann".to_owned(), json!({"cents": 500}))]);
 }
 
+#[tokio::test]
+async fn previews_and_approvals_for_always_are_only_for_whoever_may_decide() {
+    let site = Site::start().await;
+    let (user, owner) = (site.person("user acme ann"), site.person("owner acme ann"));
+    let waiting = user.send("c1", "edit {}").await.until("state", "needs_approval").await;
+    let call = &waiting["id"];
+    let mut read = vec![waiting.clone(), user.send("c1", "Hello.").await.until("update", "queued").await];
+    read.extend(user.stream("updates?session=c1&from=1", None).await.next().await);
+    for route in ["transcript?session=c1", "status?session=c1", "ai-sdk/c1/messages"] {
+        read.push(user.get(route).await);
+    }
+    let read = json!(read).to_string();
+    assert!(!read.contains("FOR-APPROVERS") && !read.contains("with exactly"), "{read}");
+    assert!(owner.get("transcript?session=c1").await.to_string().contains("FOR-APPROVERS"));
+    let shown = owner.get("status?session=c1").await["approvals"][0].take();
+    assert_eq!((&shown["preview"], &shown["always"]), (&json!("-FOR-APPROVERS"), &json!("edit with exactly {}")));
+
+    let always = json!({"call": call, "approved": true, "always": true});
+    assert_eq!(user.try_post("decide?session=c1", always.clone()).await.0, 403);
+    owner.post("decide?session=c1", always).await;
+    let again = user.post("send?session=c1", json!({"text": "edit {}", "key": "again"})).await;
+    assert_eq!(user.follow("c1", &again).await.rest().await.pop().unwrap()["outcome"], "answered");
+    assert_eq!(user.get("status?session=c1").await["standing"], json!([]));
+    assert_eq!(&owner.get("status?session=c1").await["standing"][0]["id"], call);
+
+    assert_eq!(user.try_post("revoke?session=c1", json!({"id": call})).await.0, 403);
+    owner.post("revoke?session=c1", json!({"id": call})).await;
+    assert_eq!(owner.try_post("revoke?session=c1", json!({"id": call})).await.0, 404);
+}
+
 #[tokio::test(start_paused = true)]
 async fn each_change_needs_its_permission() {
     let site = Site::start().await;

@@ -79,11 +79,13 @@ impl Site {
             ledger.lock().unwrap().push((call.scope().context().user.clone().unwrap(), call.arguments().clone()));
             std::future::ready(Ok::<_, ToolError>("Refunded."))
         };
+        let edit = FnTool::new("edit", "Edits.", async || Ok::<_, ToolError>("Edited."));
         let profile = Profile::new("desk")
             .model("scripted:any")
             .instructions("OPERATOR-ONLY instructions")
             .builtins(&[Builtin::Delegation, Builtin::Plan, Builtin::Scratch])
             .tool(FnTool::new("refund", "Refunds.", refund).needs_approval())
+            .tool(edit.needs_approval().with_preview(|_| Some("-FOR-APPROVERS".into())))
             .tool(FnTool::new("webhook", "Waits.", async || Ok::<_, ToolError>(ToolOutput::park())));
         let builder =
             Runtime::builder(store.clone()).clock(Clock::simulated()).provider(ScriptedProvider::from_fn(script));

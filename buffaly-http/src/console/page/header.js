@@ -2,9 +2,9 @@
 
 import { dateAndTime } from "./dates.js";
 import { $, fill, h } from "./dom.js";
-import { exactly } from "./rows.js";
+import { exactly, literal } from "./rows.js";
 
-/** @import {Approval, Status} from "./types.js" */
+/** @import {Approval, Standing, Status} from "./types.js" */
 
 const AT_WORK = ["pending", "running", "waiting", "stopping"];
 
@@ -17,6 +17,7 @@ export function showBlankHeader(session, state) {
   showControls(session, state);
   fill($("facts"));
   showApprovals(session, []);
+  showStanding([]);
   $("composer").hidden = !session || state === "missing";
 }
 
@@ -24,11 +25,12 @@ export function showBlankHeader(session, state) {
  * @param {Status} status
  * @param {Set<string>} decided Calls that this page has sent a decision on, which the status may not know yet.
  */
-export function showHeader({ key, state, model, turns, queued, relation, approvals }, decided) {
+export function showHeader({ key, state, model, turns, queued, relation, approvals, standing = [] }, decided) {
   showControls(key, state);
   const facts = [model, `${turns} ${turns === 1 ? "turn" : "turns"}`, queued && `${queued} queued`];
   fill($("facts"), facts.filter(Boolean).join(" · "));
   showApprovals(key, approvals, decided);
+  showStanding(standing);
   // Bounded children and companions take their orders from the session above.
   $("composer").hidden = relation === "bounded" || relation === "companion";
 }
@@ -78,10 +80,29 @@ function card(call, session, buttons) {
       {},
       h("h2", {}, "Allow ", h("code", {}, call.tool), call.session !== session && ` in ${call.session}`, "?"),
       h("p", {}, call.reason),
+      call.preview && h("pre.preview", {}, call.preview.replace(/\r?\n$/, "").split(/\r?\n/).map(previewLine)),
       h("pre", {}, exactly(call.arguments).join("\n")),
+      call.always && h("p.always", {}, "Always allows, for this session: ", literal(call.always)),
       call.deadline && h("p.deadline", {}, "Decide by ", dateAndTime(call.deadline)),
     ),
     button("button", "Deny"),
+    call.always && button("button", "Always"),
     button("button.primary", "Approve"),
   );
+}
+
+/** @param {string} line */
+function previewLine(line) {
+  const kind = line.startsWith("+") ? ".added" : line.startsWith("-") ? ".removed" : "";
+  return h(`span${kind}`, {}, `${literal(line)}\n`);
+}
+
+/** @param {Standing[]} approvals */
+function showStanding(approvals) {
+  /** @param {Standing} approval */
+  const item = ({ id, covers }) =>
+    h("li", {}, h("span", {}, literal(covers)), h("button", { id: `Revoke ${id}`, value: id }, "Revoke"));
+  $("standing").hidden = !approvals.length;
+  fill($("standing-count"), `Allowed for this session: ${approvals.length}`);
+  fill($("standing-list"), approvals.map(item));
 }

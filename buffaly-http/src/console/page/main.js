@@ -45,6 +45,7 @@ async function createSession(event) {
 
 for (const control of ["stop", "kill", "resume"]) onPress(control, () => view.control(control));
 onPress("approvals", ({ name, value }) => view.decide(value, name));
+onPress("standing-list", ({ value }) => view.revoke(value));
 onPress("suggestions", ({ value }) => view.send(value));
 onPress("earlier", () => view.showEarlier());
 onPress("waiting", () => showPane("timeline"));

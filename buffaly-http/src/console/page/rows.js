@@ -25,10 +25,12 @@ const NOTES = {
   "approval.requested": ({ tool, deadline }) => deadline && [`${tool} needs a decision by `, dateAndTime(deadline)],
   "approval.decided": ({ decision }) => [
     decision.approved ? "Approved" : "Denied",
+    decision.always && " for the rest of the session",
     decision.by && ` by ${decision.by}`,
     decision.arguments && ` with edited arguments: ${exactly(decision.arguments).join(", ")}`,
     decision.reason && ` (${decision.reason})`,
   ],
+  "approval.revoked": () => "A standing approval was revoked",
   "review.recorded": ({ review }) => `Review: ${review.finding.verdict ?? review.finding}. ${review.note ?? ""}`,
   "guidance.escalated": (entry) => `Guidance for you, which the agent will not see: ${entry.text}`,
   "guidance.stale": (entry) => `Guidance that came too late for the agent: ${entry.text}`,
@@ -38,6 +40,7 @@ const NOTES = {
 /** @type {Record<string, (entry: Entry) => string>} */
 const CALL_STATES = {
   "approval.requested": () => "needs_approval",
+  "approval.covered": () => "approved",
   "call.started": () => "running",
   "call.parked": () => "waiting",
   "call.finished": (entry) => entry.status,
@@ -186,10 +189,12 @@ function readable(given) {
  * @param {unknown} given
  */
 export function exactly(given) {
-  return fields(given).map(([name, value]) =>
-    `${name}: ${JSON.stringify(value)}`.replace(
-      /[\p{Cc}\p{Cf}]/gu,
-      (sign) => `\\u{${sign.codePointAt(0)?.toString(16)}}`,
-    ),
-  );
+  return fields(given).map(([name, value]) => literal(`${name}: ${JSON.stringify(value)}`));
 }
+
+/**
+ * A line with its invisible and reordering characters spelt out.
+ * @param {string} line
+ */
+export const literal = (line) =>
+  line.replace(/(?!\t)[\p{Cc}\p{Cf}]/gu, (sign) => `\\u{${sign.codePointAt(0)?.toString(16)}}`);

@@ -32,7 +32,11 @@
  * @property {string} [reason]
  * @property {unknown} arguments
  * @property {string} [deadline]
+ * @property {string} [preview]
+ * @property {string} [always] What approving it always would cover.
  */
+
+/** @typedef {{id: string, covers: string}} Standing */
 
 /**
  * @typedef {object} Status
@@ -45,6 +49,7 @@
  * @property {number} queued
  * @property {number} epoch
  * @property {Approval[]} approvals
+ * @property {Standing[]} [standing]
  * @property {{id: number}} [next_step]
  * @property {{tokens: number, window?: number}} context
  */

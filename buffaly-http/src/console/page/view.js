@@ -75,15 +75,22 @@ export class View {
 
   /**
    * @param {string} call
-   * @param {string} choice `Approve` or `Deny`.
+   * @param {string} choice `Approve`, `Always` or `Deny`.
    */
   async decide(call, choice) {
     this.#decided.add(call);
     this.#showStatus();
-    const what = `${choice.toLowerCase()} the call in ${this.session}`;
-    await attempt(what, "decide", { session: this.session }, { call, approved: choice === "Approve" });
+    const decision = { call, approved: choice !== "Deny", ...(choice === "Always" && { always: true }) };
+    const what = `${decision.approved ? "approve" : "deny"} the call in ${this.session}`;
+    await attempt(what, "decide", { session: this.session }, decision);
     // A call can wait a second time under the same id, so the buttons come back if the next status still lists it.
     this.#decided.delete(call);
+    this.refresh();
+  }
+
+  /** @param {string} id A standing approval. */
+  async revoke(id) {
+    await attempt(`revoke the approval in ${this.session}`, "revoke", { session: this.session }, { id });
     this.refresh();
   }
 

@@ -33,6 +33,7 @@ mod command;
 mod confine;
 mod examples;
 mod files;
+mod guards;
 mod inspect;
 mod line;
 #[cfg(feature = "logs")]
@@ -40,12 +41,16 @@ mod logs;
 #[cfg(feature = "mcp")]
 pub mod mcp;
 mod process;
+mod sandbox;
 mod schema;
 mod workspace;
 
 pub use allow::AllowList;
+pub use command::{Launch, RunRequest, Runner};
+pub use guards::Guards;
 #[cfg(feature = "logs")]
 pub use logs::SessionLogs;
 #[cfg(unix)]
 pub use process::suspend_commands;
+pub use sandbox::Sandbox;
 pub use workspace::Workspace;

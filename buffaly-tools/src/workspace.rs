@@ -15,10 +15,12 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
 use crate::{
-    allow, command,
+    Runner, allow,
+    command::{self, background},
     confine::Scope,
     examples,
     files::{self, patch},
+    guards::Surveys,
 };
 
 /// A folder for an agent to work in, and the source of its tools.
@@ -35,13 +37,18 @@ use crate::{
 /// says which of the files that a message names exist.
 ///
 /// A tool keeps the settings that the workspace had when the tool was made.
-#[derive(Clone, Debug)]
+#[derive(Clone, derive_more::Debug)]
 pub struct Workspace {
     pub(crate) root: PathBuf,
     pub(crate) protected: Vec<PathBuf>,
     pub(crate) exposed: Vec<PathBuf>,
     pub(crate) obeyed: Vec<PathBuf>,
     pub(crate) hidden_variables: Vec<OsString>,
+    /// The names of the secrets that commands may ask for.
+    pub(crate) granted: Vec<String>,
+    #[debug(skip)]
+    pub(crate) runner: Option<Arc<dyn Runner>>,
+    pub(crate) surveys: Surveys,
 }
 
 impl Workspace {
@@ -58,14 +65,15 @@ impl Workspace {
             let message = format!("cannot open the workspace `{}`: {error}. Name a readable folder.", path.display());
             Error::new(kind, message).with_source(error)
         })?;
-        Ok(Self { root, protected: Vec::new(), exposed: Vec::new(), obeyed: Vec::new(), hidden_variables: Vec::new() })
+        let (protected, exposed, obeyed, hidden_variables, granted, runner, surveys) = Default::default();
+        Ok(Self { root, protected, exposed, obeyed, hidden_variables, granted, runner, surveys })
     }
 
     /// Keeps file tools from reading, writing, listing or searching a file or folder, by any name or link.
     ///
     /// It may lie outside the workspace and need not exist yet. A relative path is protected both
     /// under the workspace and under the current folder. SQLite's `-wal`, `-shm` and `-journal` files
-    /// are protected with their database. Commands are not restricted.
+    /// are protected with their database. Commands are restricted only by a [sandbox](Self::sandbox).
     #[must_use]
     pub fn protect(mut self, path: impl AsRef<Path>) -> Self {
         self.protected.push(self.root.join(&path));
@@ -95,9 +103,30 @@ impl Workspace {
         self
     }
 
-    /// All seven tools.
+    /// Lets a command ask for a secret by this name. As the command starts, the tenant's value is looked up in the runtime's
+    /// [`Credentials`](buffaly_core::Credentials), and becomes the variable of that name. No other command inherits that variable.
+    ///
+    /// Results lose the value as it is written. A command that is given it can still encode it, so grant only secrets that
+    /// are made for the agent's job.
+    #[must_use]
+    pub fn grant_secret(mut self, name: impl Into<String>) -> Self {
+        let name = name.into();
+        self.hidden_variables.push(name.as_str().into());
+        self.granted.push(name);
+        self
+    }
+
+    /// Confines commands, with a [`Sandbox`](crate::Sandbox) or a runner of the host's own. Commands, writes and edits then need
+    /// no approval, except for files that need a person, and a command that the model asks to run outside.
+    #[must_use]
+    pub fn sandbox(mut self, runner: impl Runner) -> Self {
+        self.runner = Some(Arc::new(runner));
+        self
+    }
+
+    /// All its tools.
     pub fn tools(&self) -> Vec<FnTool> {
-        vec![
+        let mut tools = vec![
             self.read_file(),
             self.write_file(),
             self.edit_file(),
@@ -105,7 +134,9 @@ impl Workspace {
             self.list_files(),
             self.grep(),
             self.run_command(),
-        ]
+        ];
+        tools.extend(self.background_tools());
+        tools
     }
 
     /// `read_file {path, start_line?, end_line?}`: reads a text file, a page at a time if it is long.
@@ -147,43 +178,60 @@ impl Workspace {
         self.file_tool("grep", description, files::grep).effect(Effect::ReadOnly).example(examples::search_everywhere())
     }
 
-    /// `run_command {command, timeout_seconds?}`: runs a command with `/bin/sh`, or `cmd` on Windows.
-    /// It needs approval.
+    /// `run_command {command, timeout_seconds?, background?, secrets?, outside_sandbox?}`: runs a command with `/bin/sh`,
+    /// or `cmd` on Windows.
     ///
-    /// **This is not a sandbox.** The command starts in the workspace, but can reach whatever the
-    /// host's user can, including protected files and the host's own environment.
+    /// **Without a [sandbox](Self::sandbox)** it needs approval, since it can reach whatever the host's user can,
+    /// including protected files and the host's own environment.
     ///
     /// - It has no input, and inherits no `BUFFALY_*` or `*_API_KEY` variable or model vendor's token.
     /// - Its processes are killed when the shell exits, when the timeout passes (two minutes unless
     ///   the call asks for up to an hour), when the call is dropped, and when this process dies.
-    /// - A timeout or a status other than 0 is a failure that still carries the output.
+    /// - A timeout or a status other than 0 is a failure that still carries the output, which also
+    ///   [streams](buffaly_core::Event::Output) to subscribers.
+    /// - With `background` it goes on for up to a day after the call. That needs the
+    ///   [tools to read and end it](Self::background_tools).
     ///
     /// The Tokio runtime needs its IO and time drivers.
     pub fn run_command(&self) -> FnTool {
-        let description = format!("Runs a {} command. Background processes end when it does.", command::SHELL);
-        let workspace = Arc::new(self.clone());
-        FnTool::new("run_command", description, move |arguments: command::Arguments| {
-            let workspace = Arc::clone(&workspace);
-            async move {
-                crate::inspect::confined(&workspace, patch::recover).await?;
-                command::run(&workspace.root, &workspace.hidden_variables, arguments).await
-            }
-        })
-        .place(self.root.to_string_lossy())
-        .coverage(allow::command_coverage())
-        .timeout(command::LONGEST_CALL)
-        .example(examples::mend_the_cause())
-        .needs_approval()
+        let tool = FnTool::with_state("run_command", command::describe(self), Arc::new(self.clone()), command::run)
+            .edit_schema(|schema| command::fit_schema(self, schema))
+            .place(self.root.to_string_lossy())
+            .coverage(allow::command_coverage())
+            .timeout(command::LONGEST_CALL)
+            .example(examples::mend_the_cause());
+        self.ask_unless_confined(tool)
     }
 
-    /// Makes a tool that changes files wait for approval, with a diff.
+    /// `read_command {id, wait_seconds?}` and `end_command {id}`, for the commands that a session has in the background.
+    /// The result that starts one explains them, so they can be [unlisted](buffaly_core::Profile::discoverable).
+    pub fn background_tools(&self) -> [FnTool; 2] {
+        let folder: Arc<Path> = self.root.as_path().into();
+        let (reads, ends) = ("Gives a background command's new output.", "Kills a background command.");
+        [
+            FnTool::with_state(background::READ_COMMAND, reads, Arc::clone(&folder), background::read)
+                .effect(Effect::ReadOnly)
+                .timeout(command::LONGEST_CALL)
+                .polling(),
+            FnTool::with_state(background::END_COMMAND, ends, folder, background::end).effect(Effect::Idempotent),
+        ]
+    }
+
+    /// With a sandbox a command could make the same change unasked.
+    fn ask_unless_confined(&self, tool: FnTool) -> FnTool {
+        if self.runner.is_some() { tool } else { tool.needs_approval() }
+    }
+
+    /// A tool that changes files. Whoever is asked to approve it sees a diff.
     fn changing<A: DeserializeOwned + 'static>(&self, tool: FnTool, diff: fn(&Scope, A) -> Option<String>) -> FnTool {
         let except = "for files that may hold credentials, or that are run or obeyed";
         let workspace = self.clone();
-        tool.needs_approval().coverage(Coverage::EveryCall { except: Some(except.into()) }).with_preview(move |call| {
-            let arguments = call.parse().ok()?;
-            diff(&Scope::of_call(&workspace, call).ok()?, arguments)
-        })
+        self.ask_unless_confined(tool).coverage(Coverage::EveryCall { except: Some(except.into()) }).with_preview(
+            move |call| {
+                let arguments = call.parse().ok()?;
+                diff(&Scope::of_call(&workspace, call).ok()?, arguments)
+            },
+        )
     }
 
     fn file_tool<A, T>(&self, name: &str, description: &str, run: fn(&Scope, A) -> Result<T, ToolError>) -> FnTool

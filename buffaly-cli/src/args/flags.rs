@@ -51,6 +51,9 @@ pub(crate) struct Flags {
     /// edits otherwise ask
     #[arg(long, global = true, env = "BUFFALY_ALLOW", value_name = "TOOLS")]
     pub(crate) allow: Option<Vec<String>>,
+    /// Confines commands, which then need no approval, and neither do writes and edits [default: off]
+    #[arg(long, global = true, env = "BUFFALY_SANDBOX", value_name = "MODE")]
+    pub(crate) sandbox: Option<SandboxMode>,
     /// How history is searched [default: hybrid]
     #[arg(long, global = true, env = "BUFFALY_SEARCH", value_name = "MODE")]
     pub(crate) search: Option<SearchMode>,
@@ -85,4 +88,14 @@ pub(crate) enum SearchMode {
     Hybrid,
     /// By keyword alone, which loads no model
     Keyword,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum SandboxMode {
+    /// A command can do whatever you can
+    #[default]
+    Off,
+    /// A command can change only the workspace, and has no network
+    Workspace,
 }

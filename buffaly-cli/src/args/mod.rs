@@ -25,7 +25,7 @@ use buffaly_core::{InputId, SessionKey};
 use clap::{Parser, Subcommand};
 pub(crate) use evaluate::EvaluateArgs;
 pub(crate) use files::{ArtifactCommand, FileCommand, Item, NamedFile, Removal, Source};
-pub(crate) use flags::{Flags, SearchMode};
+pub(crate) use flags::{Flags, SandboxMode, SearchMode};
 pub(crate) use help::completions;
 pub(crate) use import::ImportArgs;
 pub(crate) use layers::{Layer, PlanEdit, ScratchEdit, Seen};

@@ -73,6 +73,8 @@ pub(super) fn equip(profile: Profile, wanted: &ProfileSettings, settings: &Setti
     let hidden =
         providers::key_variables(settings).chain(settings.secrets.iter().chain(&kit.hidden).map(String::as_str));
     let workspace = hidden.fold(workspace, Workspace::hide_variable);
+    let workspace = wanted.commands.secrets.iter().fold(workspace, Workspace::grant_secret);
+    let workspace = wanted.commands.sandbox()?.into_iter().fold(workspace, Workspace::sandbox);
     let report = settings.search.grants.contains_key(&wanted.name).then(|| kit.semdb.activity_tool());
     let (memory, discovery) = (super::memory::memory(settings), super::discovery::shared(settings)?);
     // Most turns need none of these.
@@ -92,7 +94,9 @@ pub(super) fn equip(profile: Profile, wanted: &ProfileSettings, settings: &Setti
         }
     }
     let mut unlisted = unlisted(wanted, kit, &tools)?;
+    let background = workspace.background_tools().map(|tool| tool.spec().definition.name);
     if wanted.tools.is_none() {
+        unlisted.extend(background);
         unlisted.extend(occasional.iter().map(|tool| tool.spec().definition.name));
     }
     let is_chosen = |name: &String| wanted.tools.as_ref().is_none_or(|chosen| chosen.contains(name));

@@ -9,7 +9,7 @@ use buffaly_core::{
 };
 use buffaly_providers::Local;
 use buffaly_tools::{
-    SessionLogs,
+    Sandbox, SessionLogs,
     mcp::{Mcp, McpServer},
 };
 use tracing_subscriber::{
@@ -58,6 +58,7 @@ impl<'a> Plan<'a> {
                 profiles.push((wanted, profile, true));
                 continue;
             }
+            wanted.commands.sandbox()?.iter().try_for_each(Sandbox::check).map_err(Failure::usage)?;
             let model = match wanted.model.as_deref().or(own_model) {
                 Some(model) => model,
                 None => detect::detected().await?,
@@ -105,8 +106,9 @@ impl Kit {
     pub(super) async fn open(settings: &Settings, purpose: Purpose<'_>) -> Result<Self> {
         let has_mcp = !matches!(purpose, Purpose::Inspect(_));
         let servers = if has_mcp { mcp::servers(settings)? } else { Vec::new() };
-        let (secrets, granted) =
-            (providers::secrets(settings)?, Granted(servers.iter().flat_map(McpServer::secret_names).collect()));
+        let for_commands = settings.profiles.iter().flat_map(|profile| profile.commands.secrets.clone());
+        let granted = Granted(servers.iter().flat_map(McpServer::secret_names).chain(for_commands).collect());
+        let secrets = providers::secrets(settings)?;
         let hidden = servers.iter().flat_map(McpServer::secret_variables).chain(granted.0.clone()).collect();
         granted.0.iter().filter_map(|name| variable(name)).for_each(|secret| _ = secrets.add(secret));
         // One that is too short to scrub safely is still hidden from commands.

@@ -15,7 +15,7 @@ use buffaly_tools::mcp::McpConfig;
 use serde::{Deserialize, Deserializer};
 
 use crate::{
-    args::{Allowance, Dollars, SearchMode},
+    args::{Allowance, Dollars, SandboxMode, SearchMode},
     failure::{Failure, Result},
 };
 
@@ -52,6 +52,11 @@ pub(super) struct Table {
     pub(super) context_tokens: Option<u32>,
     pub(super) workspace: Option<PathBuf>,
     pub(super) allow: Option<Allowed>,
+    pub(super) sandbox: Option<SandboxMode>,
+    pub(super) sandbox_read: Option<Vec<PathBuf>>,
+    pub(super) sandbox_write: Option<Vec<PathBuf>>,
+    pub(super) sandbox_connect: Option<Vec<super::commands::Connection>>,
+    pub(super) command_secrets: Option<Names>,
     pub(super) instructions: Option<String>,
     pub(super) tools: Option<Names>,
     pub(super) discoverable: Option<Names>,

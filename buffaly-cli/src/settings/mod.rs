@@ -1,6 +1,7 @@
 //! Settings, from flags, variables and `buffaly.toml` in that order of precedence.
 
 pub(crate) mod bound;
+mod commands;
 mod fault;
 mod file;
 mod search;
@@ -95,6 +96,7 @@ pub(crate) struct ProfileSettings {
     pub(crate) context_tokens: Option<u32>,
     pub(crate) workspace: PathBuf,
     pub(crate) allow: Vec<String>,
+    pub(crate) commands: commands::CommandSettings,
     pub(crate) instructions: Option<String>,
     pub(crate) tools: Option<Vec<String>>,
     /// The MCP servers and tools that no request lists.
@@ -233,6 +235,7 @@ impl ProfileSettings {
     fn merge(name: String, flags: &Flags, own: Table, top: Table, folder: &Path) -> Result<Self> {
         let model = flags.model.clone().or(own.model.clone()).or(top.model.clone());
         let limits = team::limits(&own, &top);
+        let commands = commands::CommandSettings::merge(flags, &own, &top, folder)?;
         let with = flags.with.as_deref().map(Names::new).or(own.with).or(top.with);
         let discoverable = flags.discoverable.as_deref().map(Names::new).or(own.discoverable).or(top.discoverable);
         // Otherwise every specialist would have itself as one.
@@ -267,6 +270,7 @@ impl ProfileSettings {
                 .or(top.allow)
                 .map(|names| names.0)
                 .unwrap_or_default(),
+            commands,
             instructions: own.instructions.or(top.instructions),
             tools: own.tools.or(top.tools).map(|names| names.0),
             discoverable: discoverable.map(|names| names.0).unwrap_or_default(),

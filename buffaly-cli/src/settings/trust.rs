@@ -94,6 +94,15 @@ fn demand(prefix: &str, key: &str, value: &Value, folder: &Path, flags: &Flags) 
             ("starts programs, or calls servers with your variables", flags.mcp_config.is_some())
         }
         "allow" => ("runs these tools without asking you", flags.allow.is_some()),
+        "sandbox" if value.as_str() == Some("off") && prefix.is_empty() => return None,
+        "sandbox" => ("chooses whether commands are confined and run unasked", flags.sandbox.is_some()),
+        "sandbox-read" | "sandbox-write" => {
+            let folders: Vec<_> = value.as_array()?.iter().filter_map(Value::as_str).map(real).collect();
+            setting += &format!(", which leads to {folders:?}");
+            ("opens the sandbox to these folders", false)
+        }
+        "sandbox-connect" => ("lets confined commands connect to other programs", false),
+        "command-secrets" => ("gives commands these variables", false),
         "store" => ("chooses where sessions are kept", flags.store.is_some()),
         "index" | "tenant" | "pool" => ("chooses where sessions are kept", false),
         "history-prefix" => ("lets the agent read other sessions", false),

@@ -31,6 +31,8 @@ mod processes;
 mod project;
 mod prompt;
 mod replay;
+#[cfg(target_os = "linux")]
+mod sandbox;
 mod search;
 #[cfg(unix)]
 mod serve;

@@ -16,7 +16,7 @@ use std::sync::{Arc, LazyLock};
 use lean::Lean;
 pub(crate) use sender::with_senders_tools;
 pub(crate) use task::how_to_close;
-pub(crate) use unlisted::{cued_by, how_to_call};
+pub(crate) use unlisted::cued_by;
 
 use crate::base::Result;
 use crate::plugin::tool::{FnTool, Tool};

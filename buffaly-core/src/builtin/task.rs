@@ -62,7 +62,7 @@ pub(crate) fn how_to_close(task: TaskId, profile: &Profile) -> String {
     let arguments = format!(r#"{{"id": "{task}", "status": "closed", "evidence": [string]}}"#);
     format!(
         "Do the work first, with your other tools. Then close {task}, with the name of the tool that did it as evidence: {}",
-        super::how_to_call("write_task", &arguments, profile)
+        profile.how_to_call("write_task", &arguments)
     )
 }
 

@@ -26,15 +26,6 @@ pub(crate) fn cued_by(profile: &Profile, texts: &[&str]) -> Vec<ContextItem> {
     cued.map(|spec| ContextItem::action(&spec.definition)).collect()
 }
 
-/// Tells a model how to make a call, whether or not its requests list the tool.
-pub(crate) fn how_to_call(tool: &str, arguments: &str, profile: &Profile) -> String {
-    if profile.offered(tool).is_some_and(|offered| !offered.is_listed) {
-        format!(r#"call {RUN_ACTION} with {{"name": "{tool}", "arguments": {arguments}}}"#)
-    } else {
-        format!("call {tool} with {arguments}")
-    }
-}
-
 fn starts_a_word(text: &str, start: &str) -> bool {
     text.match_indices(start).any(|(at, _)| !text[..at].ends_with(|letter: char| letter.is_ascii_alphanumeric()))
 }

@@ -8,9 +8,9 @@ use bytes::Bytes;
 use super::tool::ToolSpec;
 use super::{Recovery, Status};
 use crate::base::{CallId, Result, Secret, Secrets, Seq, SessionKey};
-use crate::record::Timeline;
 use crate::record::entry::{Author, Entry};
 use crate::record::layers::{Contents, Edit};
+use crate::record::{Lineage, Timeline};
 
 /// The key of the hidden session that holds the definitions which a whole tenant shares.
 pub(crate) const PROMOTED_KEY: &str = "@buffaly/promoted";
@@ -30,6 +30,8 @@ pub(crate) trait SessionAccess: Send + Sync {
     async fn value(&self, name: &str) -> Result<Option<Bytes>>;
     async fn edit(&self, edit: Edit, by: Author, seen: Seq) -> Result<Entry>;
     async fn has_commit(&self, hash: &str) -> Result<bool>;
+    fn show_output(&self, call: CallId, text: &str);
+    async fn until_abandoned(&self, lineage: &Lineage, since: Seq);
     /// The tenant's key for any service.
     async fn credential(&self, service: &str) -> Result<Option<Secret>>;
     /// The tenant's key for a provider. It fails where the tenant has none and may not use the host's.

@@ -316,6 +316,15 @@ impl Profile {
         self.specialists.iter().any(|(name, _)| name == profile)
     }
 
+    /// Tells a model how to make a call, whether or not its requests list the tool.
+    pub(crate) fn how_to_call(&self, tool: &str, arguments: &str) -> String {
+        if self.offered(tool).is_some_and(|offered| !offered.is_listed) {
+            format!(r#"call {} with {{"name": "{tool}", "arguments": {arguments}}}"#, crate::record::RUN_ACTION)
+        } else {
+            format!("call {tool} with {arguments}")
+        }
+    }
+
     pub(crate) fn offered(&self, name: &str) -> Option<&Offered> {
         self.tools.iter().find(|offered| offered.spec.name() == name)
     }

@@ -109,6 +109,7 @@ impl Source for buffaly_core::Events {
             Some(Event::Delta { attempt, position, delta, .. }) => {
                 events.json(&json!({"delta": delta, "attempt": attempt, "position": position}))
             }
+            Some(Event::Output { call, output, .. }) => events.json(&json!({"call": call, "output": output})),
             Some(_) => {}
             None => return Ok(false),
         }

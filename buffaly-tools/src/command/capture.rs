@@ -2,8 +2,6 @@
 
 use std::collections::VecDeque;
 
-use tokio::io::{AsyncRead, AsyncReadExt};
-
 /// Bytes kept from each end of each of a command's two streams.
 const KEPT: usize = 2 << 20;
 const LONGEST_WORD: usize = 4096;
@@ -16,18 +14,35 @@ pub(super) struct Capture {
 }
 
 impl Capture {
-    /// Reads until the pipe closes. Dropping the future keeps what was read.
-    pub(super) async fn drain(&mut self, pipe: Option<impl AsyncRead + Unpin>) {
-        let Some(mut pipe) = pipe else { return };
-        let mut buffer = vec![0; 64 << 10];
-        while let Ok(count @ 1..) = pipe.read(&mut buffer).await {
-            let (head, tail) = buffer[..count].split_at(count.min(KEPT - self.head.len()));
-            self.head.extend_from_slice(head);
-            let excess = (self.tail.len() + tail.len()).saturating_sub(KEPT);
-            self.tail.drain(..excess);
-            self.tail.extend(tail);
-            self.dropped += excess as u64;
+    pub(super) fn push(&mut self, bytes: &[u8]) {
+        let (head, tail) = bytes.split_at(bytes.len().min(KEPT - self.head.len()));
+        self.head.extend_from_slice(head);
+        self.tail.extend(tail);
+        let excess = self.tail.len().saturating_sub(KEPT);
+        self.tail.drain(..excess);
+        self.dropped += excess as u64;
+    }
+
+    /// Takes all but a last line that has not ended, since that could stop in the middle of a secret.
+    pub(super) fn take_lines(&mut self) -> Self {
+        let mut lines = std::mem::take(self);
+        let all = lines.head.iter().chain(&lines.tail);
+        let open = all.rev().take_while(|byte| !b"\r\n".contains(byte)).count();
+        if open <= lines.tail.len() {
+            self.push(lines.tail.split_off(lines.tail.len() - open).make_contiguous());
+        } else if lines.dropped == 0 {
+            lines.head.extend(lines.tail.drain(..));
+            self.push(&lines.head.split_off(lines.head.len() - open));
+        } else {
+            std::mem::swap(self, &mut lines);
         }
+        lines
+    }
+
+    pub(super) fn has_a_line(&self) -> bool {
+        [&self.head, self.tail.as_slices().0, self.tail.as_slices().1]
+            .iter()
+            .any(|bytes| memchr::memchr2(b'\n', b'\r', bytes).is_some())
     }
 
     pub(super) fn into_text(mut self) -> String {

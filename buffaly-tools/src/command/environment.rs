@@ -1,6 +1,8 @@
 //! The variables that commands do not inherit.
 
-use std::ffi::OsString;
+use std::{collections::BTreeMap, ffi::OsString};
+
+use buffaly_core::secrets::is_credential_variable;
 
 /// Model vendors' credentials whose names do not end in `_API_KEY`.
 const VENDOR_TOKENS: &[&str] = &[
@@ -25,4 +27,12 @@ pub(crate) fn withheld(hidden: &[OsString]) -> impl Iterator<Item = OsString> {
             || VENDOR_TOKENS.contains(&upper.as_str())
             || hidden.iter().any(|hidden| hidden.eq_ignore_ascii_case(name))
     })
+}
+
+/// The environment of a confined command. Scrubbing finds a credential only as it is written, so that gets none at all.
+pub(super) fn harmless(hidden: &[OsString]) -> BTreeMap<OsString, OsString> {
+    let mut variables: BTreeMap<_, _> = std::env::vars_os().collect();
+    withheld(hidden).for_each(|name| _ = variables.remove(&name));
+    variables.retain(|name, value| !is_credential_variable(&name.to_string_lossy(), &value.to_string_lossy()));
+    variables
 }

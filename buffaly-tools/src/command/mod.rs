@@ -1,34 +1,31 @@
 //! `run_command`.
 
+pub(crate) mod background;
 mod capture;
 mod environment;
+mod runner;
+mod running;
+mod secrets;
 
-use std::{
-    ffi::OsString,
-    io,
-    path::Path,
-    pin::pin,
-    process::{ExitStatus, Stdio},
-    time::Duration,
-};
+use std::{process::Command, sync::Arc, time::Duration};
 
-use buffaly_core::tool::ToolError;
-use capture::Capture;
+use buffaly_core::tool::{ToolCall, ToolError};
 pub(crate) use environment::withheld;
+pub use runner::{Launch, RunRequest, Runner};
+use running::{Output, Running};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use tokio::{process::Command, time::timeout};
+use serde_json::{Value, json};
+use tokio::sync::watch;
 
-use crate::process::Tree;
+use crate::Workspace;
 
-pub(crate) const SHELL: &str = if cfg!(windows) { "cmd.exe" } else { "/bin/sh" };
+const SHELL: &str = if cfg!(windows) { "cmd.exe" } else { "/bin/sh" };
 const DEFAULT_SECONDS: u64 = 120;
 const MOST_SECONDS: u64 = 3600;
-/// The runtime's timeout for the tool. It comes after the tool's own, which keeps the output.
+const MOST_BACKGROUND_SECONDS: u64 = 24 * 3600;
+/// The runtime's timeout for the tools. It comes after their own, which keeps the output.
 pub(crate) const LONGEST_CALL: Duration = Duration::from_secs(MOST_SECONDS + 30);
-/// How long to wait for the pipes to close: once after the shell exits, and once after the kill.
-const GRACE: Duration = Duration::from_millis(500);
-const MAY_HAVE_RUN: &str = "It may have taken effect, in whole or in part: check before you run it again.";
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -36,106 +33,86 @@ const MAY_HAVE_RUN: &str = "It may have taken effect, in whole or in part: check
 pub(crate) struct Arguments {
     command: String,
     timeout_seconds: Option<u64>,
+    background: Option<bool>,
+    secrets: Option<Vec<String>>,
+    outside_sandbox: Option<bool>,
 }
 
-struct Ending {
-    /// `None` after a timeout.
-    status: Option<ExitStatus>,
-    killed_some: bool,
-    pipes_closed: bool,
+pub(crate) fn describe(workspace: &Workspace) -> String {
+    let confined = workspace.runner.as_ref().map(|runner| format!(" {}", runner.describe())).unwrap_or_default();
+    format!("Runs a {SHELL} command. For a server, set background.{confined}")
 }
 
-pub(crate) async fn run(folder: &Path, hidden: &[OsString], arguments: Arguments) -> Result<String, ToolError> {
-    // Small models fill optional numbers with 0.
-    let seconds = arguments.timeout_seconds.filter(|&seconds| seconds > 0).unwrap_or(DEFAULT_SECONDS);
-    if seconds > MOST_SECONDS {
-        return Err(format!("timeout_seconds is {seconds}, but the most is {MOST_SECONDS}. Lower it.").into());
+/// Leaves out of the schema what this workspace has no use for.
+pub(crate) fn fit_schema(workspace: &Workspace, schema: &mut Value) {
+    let Some(properties) = schema["properties"].as_object_mut() else { return };
+    if workspace.runner.is_none() {
+        properties.remove("outside_sandbox");
     }
-    if arguments.command.trim().is_empty() {
+    properties.remove("secrets");
+    if !workspace.granted.is_empty() {
+        let items = json!({"type": "string", "enum": workspace.granted});
+        let description = "Secrets that the command needs. Each becomes the environment variable of that name.";
+        properties.insert("secrets".into(), json!({"type": "array", "items": items, "description": description}));
+    }
+}
+
+pub(crate) async fn run(workspace: Arc<Workspace>, arguments: Arguments, call: ToolCall) -> Result<String, ToolError> {
+    let Arguments { command, timeout_seconds, background, secrets, outside_sandbox } = arguments;
+    let (is_background, secrets) = (background == Some(true), secrets.unwrap_or_default());
+    let (default, most) = if is_background {
+        (MOST_BACKGROUND_SECONDS, MOST_BACKGROUND_SECONDS)
+    } else {
+        (DEFAULT_SECONDS, MOST_SECONDS)
+    };
+    // Small models fill optional numbers with 0.
+    let seconds = timeout_seconds.filter(|&seconds| seconds > 0).unwrap_or(default);
+    if seconds > most {
+        return Err(format!("timeout_seconds is {seconds}, but the most is {most}. Lower it.").into());
+    }
+    if command.trim().is_empty() {
         return Err("command is empty. Give the command to run.".into());
     }
-    let tree = Tree::spawn(shell(&arguments.command, folder, hidden)).map_err(|error| {
-        let advice = match error.kind() {
-            io::ErrorKind::ArgumentListTooLong => "Write the command to a file and run that",
-            io::ErrorKind::InvalidInput => "Correct the command",
-            _ => "Tell the user",
-        };
-        format!("cannot start {SHELL} in `{}`: {error}. {advice}.", folder.display())
-    })?;
-    let (mut stdout, mut stderr) = (Capture::default(), Capture::default());
-    let ending = supervise(tree, Duration::from_secs(seconds), &mut stdout, &mut stderr)
-        .await
-        .map_err(|error| ToolError::uncertain(format!("lost track of the command: {error}. {MAY_HAVE_RUN}")))?;
+    secrets::check(&workspace.granted, &secrets)?;
+    if is_background {
+        background::make_room(&call, &workspace.root)?;
+    }
+    let runner = workspace.runner.as_ref().filter(|_| outside_sandbox != Some(true));
+    if workspace.runner.is_some() && runner.is_none() && !call.is_approved() {
+        return Err(ToolError::needs_approval("it would run outside the sandbox, with all of your access"));
+    }
 
-    let mut report = ending.describe(seconds);
-    for (heading, capture) in [("", stdout), ("[stderr]\n", stderr)] {
-        let text = capture.into_text();
-        if !text.is_empty() {
-            report.extend([if report.ends_with('\n') { "" } else { "\n" }, heading, &text]);
-        }
+    crate::inspect::confined(&workspace, crate::files::patch::recover).await?;
+    let request = RunRequest {
+        workspace: Workspace::clone(&workspace),
+        session: call.scope().session().clone(),
+        secrets: secrets::resolve(&call, &secrets).await?,
+        script: command,
+        is_background,
+    };
+    let launch = match runner {
+        Some(runner) => runner.prepare(&request).await.map_err(|error| format!("not run: {error} Tell the user."))?,
+        None => Launch::new(shell(&request)),
+    };
+    let (running, limit) = (Running::start(launch)?, Duration::from_secs(seconds));
+    if is_background {
+        return background::start(running, call, &workspace.root, request.script, limit).await;
     }
-    match ending.status {
-        Some(status) if status.success() => Ok(report),
-        Some(_) => Err(ToolError::new(report)),
-        None => Err(ToolError::uncertain(report)),
-    }
+    let output = watch::Sender::default();
+    let ending = running.supervise(&call, limit, &output, std::future::pending()).await;
+    ending.report(output.send_replace(Output::default()))
 }
 
-fn shell(script: &str, folder: &Path, hidden: &[OsString]) -> Command {
+fn shell(request: &RunRequest) -> Command {
     let mut shell = Command::new(SHELL);
     #[cfg(unix)]
-    shell.args(["-c", script]);
+    shell.args(["-c", &request.script]);
     // cmd has quoting rules of its own: with /S it strips the outer quotes and nothing else.
     #[cfg(windows)]
-    shell.raw_arg(format!("/D /S /C \"{script}\""));
-    shell.current_dir(folder).stdin(Stdio::null());
-    for name in withheld(hidden) {
+    std::os::windows::process::CommandExt::raw_arg(&mut shell, format!("/D /S /C \"{}\"", request.script));
+    for name in withheld(&request.workspace.hidden_variables) {
         shell.env_remove(name);
     }
+    shell.current_dir(request.folder()).envs(&request.secrets);
     shell
-}
-
-/// Collects output until the shell exits or time is up, then ends the tree.
-async fn supervise(tree: Tree, limit: Duration, stdout: &mut Capture, stderr: &mut Capture) -> io::Result<Ending> {
-    let (_, output, errors) = tree.take_pipes();
-    let mut reading = pin!(async { tokio::join!(stdout.drain(output), stderr.drain(errors)) });
-    let mut pipes_closed = false;
-    let exit = timeout(limit, async {
-        loop {
-            tokio::select! {
-                status = tree.exit() => break status,
-                _ = &mut reading, if !pipes_closed => pipes_closed = true,
-            }
-        }
-    });
-    let status = exit.await.ok().transpose()?;
-    if status.is_some() && !pipes_closed {
-        pipes_closed = timeout(GRACE, &mut reading).await.is_ok();
-    }
-    let killed_some = tree.kill();
-    if !pipes_closed {
-        pipes_closed = timeout(GRACE, &mut reading).await.is_ok();
-    }
-    Ok(Ending { status, killed_some, pipes_closed })
-}
-
-impl Ending {
-    fn describe(&self, seconds: u64) -> String {
-        let mut line = match self.status.map(|status| (status, status.code())) {
-            Some((_, Some(0))) => "Exit status 0.".into(),
-            // A small model reads past a bare number.
-            Some((_, Some(code))) => format!("The command FAILED. Exit status {code}."),
-            Some((status, None)) => format!("The command FAILED. Ended by {status}."),
-            None => format!(
-                "Timed out after {seconds} s and was killed. {MAY_HAVE_RUN} If it needs longer, raise timeout_seconds."
-            ),
-        };
-        if self.status.is_some() && self.killed_some {
-            line.push_str(" Its background processes were killed.");
-        }
-        if !self.pipes_closed {
-            line.push_str(" A process that detached itself is still running; its further output is lost.");
-        }
-        line
-    }
 }

@@ -4,7 +4,7 @@
 //! through cap-std, a name at a time and following no link, so that what is opened is what was judged
 //! even if the tree changed in between.
 
-mod obeyed;
+pub(crate) mod obeyed;
 mod place;
 mod protection;
 mod resolve;
@@ -27,6 +27,8 @@ use cap_std::{
 };
 pub(crate) use place::Place;
 use protection::Protection;
+pub(crate) use protection::{fold, has_reserved_name, protected_paths};
+pub(crate) use resolve::{passes_through, real};
 
 use crate::Workspace;
 
@@ -55,13 +57,13 @@ pub(crate) struct Scope {
 
 impl Scope {
     pub(crate) fn new(workspace: &Workspace, cancelled: impl Fn() -> bool + 'static) -> Result<Self, ToolError> {
-        let Workspace { root, protected, exposed, obeyed, .. } = workspace;
+        let Workspace { root, exposed, obeyed, .. } = workspace;
         let dir = Dir::open_ambient_dir(root, ambient_authority())
             .map_err(|error| format!("cannot open the workspace `{}`: {error}. Tell the user.", root.display()))?;
         Ok(Self {
             root: root.into(),
             dir,
-            protection: Protection::new(root, protected),
+            protection: Protection::new(workspace),
             exposed: exposed.iter().map(|path| protection::fold(path)).collect(),
             obeyed: obeyed.clone(),
             call: None,

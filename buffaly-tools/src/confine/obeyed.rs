@@ -34,13 +34,17 @@ static NAMES: LazyLock<GlobSet> = LazyLock::new(|| {
     GlobSet::new(OBEYED.iter().filter_map(|name| build(name).ok())).unwrap_or_default()
 });
 
-pub(super) fn has_such_a_name(path: &Path) -> bool {
+pub(crate) fn has_such_a_name(path: &Path) -> bool {
     NAMES.is_match(path)
 }
 
 /// The paths that lead to obeyed files of any name: the usual links, and the hooks and includes of Git's settings.
-pub(super) fn paths(root: &Path) -> Vec<PathBuf> {
-    let settings = std::fs::read_to_string(root.join(".git/config")).unwrap_or_default();
+pub(crate) fn paths(root: &Path) -> Vec<PathBuf> {
+    LINKED.iter().map(|name| root.join(name)).chain(named_by_git(root)).collect()
+}
+
+pub(crate) fn named_by_git(root: &Path) -> Vec<PathBuf> {
+    let settings = crate::guards::read_small(&root.join(".git/config")).unwrap_or_default();
     let named = settings.lines().filter_map(|line| line.split_once('=')).filter_map(|(key, value)| {
         let value = value.trim().trim_matches('"');
         match key.trim().to_ascii_lowercase().as_str() {
@@ -50,7 +54,7 @@ pub(super) fn paths(root: &Path) -> Vec<PathBuf> {
             _ => None,
         }
     });
-    LINKED.iter().map(|name| root.join(name)).chain(named).collect()
+    named.collect()
 }
 
 #[cfg(test)]

@@ -13,7 +13,8 @@ use cap_std::{
     fs::{Dir, Metadata},
 };
 
-use super::{Cancelled, PATCH_FILES, resolve::resolve};
+use super::{Cancelled, PATCH_FILES, resolve::real};
+use crate::Workspace;
 
 const RESERVED_NAMES: [&str; 2] = ["buffaly.toml", ".buffaly"];
 const SQLITE_SUFFIXES: [&str; 4] = ["", "-wal", "-shm", "-journal"];
@@ -30,19 +31,25 @@ pub(super) struct Protection {
     identities: OnceCell<HashSet<Identity>>,
 }
 
+/// Where each protected path really is, whether or not it exists.
+pub(crate) fn protected_paths(workspace: &Workspace) -> Vec<PathBuf> {
+    // The workspace's own settings may be links, whose targets need protecting too.
+    let reserved = RESERVED_NAMES.map(|name| workspace.root.join(name));
+    let mut paths = Vec::new();
+    for path in workspace.protected.iter().chain(&reserved).chain(&OwnFiles::all()) {
+        let real = real(path);
+        paths.extend(SQLITE_SUFFIXES.map(|suffix| {
+            let mut path = real.clone();
+            path.as_mut_os_string().push(suffix);
+            path
+        }));
+    }
+    paths
+}
+
 impl Protection {
-    pub(super) fn new(root: &Path, protected: &[PathBuf]) -> Self {
-        // The workspace's own settings may be links, whose targets need protecting too.
-        let reserved = RESERVED_NAMES.map(|name| root.join(name));
-        let mut paths = Vec::new();
-        for path in protected.iter().chain(&reserved).chain(&OwnFiles::all()) {
-            let real = resolve(path).map_or_else(|_| path.clone(), |resolved| resolved.path);
-            paths.extend(SQLITE_SUFFIXES.map(|suffix| {
-                let mut path = real.clone();
-                path.as_mut_os_string().push(suffix);
-                path
-            }));
-        }
+    pub(super) fn new(workspace: &Workspace) -> Self {
+        let paths = protected_paths(workspace);
         Self { folded: paths.iter().map(|path| fold(path)).collect(), paths, identities: OnceCell::new() }
     }
 
@@ -108,7 +115,7 @@ impl Search<'_> {
     }
 }
 
-pub(super) fn has_reserved_name(relative: &Path) -> bool {
+pub(crate) fn has_reserved_name(relative: &Path) -> bool {
     fold(relative).iter().any(|name| RESERVED_NAMES.iter().any(|reserved| name == *reserved))
 }
 
@@ -120,7 +127,7 @@ pub(super) fn is_patch_file(relative: &Path) -> bool {
 /// Removes what some file systems disregard in a name: case, final dots and spaces, and an NTFS stream.
 ///
 /// This applies on every platform, since any of them can mount such a file system.
-pub(super) fn fold(path: &Path) -> PathBuf {
+pub(crate) fn fold(path: &Path) -> PathBuf {
     let fold_name = |name: &str| {
         let name = if cfg!(windows) { name.split(':').next().unwrap_or(name) } else { name };
         let trimmed = name.trim_end_matches(['.', ' ']);

@@ -20,6 +20,18 @@ pub(super) fn resolve(absolute: &Path) -> io::Result<Resolved> {
     Ok(Resolved { path: as_spelled_on_disk(path), links })
 }
 
+/// Where a path leads, or the path itself if its links form a loop.
+pub(crate) fn real(absolute: &Path) -> PathBuf {
+    resolve(absolute).map_or_else(|_| absolute.to_owned(), |resolved| resolved.path)
+}
+
+/// Whether whoever can write to these folders could choose what a path leads to.
+pub(crate) fn passes_through(path: &Path, folders: &[PathBuf]) -> bool {
+    let is_inside = |path: &PathBuf| folders.iter().any(|folder| path.starts_with(folder));
+    path.is_relative()
+        || resolve(path).map_or(true, |found| is_inside(&found.path) || found.links.iter().any(is_inside))
+}
+
 fn follow(absolute: &Path, links: &mut Vec<PathBuf>) -> io::Result<PathBuf> {
     let mut path = PathBuf::new();
     for component in absolute.components() {

@@ -132,7 +132,7 @@ impl Workspace {
     }
 
     pub(super) fn git(&self) -> Git<'_> {
-        Git::new(self.root.clone(), &self.hidden_variables)
+        Git::new(self.root.clone(), self)
     }
 
     pub(super) fn failed(&self, aim: &str, why: impl std::fmt::Display) -> Error {

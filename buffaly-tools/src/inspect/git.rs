@@ -3,21 +3,14 @@
 //! Whoever can write a repository's configuration can name programs for git to run, and an inspection
 //! needs no approval. So each setting by which `status`, `log` or `rev-parse` could start one is overridden.
 
-use std::{
-    collections::BTreeSet,
-    ffi::{OsStr, OsString},
-    io,
-    path::PathBuf,
-    process::Stdio,
-    time::Duration,
-};
+use std::{collections::BTreeSet, env, ffi::OsStr, io, path::PathBuf, process::Stdio, time::Duration};
 
 use tokio::{
     io::{AsyncRead, AsyncReadExt},
     process::Command,
 };
 
-use crate::{command::withheld, line::one_line};
+use crate::{Workspace, command::withheld, confine::passes_through, line::one_line};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const LARGEST_OUTPUT: usize = 1 << 20;
@@ -33,19 +26,19 @@ const OVERRIDES: [&str; 5] = [
 const INHERITED: [&str; 4] =
     ["GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_CEILING_DIRECTORIES"];
 
-pub(super) struct Git<'a> {
+pub(crate) struct Git<'a> {
     folder: PathBuf,
-    hidden_variables: &'a [OsString],
+    workspace: &'a Workspace,
     overrides: Vec<String>,
 }
 
-pub(super) struct Output {
-    pub(super) bytes: Vec<u8>,
+pub(crate) struct Output {
+    pub(crate) bytes: Vec<u8>,
     pub(super) is_cut: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Failure {
+pub(crate) enum Failure {
     #[error("git is not installed, or not on the host's PATH.")]
     NotInstalled,
     #[error("the target is not in a git repository's working tree.")]
@@ -60,8 +53,8 @@ pub(super) enum Failure {
 }
 
 impl<'a> Git<'a> {
-    pub(super) fn new(folder: PathBuf, hidden_variables: &'a [OsString]) -> Self {
-        Self { folder, hidden_variables, overrides: OVERRIDES.map(String::from).into() }
+    pub(crate) fn new(folder: PathBuf, workspace: &'a Workspace) -> Self {
+        Self { folder, workspace, overrides: OVERRIDES.map(String::from).into() }
     }
 
     /// `status` passes changed files through their filters. No option turns them all off, so each is emptied by name.
@@ -83,7 +76,7 @@ impl<'a> Git<'a> {
         Ok(())
     }
 
-    pub(super) async fn run(&self, arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> Result<Output, Failure> {
+    pub(crate) async fn run(&self, arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> Result<Output, Failure> {
         let mut child = self.command().args(arguments).spawn().map_err(|error| match error.kind() {
             io::ErrorKind::NotFound => Failure::NotInstalled,
             _ => error.into(),
@@ -107,15 +100,20 @@ impl<'a> Git<'a> {
 
     fn command(&self) -> Command {
         let mut git = Command::new("git");
-        // With -C in place of a working folder, a relative entry of PATH cannot find a `git` in the workspace.
         git.arg("-C").arg(&self.folder).args(["--no-pager", "--no-optional-locks", "--literal-pathspecs"]);
         git.args(self.overrides.iter().flat_map(|setting| ["-c", setting]));
-        let redirecting = std::env::vars_os().map(|(name, _)| name).filter(|name| {
+        let redirecting = env::vars_os().map(|(name, _)| name).filter(|name| {
             let name = name.to_string_lossy().to_ascii_uppercase();
             name.starts_with("GIT_") && !INHERITED.contains(&name.as_str())
         });
-        for name in redirecting.chain(withheld(self.hidden_variables)) {
+        for name in redirecting.chain(withheld(&self.workspace.hidden_variables)) {
             git.env_remove(name);
+        }
+        // An active virtual environment, or `cargo run`, puts folders of the workspace on these.
+        for (name, folders) in ["PATH", "LD_LIBRARY_PATH"].iter().filter_map(|name| Some((name, env::var_os(name)?))) {
+            let root = std::slice::from_ref(&self.workspace.root);
+            let outside = env::split_paths(&folders).filter(|folder| !passes_through(folder, root));
+            git.env(name, env::join_paths(outside).unwrap_or_default());
         }
         // A partial clone fetches what it lacks, through programs that it names. Older git knows only the second guard.
         git.env("GIT_NO_LAZY_FETCH", "1").env("GIT_ALLOW_PROTOCOL", "").env("LC_ALL", "C");

@@ -30,7 +30,7 @@ pub(super) async fn report(workspace: &Workspace, target: String) -> Result<Stri
     })
     .await?;
     // Starting beside the target finds its own repository, where a workspace holds several.
-    let mut git = Git::new(workspace.root.join(folder.path()), &workspace.hidden_variables);
+    let mut git = Git::new(workspace.root.join(folder.path()), workspace);
     let path = Path::new(".").join(target.path().strip_prefix(folder.path())?);
     let scoped = |command: &'static str| {
         command.split(' ').chain(["--"]).map(OsStr::new).chain([path.as_os_str()]).collect::<Vec<_>>()

@@ -13,6 +13,9 @@ use buffaly_core::{
     tool::ToolError,
 };
 
+#[cfg(target_os = "linux")]
+pub(crate) use git::Git;
+
 use crate::{Workspace, confine::Scope, files, line::one_line};
 
 /// What cannot be inspected is a finding too, so the report says why and is not an error.

@@ -6,34 +6,34 @@ use tokio::io::AsyncReadExt;
 
 use crate::fixture::{Fixture, fails};
 
-async fn run(fixture: &Fixture, command: &str) -> Result<String, String> {
+pub(crate) async fn run(fixture: &Fixture, command: &str) -> Result<String, String> {
     fixture.call("run_command", json!({"command": command})).await
 }
 
 /// A pipe named `alive`. Its reader opens once a process holds it, and ends once all holders are gone.
-struct Lifeline(tokio::fs::File);
+pub(crate) struct Lifeline(tokio::fs::File);
 
 impl Lifeline {
-    fn fixture() -> Fixture {
+    pub(crate) fn fixture() -> Fixture {
         let fixture = Fixture::new();
         assert!(Command::new("mkfifo").arg(fixture.path("alive")).status().unwrap().success());
         fixture
     }
 
     /// Waits until the holder has written a byte.
-    async fn held(fixture: &Fixture) -> Self {
+    pub(crate) async fn held(fixture: &Fixture) -> Self {
         let mut pipe = tokio::fs::File::open(fixture.path("alive")).await.unwrap();
         pipe.read_u8().await.unwrap();
         Self(pipe)
     }
 
     /// Blocks the thread, so that only a kill that has already happened can end the wait.
-    fn assert_cut(self) {
+    pub(crate) fn assert_cut(self) {
         assert_eq!(std::io::read_to_string(self.0.try_into_std().unwrap()).unwrap(), "");
     }
 }
 
-const HOLDER: &str = "sh -c 'echo; sleep 30; echo survived' > alive";
+pub(crate) const HOLDER: &str = "sh -c 'echo; sleep 30; echo survived' > alive";
 
 #[tokio::test]
 async fn a_command_runs_in_the_workspace_with_no_input() {

@@ -4,6 +4,8 @@
 #[cfg(unix)]
 mod allow;
 #[cfg(unix)]
+mod background;
+#[cfg(unix)]
 mod command;
 #[cfg(unix)]
 mod confinement;
@@ -23,6 +25,8 @@ mod patch;
 #[cfg(unix)]
 mod protection;
 mod read;
+#[cfg(target_os = "linux")]
+mod sandbox;
 mod search;
 mod sensitive;
 mod workspace;

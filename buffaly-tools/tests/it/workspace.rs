@@ -19,8 +19,12 @@ fn a_workspace_must_be_a_folder() {
 #[test]
 fn tools_that_change_things_ask_first_and_never_run_twice() {
     for spec in Fixture::new().workspace.tools().iter().map(Tool::spec) {
-        let reads = ["read_file", "list_files", "grep"].contains(&spec.name());
-        let expected = if reads { (Effect::ReadOnly, false) } else { (Effect::Once, true) };
+        let reads = ["read_file", "list_files", "grep", "read_command"].contains(&spec.name());
+        let expected = match spec.name() {
+            "end_command" => (Effect::Idempotent, false),
+            _ if reads => (Effect::ReadOnly, false),
+            _ => (Effect::Once, true),
+        };
         assert_eq!((spec.effect, spec.needs_approval), expected, "{}", spec.name());
     }
 }

@@ -8,7 +8,7 @@ use std::borrow::Cow;
 use std::sync::{Arc, LazyLock, PoisonError, RwLock};
 
 pub use files::{holds_a_private_key, is_credential_file};
-pub use recognise::{credential_in, is_credential_name};
+pub use recognise::{credential_in, is_credential_name, is_credential_variable};
 pub use secret::Secret;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;

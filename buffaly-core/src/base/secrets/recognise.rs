@@ -40,6 +40,11 @@ pub fn credential_in(value: &str) -> Option<&str> {
     (value.len() >= SHORTEST && !is_word(value) && !is_path(value) && !is_address).then_some(value)
 }
 
+/// Whether a variable holds a credential, by its name or as the password of an address.
+pub fn is_credential_variable(name: &str, value: &str) -> bool {
+    !in_variable(name, value).is_empty()
+}
+
 /// The credentials in a variable of the environment.
 pub(super) fn in_variable<'a>(name: &str, value: &'a str) -> Vec<&'a str> {
     let (name, value) = (name.to_ascii_uppercase(), value.trim());

@@ -354,7 +354,7 @@ fn abridge(profile: &Profile, call: CallId, whole: &str, budget: usize) -> Strin
         let left_out = format!("bytes {} to {} of {} are left out", gap.start, gap.end, whole.len());
         let page = format!("{{\"call\": \"{call}\", \"offset\": {}}}", gap.start);
         if profile.has(Builtin::Results) {
-            format!("{left_out}; to read them, {}", builtin::how_to_call("read_result", &page, profile))
+            format!("{left_out}; to read them, {}", profile.how_to_call("read_result", &page))
         } else {
             left_out
         }

@@ -57,14 +57,18 @@ pub(crate) fn fingerprint(call: &CallBlock) -> u64 {
     json::digest(&[&call.name, &json::canonical(&call.arguments), call.malformed.as_deref().unwrap_or_default()])
 }
 
-/// The fingerprint without timeouts, or white space around a command, if the call has either.
+/// The fingerprint without timeouts, white space around a command, and how a command is run, if the call has any of those.
 fn likeness(call: &CallBlock) -> Option<u64> {
-    let (fields, is_timeout) =
-        (call.arguments.as_object()?, |name: &str| name.to_ascii_lowercase().contains("timeout"));
-    let padded = fields.get("command").and_then(Value::as_str).filter(|command| command.trim().len() < command.len());
-    (padded.is_some() || fields.keys().any(|name| is_timeout(name))).then(|| {
+    let fields = call.arguments.as_object()?;
+    let command = fields.get("command").and_then(Value::as_str);
+    let is_manner = |name: &str| {
+        name.to_ascii_lowercase().contains("timeout")
+            || command.is_some() && ["background", "outside_sandbox", "secrets"].contains(&name)
+    };
+    let padded = command.filter(|command| command.trim().len() < command.len());
+    (padded.is_some() || fields.keys().any(|name| is_manner(name))).then(|| {
         let mut plain = fields.clone();
-        plain.retain(|name, _| !is_timeout(name));
+        plain.retain(|name, _| !is_manner(name));
         plain.extend(padded.map(|command| ("command".to_owned(), command.trim().into())));
         fingerprint(&CallBlock::new("", &call.name, plain.into()))
     })
@@ -128,7 +132,9 @@ impl State {
                     // A tool that takes no command may well ignore one, and succeed without running it.
                     let takes_command =
                         self.tool(&slot.tool).is_some_and(|tool| !tool.parameters["properties"]["command"].is_null());
-                    let command = slot.arguments["command"].as_str().filter(|_| takes_command);
+                    // A command in the background has only begun when its call succeeds.
+                    let is_awaited = slot.arguments["background"] != true;
+                    let command = slot.arguments["command"].as_str().filter(|_| takes_command && is_awaited);
                     self.contents.call_started(slot.id, command, started.effect);
                 }
             }

@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use super::{ToolError, ToolSpec, Versions};
+use super::{Progress, ToolError, ToolSpec, Versions};
 use crate::base::{CallId, text};
 use crate::model::signature;
 use crate::plugin::Scope;
@@ -86,6 +86,23 @@ impl ToolCall {
     /// The versions of things that the session has seen.
     pub fn versions(&self) -> &Versions {
         &self.versions
+    }
+
+    /// Words that tell the model how to make a call, such as `call read_command with {"id":"7"}`. They name `run_action` if
+    /// the tool is [unlisted](crate::Profile::discoverable).
+    pub fn how_to_call(&self, tool: &str, arguments: &Value) -> String {
+        self.scope.own.how_to_call(tool, &arguments.to_string())
+    }
+
+    /// A way to show subscribers the call's output while it runs. Take one for each stream, such as standard output.
+    pub fn progress(&self) -> Progress {
+        Progress::new(self)
+    }
+
+    /// Waits until work that the call has left running must end: its session, or one above it, has been killed, archived
+    /// or purged since the call was made, or the runtime has shut down. It looks twice a second.
+    pub async fn until_abandoned(&self) {
+        self.scope.access.until_abandoned(&self.scope.lineage, self.id.reply).await;
     }
 
     /// Whether nobody waits for the result any more: the call timed out, was killed, or has returned.

@@ -168,6 +168,13 @@ impl FnTool {
         self
     }
 
+    /// Changes the schema that the model reads, as to list values that are known only at run time.
+    #[must_use]
+    pub fn edit_schema(mut self, edit: impl FnOnce(&mut Value)) -> Self {
+        edit(&mut self.spec.definition.parameters);
+        self
+    }
+
     /// Adds a worked example, for small models.
     #[must_use]
     pub fn example(mut self, example: super::Example) -> Self {

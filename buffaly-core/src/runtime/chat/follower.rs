@@ -114,6 +114,7 @@ impl Follower {
                         self.link.shared.pause().await?;
                     }
                 }
+                Ok(Event::Output { .. }) => {}
                 Ok(Event::Delta { .. }) if matches!(self.stage, Stage::Queued(_)) => {}
                 Ok(Event::Delta { attempt, delta, .. }) => self.draft.add(attempt, delta, &mut self.ready),
                 Err(error) if error.kind().is_transient() => {}

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::{promoted, recovery, status};
+use super::{abandoned, promoted, recovery, status};
 use crate::base::{CallId, Error, ErrorKind, InputId, Result, Secret, Secrets, Seq, SessionKey};
 use crate::plugin::tool::ToolSpec;
 use crate::plugin::{CommitQuery, CredentialRequest, Recovery, SessionAccess, Status};
 use crate::record::entry::{Author, Entry};
 use crate::record::layers::{Contents, Edit, Editor};
-use crate::record::{Request, Timeline};
+use crate::record::{Lineage, Request, Timeline};
 use crate::runtime::{Link, RowSummary, load};
 use crate::storage::{Bytes, List};
 
@@ -89,6 +89,17 @@ impl SessionAccess for Link {
             }
         }
         Ok(false)
+    }
+
+    fn show_output(&self, call: CallId, text: &str) {
+        self.shared.subscribers.output(self.id(), call, text);
+        if let Some(relay) = &self.shared.settings.relay {
+            relay.output(self.id(), call, text);
+        }
+    }
+
+    async fn until_abandoned(&self, lineage: &Lineage, since: Seq) {
+        self.shared.shutdown.closed.run_until_cancelled(abandoned::wait(self, lineage, since)).await;
     }
 
     async fn credential(&self, service: &str) -> Result<Option<Secret>> {

@@ -1,5 +1,6 @@
 //! What a host does with a session, from any process.
 
+mod abandoned;
 mod access;
 mod context;
 mod handle;

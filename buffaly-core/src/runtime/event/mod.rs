@@ -1,6 +1,7 @@
 //! The event bus: committed entries and streamed text, for one session or a whole runtime.
 //!
-//! Only the runtime publishes, and only what is on disk, apart from [deltas](Event::Delta). It never waits for a subscriber.
+//! Only the runtime publishes, and only what is on disk, apart from [deltas](Event::Delta) and calls' [output](Event::Output).
+//! It never waits for a subscriber.
 //!
 //! ```
 //! # async fn demo(runtime: &buffaly_core::Runtime) -> buffaly_core::Result<()> {
@@ -29,7 +30,7 @@ pub use relay::{LocalRelay, Packets, Relay};
 pub(crate) use subscribers::Subscribers;
 
 use super::Shared;
-use crate::base::{Result, Seq, SessionId, TurnKey};
+use crate::base::{CallId, Result, Seq, SessionId, TurnKey};
 use crate::model::Delta;
 use crate::record::entry::Entry;
 
@@ -53,8 +54,8 @@ impl EventBus {
 
 /// Something that happened in a session.
 ///
-/// It serialises as its fields: `{"session": …, "entry": …}` or `{"session": …, "turn": …, "attempt": …,
-/// "position": …, "delta": …}`.
+/// It serialises as its fields: `{"session": …, "entry": …}`, `{"session": …, "turn": …, "attempt": …,
+/// "position": …, "delta": …}` or `{"session": …, "call": …, "output": …}`.
 #[derive(Clone, Debug, serde::Serialize)]
 #[serde(untagged)]
 #[non_exhaustive]
@@ -84,6 +85,17 @@ pub enum Event {
         position: u64,
         /// What arrived.
         delta: Delta,
+    },
+    /// A call has [printed](crate::tool::Progress) more, without secrets. Output is not stored, reaches other processes only
+    /// over a [`Relay`], and is dropped for a late or slow reader. The call's result is what counts.
+    #[non_exhaustive]
+    Output {
+        /// The session.
+        session: SessionId,
+        /// The call. One that has left a command in the background goes on printing after its result.
+        call: CallId,
+        /// What follows its earlier output.
+        output: String,
     },
 }
 

@@ -204,6 +204,7 @@ impl Reader {
         let precedes = match &item {
             Item::Entry(_, entry, _) => Seq(entry.seq.0.saturating_sub(1)),
             Item::Delta(_, piece) => piece.after,
+            Item::Output(_, call, _) => call.reply,
             _ => Seq(0),
         };
         if self.cursor.as_ref().is_some_and(|cursor| cursor.next <= precedes) {
@@ -216,6 +217,9 @@ impl Reader {
                 if self.push_delta(session, piece).is_err() {
                     self.fetch_reply_so_far();
                 }
+            }
+            Item::Output(session, call, text) => {
+                self.ready.push_back(Event::Output { session, call, output: text.to_string() })
             }
             Item::Missed(_, _, to) if self.cursor.as_ref().is_some_and(|cursor| cursor.next > to) => {}
             Item::Missed(_, _, to) if self.cursor.is_some() => self.catch_up(to),

@@ -8,18 +8,18 @@ use tokio::sync::broadcast::{self, error::RecvError};
 
 use super::attempt::Piece;
 use super::subscribers::{Item, Subscribers};
-use crate::base::{InputId, Seq, SessionId, json, text};
+use crate::base::{CallId, InputId, Seq, SessionId, json, text};
 
 /// What a [`Relay`] receives.
 pub type Packets = Pin<Box<dyn Stream<Item = String> + Send>>;
 
-/// A host's publish-and-subscribe channel, over which [deltas](crate::Event::Delta) reach a
+/// A host's publish-and-subscribe channel, over which [deltas](crate::Event::Delta) and calls' output reach a
 /// session's subscribers in other processes. Entries come through the store, and a relay only
 /// spares them the wait for the next poll.
 ///
 /// # Contract
 ///
-/// - A packet is a line of JSON, of under 8,000 bytes, that holds a model's text, so keep the channel private.
+/// - A packet is a line of JSON, of under 8,000 bytes, that holds a model's or a tool's text, so keep the channel private.
 /// - Packets may be lost, and may come back to their sender. Those of one sender stay in order. A subscriber that
 ///   finds a gap asks for the rest again.
 #[auto_impl::auto_impl(Arc)]
@@ -87,6 +87,10 @@ enum News {
     Repeated {
         repeated: Piece,
     },
+    Output {
+        call: CallId,
+        output: String,
+    },
 }
 
 /// One runtime's end of a relay.
@@ -103,6 +107,14 @@ impl RelayEnd {
 
     pub(super) fn delta(&self, session: &SessionId, piece: &Piece) {
         self.send_in_parts(session, piece, News::Delta);
+    }
+
+    pub(crate) fn output(&self, session: &SessionId, call: CallId, mut rest: &str) {
+        while !rest.is_empty() {
+            let part = text::head(rest, PACKET_TEXT_BYTES);
+            self.send(session, News::Output { call, output: part.to_owned() });
+            rest = &rest[part.len()..];
+        }
     }
 
     pub(crate) fn committed(&self, session: &SessionId, head: Seq) {
@@ -144,6 +156,9 @@ impl RelayEnd {
         match news {
             News::Delta(piece) | News::Repeated { repeated: piece } => {
                 subscribers.relayed(session, Item::Delta(session.clone(), piece))
+            }
+            News::Output { call, output } => {
+                subscribers.relayed(session, Item::Output(session.clone(), call, output.into()))
             }
             News::Committed { head } => subscribers.relayed(session, Item::Missed(session.clone(), head, head)),
             News::Wanted { wanted: (attempt, position) } => {

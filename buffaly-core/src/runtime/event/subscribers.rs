@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use tokio::sync::Notify;
 
 use super::attempt::{Piece, Pieces};
-use crate::base::{Error, ErrorKind, Seq, SessionId, lock};
+use crate::base::{CallId, Error, ErrorKind, Seq, SessionId, lock};
 use crate::record::entry::Entry;
 
 /// Items that a subscriber can have waiting before it is left to refill from the store.
@@ -29,6 +29,7 @@ pub(super) enum Item {
     /// With its size as JSON.
     Entry(SessionId, Arc<Entry>, usize),
     Delta(SessionId, Piece),
+    Output(SessionId, CallId, Arc<str>),
     Trouble(Error),
     /// Entries that did not fit, or that another process has committed, from the first to the last.
     Missed(SessionId, Seq, Seq),
@@ -39,6 +40,7 @@ impl Item {
         match self {
             Self::Entry(.., size) => *size,
             Self::Delta(_, piece) => piece.delta.content().len(),
+            Self::Output(.., text) => text.len(),
             Self::Trouble(_) | Self::Missed(..) => 0,
         }
     }
@@ -72,6 +74,10 @@ impl Subscribers {
 
     pub(super) fn delta(&self, session: &SessionId, piece: Piece) {
         self.publish(session, &Item::Delta(session.clone(), piece));
+    }
+
+    pub(crate) fn output(&self, session: &SessionId, call: CallId, text: &str) {
+        self.publish(session, &Item::Output(session.clone(), call, text.into()));
     }
 
     /// Another process's news is for the session's subscribers alone, since only they get its entries.

@@ -12,13 +12,12 @@
 //! let everything = workspace.tools();
 //! let read_only = [workspace.read_file(), workspace.list_files(), workspace.grep()];
 //!
-//! assert_eq!(everything.len(), 7);
+//! assert_eq!(everything.len(), 9);
 //! assert!(read_only.iter().all(|tool| !tool.spec().needs_approval));
 //! # Ok::<(), buffaly_core::Error>(())
 //! ```
 //!
-//! **[`run_command`](Workspace::run_command) is not a sandbox.** A command can do whatever the host's
-//! user can.
+//! **A command can do whatever the host's user can,** and so needs approval, unless the workspace has a [`Sandbox`].
 //!
 //! For recovery, a workspace is also an [`Inspector`](buffaly_core::Inspector) of a target's files and
 //! their git history. `SessionLogs` (feature `logs`) keeps each session's `tracing` output, and

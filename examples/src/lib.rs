@@ -64,5 +64,7 @@ mod approvals {}
 mod tools {}
 #[doc = include_str!("../../docs/workers.md")]
 mod workers {}
+#[doc = include_str!("../../docs/sandbox.md")]
+mod sandbox {}
 #[doc = include_str!("../../docs/workspace-tools.md")]
 mod workspace_tools {}

@@ -34,6 +34,10 @@ impl Activity {
         !self.running.is_empty()
     }
 
+    pub(crate) fn is_running(&self, call: CallId) -> bool {
+        self.running.contains(&call)
+    }
+
     pub(crate) fn describe(&mut self, entry: &Entry) -> Option<String> {
         Some(match &entry.body {
             Body::Reply(reply) => {

@@ -237,6 +237,13 @@ impl Follower {
             Ok(Event::Delta { delta: Delta::Text(text), .. }) if self.replies == Replies::Streamed => {
                 self.reply.push(&text)?;
             }
+            Ok(Event::Output { call, output, .. }) if self.activity.is_running(call) && self.asking.is_none() => {
+                output
+                    .rsplit(['\r', '\n'])
+                    .find(|line| !line.trim().is_empty())
+                    .map(terminal::brief)
+                    .inspect(|line| terminal::passing(line));
+            }
             Ok(Event::Entry { entry, .. }) => {
                 (self.seen, self.full_since) = (entry.seq, None);
                 self.silence.end();

@@ -169,7 +169,7 @@ async fn output_streams_while_the_command_runs_and_no_secret_is_cut_in_two() {
     let fixture = Lifeline::fixture();
     let (runtime, session) = start(&fixture.workspace.clone().grant_secret("DEPLOY")).await;
     let mut events = runtime.events();
-    let command = "printf 'begun\\nkey acme-DEP'; cat alive; yes | head -c 50000000; printf last >&2";
+    let command = "printf 'begun\\nkey acme-DEP'; cat alive; seq 3000000; printf last >&2";
     let receipt =
         session.submit(order("run_command", json!({"command": command, "secrets": ["DEPLOY"]}))).await.unwrap();
 
@@ -183,7 +183,7 @@ async fn output_streams_while_the_command_runs_and_no_secret_is_cut_in_two() {
         }
     }
 
-    assert!(streamed.starts_with("begun\nkey [secret]\ny\n") && streamed.contains("[lines are left out here]"));
+    assert!(streamed.starts_with("begun\nkey [secret]\n1\n2\n") && streamed.contains("[lines are left out here]"));
     assert!(streamed.len() < 10_000_000, "{} bytes", streamed.len());
     session.wait(&receipt).await.unwrap();
 }
@@ -208,7 +208,7 @@ async fn survives(write: u64, fault: Fault) -> bool {
     }
     let answer = session.wait(&receipt).await.unwrap().text;
     let was_reached = faulty.writes() >= write;
-    running.shutdown().await;
+    drop(running);
 
     let starts = std::fs::read_to_string(fixture.path("starts")).unwrap_or_default();
     match starts.lines().count() {

@@ -32,8 +32,9 @@ fn tools_that_change_things_ask_first_and_never_run_twice() {
 #[test]
 fn the_definitions_stay_small() {
     let definitions = Fixture::new().workspace.tools().into_iter().map(|tool| tool.spec().definition);
-    let (patch, others): (Vec<_>, Vec<_>) = definitions.partition(|tool| tool.name == "apply_patch");
-    for (definitions, most) in [(others, 1700), (patch, 450)] {
+    let is_occasional = |name: &str| ["apply_patch", "read_command", "end_command"].contains(&name);
+    let (occasional, others): (Vec<_>, Vec<_>) = definitions.partition(|tool| is_occasional(&tool.name));
+    for (definitions, most) in [(others, 1700), (occasional, 950)] {
         let json = serde_json::to_string(&definitions).unwrap();
         assert!(json.len() < most, "{} bytes: {json}", json.len());
     }

@@ -7,6 +7,7 @@ mod counted;
 mod idle;
 mod postgres;
 mod process;
+mod sandbox;
 mod tenants;
 mod waiting;
 
@@ -20,6 +21,7 @@ const USAGE: &str = "usage: scale age [--entries 1300000]
        scale companions [--turns 100]
        scale chat [--streams 5000] [--replies 50] [--turns 20000]
        scale tenants [--tenants 10000] [--turns 1000000] [--sessions 100000]
+       scale sandbox [--files 100000]
        scale postgres [--sessions 1000]";
 
 /// The number after a flag, which must be above 0.
@@ -49,6 +51,7 @@ async fn main() -> ExitCode {
         "companions" => companions::run().await,
         "chat" => chat::run().await,
         "tenants" => tenants::run().await,
+        "sandbox" => sandbox::run().await,
         "postgres" => postgres::run().await,
         // The processes that those start.
         idle::HOST => idle::host().await,

@@ -13,6 +13,7 @@ const RETRY_MS = 1000;
  * @property {() => void} onOpen
  * @property {(entry: Entry, markdown?: Markdown[]) => void} onEntry
  * @property {(delta: Delta) => void} onDelta
+ * @property {(call: string, output: string) => void} onOutput
  * @property {(refusal?: ApiError) => void} onBreak Has the error, if the connection could not be made.
  */
 
@@ -38,6 +39,7 @@ export async function follow(session, from, signal, listener) {
       for await (const data of connect({ session, from: String(from) }, signal, listener.onOpen)) {
         if (signal.aborted) return;
         if (data.delta) listener.onDelta(data);
+        if (data.output) listener.onOutput(data.call, data.output);
         if (data.entry) {
           from = data.entry.seq + 1;
           listener.onEntry(data.entry, data.markdown);

@@ -46,6 +46,8 @@ const CALL_STATES = {
   "call.finished": (entry) => entry.status,
 };
 
+const OUTPUT_LINES = 6;
+
 /** @type {Record<string, (entry: Entry) => string>} */
 const DOCUMENTS = {
   "plan.written": () => "Plan",
@@ -154,7 +156,20 @@ export function advance(row, entry) {
     row.querySelector(".gist")?.replaceChildren(gist(edited));
     row.append(h("pre.edited", {}, `As edited by the approver:\n${readable(edited)}`));
   }
-  if (entry.kind === "call.finished") row.append(h("pre.result", {}, entry.text));
+  if (entry.kind !== "call.finished") return;
+  row.querySelector(".output")?.remove();
+  row.append(h("pre.result", {}, entry.text));
+}
+
+/**
+ * Adds to what a running call has printed. Its last lines show even while the row is closed.
+ * @param {HTMLElement} row
+ * @param {string} output
+ */
+export function print(row, output) {
+  if (row.querySelector(".result")) return;
+  const shown = row.querySelector(".output") ?? row.querySelector("summary")?.appendChild(h("pre.output", {}));
+  if (shown) shown.textContent = (shown.textContent + output).split(/\r\n?|\n/).slice(-OUTPUT_LINES).join("\n");
 }
 
 /**

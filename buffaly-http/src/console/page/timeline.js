@@ -62,6 +62,17 @@ export class Timeline {
     this.#scroll.keepUp();
   }
 
+  /**
+   * Shows the latest lines of a call that is running.
+   * @param {string} call
+   * @param {string} output
+   */
+  print(call, output) {
+    const row = this.#calls.get(call);
+    if (row) rows.print(row, output);
+    this.#scroll.keepUp();
+  }
+
   /** The next connection starts the running attempt again, if it is still alive. */
   discardStreaming() {
     this.#streaming.discard();

@@ -186,6 +186,7 @@ export class View {
         if (entry.seq > head) this.refresh();
       },
       onDelta: (delta) => timeline.stream(delta),
+      onOutput: (call, output) => timeline.print(call, output),
       onBreak: (refusal) => {
         timeline.discardStreaming();
         if (refusal?.status !== 404) reportStream(refusal);

@@ -81,6 +81,7 @@ export async function fakeEvents(page) {
     entry,
     reply: (text, markdown) => entry("reply", { text, blocks: [], finish: "complete" }, markdown),
     delta: (attempt, position, delta) => send({ attempt, position, delta }),
+    output: (call, output) => send({ call, output }),
     /** Goes to a place, whose timeline starts again from its first entry. */
     async goTo(place) {
       await connected();

@@ -95,3 +95,17 @@ scene("the page outlives a crash of the server, with no gap and no repeat", asyn
   assert.deepEqual(followed, await rows());
   assert.equal(await server.signal("SIGINT"), 0, "Ctrl-C ends it while a page is watching");
 });
+
+scene("a running call shows its latest lines as text, until its result comes", async (page) => {
+  const events = await fakeEvents(page);
+  const blocks = [{ type: "call", name: "run_command", arguments: { command: "make" } }];
+  await events.entry("reply", { blocks, call_ids: ["1-0"], finish: "complete" });
+  await events.output("1-0", "first\n" + "more\n".repeat(9));
+  await events.output("1-0", "<b>last</b>\n");
+  const output = row(page, ".call").locator(".output", { hasText: "<b>last</b>" });
+  await output.waitFor();
+  assert.doesNotMatch(await output.textContent(), /first/);
+
+  await events.entry("call.finished", { call: "1-0", status: "succeeded", text: "Exit status 0." });
+  await output.waitFor({ state: "detached" });
+});

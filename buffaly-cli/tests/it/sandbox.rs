@@ -32,7 +32,7 @@ fn an_agent_edits_a_project_runs_its_tests_and_commits() {
         &desk,
         "git init -q; git config user.name Tester; git config user.email t@example.com; git add -A; git commit -qm Begin",
     );
-    desk.write("buffaly.toml", "sandbox = 'workspace'\n");
+    std::fs::write(desk.path("buffaly.toml"), "sandbox = 'workspace'\n").unwrap();
     desk.write(".env", "KEY=made-up");
     desk.run(&["send", "s", "Fix the test."]).fails(2, "buffaly trust");
     desk.run(&["trust"]).ok();
@@ -49,7 +49,6 @@ fn the_store_and_trust_records_are_hidden_and_leaving_the_sandbox_asks_whatever_
     let outside = Reply::Call("run_command", json!({"command": "touch left", "outside_sandbox": true}));
     let desk = Desk::new([command("cd $HOME && find . -type f | xargs cat; echo looked"), outside]);
     desk.write("buffaly.toml", format!("sandbox-read = [{:?}]\n", desk.home.path()));
-    desk.run(&["trust"]).ok();
 
     desk.run(&["send", "s", "go", "--sandbox", "workspace", "--allow", "run_command"]).fails(3, "outside the sandbox");
 
@@ -83,7 +82,6 @@ fn a_command_gets_a_variable_only_when_it_names_it() {
     let named = Reply::Call("run_command", json!({"command": "echo $DEPLOY | tee -a got", "secrets": ["DEPLOY"]}));
     let desk = Desk::new([command("echo $DEPLOY >> got"), named]);
     desk.write("buffaly.toml", "command-secrets = ['DEPLOY']\n");
-    desk.run(&["trust"]).ok();
     run(desk.command(&["send", "s", "go", "--allow", "run_command"]).env("DEPLOY", "made-up-4417")).ok();
     assert_eq!(desk.read("got"), "\nmade-up-4417\n");
     assert!(!desk.last_request().to_string().contains("4417"));

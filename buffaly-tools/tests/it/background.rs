@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use buffaly_core::{
-    CredentialRequest, Credentials, ErrorKind, Event, Profile, Result, Rules, Runtime, RuntimeBuilder, Secret, Seq,
-    Serve, Session, async_trait,
+    CredentialRequest, Credentials, ErrorKind, Event, LocalRelay, Profile, Result, Rules, Runtime, RuntimeBuilder,
+    Secret, Seq, Serve, Session, async_trait,
     model::ModelMessage,
     store::{MemoryStore, Store},
     testing::{Fault, FaultyStore, ScriptedProvider, Step},
@@ -186,6 +186,35 @@ async fn output_streams_while_the_command_runs_and_no_secret_is_cut_in_two() {
     assert!(streamed.starts_with("begun\nkey [secret]\n1\n2\n") && streamed.contains("[lines are left out here]"));
     assert!(streamed.len() < 10_000_000, "{} bytes", streamed.len());
     session.wait(&receipt).await.unwrap();
+}
+
+#[tokio::test]
+async fn output_reaches_another_runtime_over_the_relay() {
+    let (fixture, store, relay) = (Lifeline::fixture(), Arc::new(MemoryStore::new()), LocalRelay::default());
+    let runtime = || builder(Arc::clone(&store), &fixture.workspace).relay(relay.clone());
+    let (_worker, client) = (runtime().start().await.unwrap(), runtime().serve(Serve::Nothing).start().await.unwrap());
+    let session = client.session("s", "agent").await.unwrap();
+    let mut events = session.events(Seq::FIRST);
+    session.submit(order("run_command", json!({"command": "seq 1000; cat alive"}))).await.unwrap();
+
+    let (expected, mut streamed): (String, _) = ((1..=1000).map(|line| format!("{line}\n")).collect(), String::new());
+    while streamed.len() < expected.len() {
+        if let Event::Output { output, .. } = events.next().await.unwrap().unwrap() {
+            streamed += &output;
+        }
+    }
+    assert_eq!(streamed, expected);
+}
+
+#[tokio::test]
+async fn a_command_of_unknown_outcome_is_not_repeated_unasked_in_the_background() {
+    let fixture = Fixture::new();
+    let (_runtime, session) = start(&fixture.workspace).await;
+    assert!(
+        call(&session, "run_command", json!({"command": "sleep 60", "timeout_seconds": 1})).await.contains("Timed out")
+    );
+    session.submit(order("run_command", json!({"command": "sleep 60", "background": true}))).await.unwrap();
+    assert!(session.next_approval().await.unwrap().reason.contains("identical call"));
 }
 
 /// Whether the turn had this many writes.

@@ -101,12 +101,12 @@ pub(super) async fn start(
 /// Runs the command, and then keeps its ending for the session to read.
 async fn keep(listed: Listed, running: Running, call: ToolCall, limit: Duration) {
     let job = &listed.0;
-    let mut abandoned = Some(Box::pin(call.until_abandoned()));
+    let (mut abandoned, mut is_abandoned) = (std::pin::pin!(call.until_abandoned()), false);
     let order = async {
         tokio::select! {
             () = job.end.notified() => "as you asked",
-            Some(()) = async { Some(abandoned.as_mut()?.await) } => {
-                abandoned = None;
+            () = &mut abandoned => {
+                is_abandoned = true;
                 "with its session"
             }
         }
@@ -114,7 +114,7 @@ async fn keep(listed: Listed, running: Running, call: ToolCall, limit: Duration)
     let ending = running.supervise(&call, limit, &job.unread, order).await;
     job.ending.send_replace(Some(ending));
     // What a purged session has printed must not stay here for the next one of its name.
-    if let Some(abandoned) = abandoned {
+    if !is_abandoned {
         tokio::select! {
             _ = timeout(KEPT, abandoned) => {}
             () = job.forget.notified() => {}

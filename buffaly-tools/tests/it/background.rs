@@ -214,7 +214,7 @@ async fn a_command_of_unknown_outcome_is_not_repeated_unasked_in_the_background(
         call(&session, "run_command", json!({"command": "sleep 60", "timeout_seconds": 1})).await.contains("Timed out")
     );
     session.submit(order("run_command", json!({"command": "sleep 60", "background": true}))).await.unwrap();
-    assert!(session.next_approval().await.unwrap().reason.contains("identical call"));
+    assert!(session.next_approval().await.unwrap().reason.unwrap().contains("identical call"));
 }
 
 /// Whether the turn had this many writes.

@@ -242,3 +242,12 @@ fn a_blank_artifact_is_no_evidence_and_any_other_is_only_cited() {
         assert_has(&calls(world, &session, [save("It works."), close()]).await[1], "(cited, not verified)");
     });
 }
+
+#[test]
+fn a_check_that_was_only_started_in_the_background_has_not_run() {
+    simulate(async |world| {
+        let session = open_checked(world).await;
+        call(world, &session, "run", json!({"command": CHECK, "background": true})).await;
+        assert_refused(&close(world, &session, &[]).await, NOT_RUN);
+    });
+}

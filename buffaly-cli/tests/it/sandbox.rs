@@ -1,6 +1,6 @@
 //! The command with `sandbox` on, and nobody to approve.
 
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use serde_json::json;
 
@@ -11,7 +11,12 @@ fn command(text: &str) -> Reply {
 }
 
 fn shell(desk: &Desk, script: &str) -> String {
-    run(Command::new("sh").args(["-ec", script]).current_dir(desk.path(""))).ok()
+    run(Command::new("sh")
+        .args(["-ec", script])
+        .current_dir(desk.path(""))
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped()))
+    .ok()
 }
 
 #[test]

@@ -49,6 +49,14 @@ export async function hold(page, routes) {
 export const refuse = (status, kind, message) => (route) =>
   route.fulfill({ status, json: { error: { kind, message } } });
 
+/** Has the session's status hold whatever `fields` does at the time. */
+export async function fakeStatus(page, server, fields) {
+  const state = await server.api("state?session=Main");
+  await page.route(/api\/state/, (route) =>
+    route.fulfill({ json: { ...state, status: { ...state.status, ...fields } } }),
+  );
+}
+
 /** Waits for a load of the session's state that starts after now, and for the page to have shown it. */
 export async function refreshed(page) {
   // One load runs at a time, so the second's start shows that the first is over.

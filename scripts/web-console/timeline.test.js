@@ -3,15 +3,8 @@
 import assert from "node:assert/strict";
 
 import { button, isInView, row, search, send } from "./actions.js";
-import { fakeEvents, scene } from "./scene.js";
+import { fakeEvents, fakeStatus, scene } from "./scene.js";
 
-/** Has the session's status list whatever `approvals` holds at the time. */
-async function fakeApprovals(page, server, approvals) {
-  const state = await server.api("state?session=Main");
-  await page.route(/api\/state/, (route) =>
-    route.fulfill({ json: { ...state, status: { ...state.status, approvals } } }),
-  );
-}
 const approval = (id, fields) => ({ id, session: "Main", tool: "refund", reason: "Money.", arguments: {}, ...fields });
 
 scene(
@@ -52,7 +45,7 @@ scene("an edited message dims the entries that no longer count", async (page, se
 
 scene("an approval shows its deadline, and the arguments as the approver edited them", async (page, server) => {
   const deadline = "2026-03-02T09:30:00Z";
-  await fakeApprovals(page, server, [approval("a", { deadline, arguments: { to: "an\u202en" } })]);
+  await fakeStatus(page, server, { approvals: [approval("a", { deadline, arguments: { to: "an\u202en" } })] });
   const events = await fakeEvents(page);
   assert.match(await page.locator(".approval").textContent(), /to: "an\\u\{202e\}n"Decide by Mar 2, 2026, 9:30/);
 
@@ -73,7 +66,7 @@ scene("an approval shows its deadline, and the arguments as the approver edited 
 
 scene("a double click approves one call, though the next takes its place", async (page, server) => {
   const [approvals, decided] = [[approval("first")], []];
-  await fakeApprovals(page, server, approvals);
+  await fakeStatus(page, server, { approvals });
   await page.route(/api\/decide/, (route) => {
     decided.push(route.request().postDataJSON().call);
     approvals[0] = approval("second");

@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 
-import { button } from "./actions.js";
+import { button, isInView } from "./actions.js";
 import { fakeStatus, scene } from "./scene.js";
 
 scene("a diff is shown as text, with its added and removed lines marked", async (page, server) => {
@@ -19,7 +19,7 @@ scene("a diff is shown as text, with its added and removed lines marked", async 
 
 scene("Always says what it covers, and what it has allowed can be revoked", async (page, server) => {
   const always = "every call of edit_file";
-  const waiting = { id: "a", session: "Main", tool: "edit_file", arguments: {}, always };
+  const waiting = { id: "a", session: "Main", tool: "edit_file", arguments: {}, always, preview: "+a\n".repeat(99) };
   const [status, sent] = [{ approvals: [waiting], standing: [] }, []];
   await fakeStatus(page, server, status);
   await page.route(/api\/(decide|revoke)/, (route) => {
@@ -29,6 +29,7 @@ scene("Always says what it covers, and what it has allowed can be revoked", asyn
   });
   await page.reload();
   await page.locator(".approval .always", { hasText: always }).waitFor();
+  await isInView(button(page, "Approve"));
   await button(page, "Always").click();
 
   await page.getByText("Allowed for this session: 1").click();

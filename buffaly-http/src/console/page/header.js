@@ -80,14 +80,18 @@ function card(call, session, buttons) {
       {},
       h("h2", {}, "Allow ", h("code", {}, call.tool), call.session !== session && ` in ${call.session}`, "?"),
       h("p", {}, call.reason),
+      call.always && h("p.always", {}, "Always allows, for this session: ", literal(call.always)),
       call.preview && h("pre.preview", {}, call.preview.replace(/\r?\n$/, "").split(/\r?\n/).map(previewLine)),
       h("pre", {}, exactly(call.arguments).join("\n")),
-      call.always && h("p.always", {}, "Always allows, for this session: ", literal(call.always)),
       call.deadline && h("p.deadline", {}, "Decide by ", dateAndTime(call.deadline)),
     ),
-    button("button", "Deny"),
-    call.always && button("button", "Always"),
-    button("button.primary", "Approve"),
+    h(
+      "span.choices",
+      {},
+      button("button", "Deny"),
+      call.always && button("button", "Always"),
+      button("button.primary", "Approve"),
+    ),
   );
 }
 

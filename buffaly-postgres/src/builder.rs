@@ -36,7 +36,9 @@ impl PostgresStoreBuilder {
         self
     }
 
-    /// How long connecting may take for each host, TLS and login included; 10 seconds by default.
+    /// How long connecting may take for each address of each host, TLS and login included; 10 seconds by default.
+    ///
+    /// While other addresses are left to try, one gets at most half of the request timeout.
     pub fn connect_timeout(mut self, limit: Duration) -> Self {
         self.connect_timeout = Some(limit);
         self
@@ -59,8 +61,8 @@ impl PostgresStoreBuilder {
         let mut connector = Connector::parse(&self.connection, self.schema.as_deref(), self.connect_timeout)?;
         connector.request_timeout = self.request_timeout;
 
-        let first = connector.open(None).await.map_err(|fault| fault.explain("connect to", &connector.place))?;
-        let prepared = within(self.request_timeout, connector.schema.prepare(&first.client)).await;
+        let first = connector.open().await.map_err(|fault| fault.explain("connect to", &connector.place))?;
+        let prepared = within(self.request_timeout, connector.schema.prepare(&first)).await;
         prepared.map_err(|fault| fault.explain("set up", &connector.place))?;
         Ok(PostgresStore::new(Pool::with_idle(connector, self.pool_size, vec![first])))
     }

@@ -12,6 +12,7 @@ pub(crate) type Outcome<T> = Result<T, Fault>;
 #[derive(Debug)]
 pub(crate) enum Fault {
     Driver(tokio_postgres::Error),
+    Lookup(io::Error),
     Late(Duration),
     Newer(i32),
     Encoding(String),
@@ -29,11 +30,17 @@ type Verdict = (ErrorKind, &'static str);
 const UNAVAILABLE: Verdict = (ErrorKind::Unavailable, "check the server and the network, and try again");
 const NEWER: Verdict = (ErrorKind::Incompatible, "upgrade to a newer release of Buffaly");
 const LOGIN: Verdict = (ErrorKind::Unauthorized, "check the user, the password and the server's pg_hba.conf");
+const NO_DATABASE: Verdict = (ErrorKind::Invalid, "create the database or name another");
 const ENCODING: Verdict = (ErrorKind::Invalid, "use a database created with ENCODING 'UTF8'");
 const DAMAGED: Verdict =
     (ErrorKind::Corrupt, "the schema is damaged or is not Buffaly's, so restore a backup or choose another");
 
 impl Fault {
+    /// Whether the server was reached, and trying again would not help.
+    pub(crate) fn is_refusal(&self) -> bool {
+        matches!(self, Self::Driver(cause) if judge(cause).0 != ErrorKind::Unavailable)
+    }
+
     /// `action` completes "cannot … the database".
     pub(crate) fn explain(self, action: &str, place: &str) -> Error {
         let error = |(kind, advice): Verdict, cause: String| {
@@ -41,6 +48,7 @@ impl Fault {
         };
         match self {
             Self::Driver(cause) => error(judge(&cause), describe_error(&cause)).with_source(cause),
+            Self::Lookup(cause) => error(UNAVAILABLE, format!("cannot find its host: {cause}")).with_source(cause),
             Self::Late(limit) => error(UNAVAILABLE, format!("no answer within {limit:?}")),
             Self::Newer(version) => {
                 error(NEWER, format!("its schema is version {version}, and this release reads {}", schema::VERSION))
@@ -68,7 +76,8 @@ fn judge(error: &tokio_postgres::Error) -> Verdict {
         (_, "53300") => (ErrorKind::Unavailable, "lower the pool size or raise the server's max_connections"),
         (_, "25006") => (ErrorKind::Unavailable, "connect to the primary server, or wait until it takes writes"),
         (_, "42501") => (ErrorKind::Unauthorized, "grant the right, or have an administrator apply the store's DDL"),
-        (_, "3D000") => (ErrorKind::Invalid, "create the database or name another"),
+        (_, "3D000") => NO_DATABASE,
+        (_, "08P01") => judge_pooler(error.as_db_error().map_or("", |error| error.message())),
         (_, "22P05" | "22021") => ENCODING,
         ("28", _) => LOGIN,
         ("54", _) => (ErrorKind::Invalid, "store less in one item"),
@@ -79,12 +88,33 @@ fn judge(error: &tokio_postgres::Error) -> Verdict {
     }
 }
 
+/// PgBouncer gives one code to all of its own errors.
+fn judge_pooler(message: &str) -> Verdict {
+    let begins = |texts: &[&str]| texts.iter().any(|text| message.starts_with(text));
+    if message.ends_with("authentication failed") || begins(&["no such user", "login rejected", "SSL required"]) {
+        (ErrorKind::Unauthorized, "check the user, the password and sslmode against the pooler's settings")
+    } else if begins(&["no such database"]) {
+        NO_DATABASE
+    } else if begins(&["unsupported startup parameter", "unsupported options"]) {
+        (ErrorKind::Invalid, "a pooler cannot pass these on, so remove options and PGOPTIONS, and use ALTER ROLE … SET")
+    } else if begins(&["transaction blocks not allowed"]) {
+        (ErrorKind::Invalid, "put the pooler in transaction mode")
+    } else {
+        UNAVAILABLE
+    }
+}
+
 /// The driver tells its own kinds of error apart only in words.
 fn judge_driver(error: &tokio_postgres::Error) -> Verdict {
     let network = error.source().and_then(|cause| cause.downcast_ref::<io::Error>());
     let refused =
         network.is_none_or(|cause| matches!(cause.kind(), io::ErrorKind::InvalidData | io::ErrorKind::InvalidInput));
     match error.to_string() {
+        text if text.contains("TLS") && is_uncheckable(error) => (
+            ErrorKind::Unauthorized,
+            "only an X.509 version 3 certificate that is not itself an authority can be checked, so give the server \
+             one, or check nothing with sslmode=require and no sslrootcert",
+        ),
         text if text.contains("TLS") && refused => (
             ErrorKind::Unauthorized,
             "check the server's certificate, sslrootcert and sslmode, which for a remote server is verify-full unless you set it",
@@ -94,4 +124,10 @@ fn judge_driver(error: &tokio_postgres::Error) -> Verdict {
         text if text.contains("serializing") => (ErrorKind::Invalid, "store less in one commit"),
         _ => UNAVAILABLE,
     }
+}
+
+/// Whether the certificate was refused for its form, so that no root would help. rustls says so only in words.
+fn is_uncheckable(error: &tokio_postgres::Error) -> bool {
+    let text = describe_error(error);
+    text.contains("UnsupportedCertVersion") || text.contains("CaUsedAsEndEntity")
 }

@@ -16,8 +16,10 @@
 mod builder;
 mod connection;
 mod error;
+mod hosts;
 mod listen;
 mod pool;
+mod pooler;
 mod relay;
 mod schema;
 mod settings;

@@ -19,9 +19,10 @@ const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 /// The notifications of a channel, whose name is safe inside quotes. Connects when first polled, and disconnects when dropped.
+/// It ends only if there is nowhere to listen but a pooler.
 pub(crate) fn listen(connector: Connector, channel: &str) -> impl Stream<Item = Notification> + Send + use<> {
     let listener = Listener { listen: format!("LISTEN \"{channel}\""), connector, line: None };
-    stream::unfold(listener, |mut listener| async { Some((listener.next().await, listener)) })
+    stream::unfold(listener, |mut listener| async { Some((listener.next().await?, listener)) })
 }
 
 struct Listener {
@@ -31,7 +32,7 @@ struct Listener {
 }
 
 impl Listener {
-    async fn next(&mut self) -> Notification {
+    async fn next(&mut self) -> Option<Notification> {
         let mut pause = FIRST_PAUSE;
         loop {
             match self.receive().await {
@@ -43,23 +44,29 @@ impl Listener {
         }
     }
 
-    async fn receive(&mut self) -> Outcome<Notification> {
+    async fn receive(&mut self) -> Outcome<Option<Notification>> {
         let patience = self.connector.request_timeout;
         let (connection, hints) = match &mut self.line {
             Some(line) => line,
             line => {
                 let (sender, hints) = mpsc::channel(BACKLOG);
-                let connection = self.connector.open(Some(sender)).await?;
-                within(patience, async { Ok(connection.client.batch_execute(&self.listen).await?) }).await?;
+                let Some(connection) = self.connector.open_to_listen(&sender).await? else {
+                    tracing::info!(
+                        "PostgreSQL is behind a pooler, so this process polls and gets no streamed text from others; \
+                         to listen, name the server itself in listen_host and listen_port"
+                    );
+                    return Ok(None);
+                };
+                within(patience, connection.script(&self.listen)).await?;
                 line.insert((connection, hints))
             }
         };
         loop {
             if let Ok(Some(notification)) = timeout(patience, hints.recv()).await {
-                return Ok(notification);
+                return Ok(Some(notification));
             }
             // A dead server is as quiet as an idle one, until it is asked.
-            within(patience, async { Ok(connection.client.batch_execute(&self.listen).await?) }).await?;
+            within(patience, connection.script(&self.listen)).await?;
         }
     }
 }

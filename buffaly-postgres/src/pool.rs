@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use buffaly_core::Result;
+use buffaly_core::{Error, Result};
 use futures::future::BoxFuture;
 use tokio::{
     runtime::Handle,
@@ -15,13 +15,11 @@ use tokio_postgres::{
 };
 
 use crate::{
-    connection::{Connection, Connector, within},
+    connection::{BEGIN, Connection, Connector, within},
     error::{Fault, Outcome},
 };
 
 pub(crate) type Parameters<'a> = [(&'a (dyn ToSql + Sync), Type)];
-
-const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED";
 
 /// Connections of `tokio-postgres` for tables other than the store's, such as those of a search index.
 pub struct Pool {
@@ -52,24 +50,30 @@ impl Pool {
         &self.connector.place
     }
 
-    /// Runs `work` as one transaction, with no time limit. A new connection first runs `prepare` as another.
+    /// Runs `work` as one transaction, with no time limit. A new connection first runs `prepare` as another. Each begins
+    /// with the statements of `opening`, in the round trip of its `BEGIN`.
+    ///
+    /// A pooler may give the server's connection to another application afterwards, so nothing may outlast the
+    /// transaction: use `SET LOCAL`, a transaction's advisory locks, and the unnamed statements of `query_typed`.
     ///
     /// If either fails or the future is dropped, the connection closes, which rolls its transaction back.
-    pub async fn transact<T, E: From<tokio_postgres::Error>>(
+    pub async fn transact<T, E: From<tokio_postgres::Error> + From<Error>>(
         &self,
+        opening: &str,
         prepare: impl FnOnce(&Client) -> BoxFuture<'_, Result<(), E>>,
         work: impl FnOnce(&Client) -> BoxFuture<'_, Result<T, E>>,
     ) -> Result<T, E> {
         let _permit = self.permits.acquire().await;
+        let begin = format!("{BEGIN}; {opening}");
         let connection = loop {
             let Some(idle) = self.take_idle() else {
-                let new = self.connector.connect(None).await?;
-                new.client.batch_execute(BEGIN).await?;
+                let new = self.connector.connect().await.map_err(|fault| fault.explain("connect to", self.place()))?;
+                new.client.batch_execute(&begin).await?;
                 prepare(&new.client).await?;
-                new.client.batch_execute(&format!("COMMIT; {BEGIN}")).await?;
+                new.client.batch_execute(&format!("COMMIT; {begin}")).await?;
                 break new;
             };
-            if idle.client.batch_execute(BEGIN).await.is_ok() {
+            if self.begins(&idle, &begin).await {
                 break idle;
             }
         };
@@ -77,6 +81,15 @@ impl Pool {
         connection.client.batch_execute("COMMIT").await?;
         self.idle().push(connection);
         Ok(result)
+    }
+
+    /// Whether an idle connection still leads to a server that answers, and has begun a transaction there.
+    async fn begins(&self, idle: &Connection, begin: &str) -> bool {
+        let begun = within(self.connector.request_timeout, idle.script(begin)).await;
+        if matches!(begun, Err(Fault::Late(_))) {
+            self.idle().clear();
+        }
+        begun.is_ok()
     }
 
     /// Runs a statement as a transaction of its own, in one round trip.
@@ -87,9 +100,9 @@ impl Pool {
             loan.permit = self.permits.clone().acquire_owned().await.ok();
             let connection = match self.take_idle() {
                 Some(connection) => connection,
-                None => self.connector.open(None).await?,
+                None => self.connector.open().await?,
             };
-            Ok(loan.busy.insert(connection).client.query_typed(sql, parameters).await?)
+            loan.busy.insert(connection).query(sql, parameters).await
         })
         .await;
         match (&outcome, loan.busy.take()) {

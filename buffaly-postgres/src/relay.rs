@@ -24,6 +24,8 @@ const PAYLOAD_BYTES: usize = 8000;
 ///
 /// Any role of a database may listen to any channel whose name it knows. So this one's name is random, and is kept in the
 /// store's own tables: only those who can read the sessions can hear their replies.
+///
+/// Through a pooler it sends, but receives only if the connection string has a `listen_host` or a `listen_port`.
 #[derive(Clone, derive_more::Debug)]
 #[debug("PostgresRelay({:?})", self.connector.place)]
 pub struct PostgresRelay {

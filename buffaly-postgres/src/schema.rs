@@ -1,9 +1,15 @@
 //! The schema's name, and the script that creates or upgrades what is in it.
 
 use buffaly_core::{Error, ErrorKind, Result};
-use tokio_postgres::{Client, types::Type};
+use tokio_postgres::{
+    Row,
+    types::{FromSqlOwned, Type},
+};
 
-use crate::error::{Fault, Outcome};
+use crate::{
+    connection::Connection,
+    error::{Fault, Outcome},
+};
 
 /// The script at index `n` takes the schema from version `n` to the next. Released ones never change.
 const MIGRATIONS: &[&str] = &[
@@ -61,29 +67,33 @@ impl Schema {
     }
 
     /// Brings the schema up to date, and only reads if it already is.
-    pub(crate) async fn prepare(&self, client: &Client) -> Outcome<()> {
-        let encoding: String = client.query_typed_one("SHOW server_encoding", &[]).await?.try_get(0)?;
+    pub(crate) async fn prepare(&self, db: &Connection) -> Outcome<()> {
+        let encoding: String = only(&db.query("SHOW server_encoding", &[]).await?)?;
         if !["UTF8", "SQL_ASCII"].contains(&encoding.as_str()) {
             return Err(Fault::Encoding(encoding));
         }
-        if self.version(client).await? < VERSION {
-            client.batch_execute(&self.ddl()).await?;
-            self.version(client).await?;
+        if self.version(db).await? < VERSION {
+            db.script(&self.ddl()).await?;
+            self.version(db).await?;
         }
         Ok(())
     }
 
     /// The version of a schema that this release can use, or 0 if there is none.
-    async fn version(&self, client: &Client) -> Outcome<i32> {
+    async fn version(&self, db: &Connection) -> Outcome<i32> {
         let exists = "SELECT FROM pg_tables WHERE schemaname = $1 AND tablename = 'buffaly_version'";
-        if client.query_typed(exists, &[(&self.0, Type::TEXT)]).await?.is_empty() {
+        if db.query(exists, &[(&self.0, Type::TEXT)]).await?.is_empty() {
             return Ok(0);
         }
-        let row = client.query_typed_one(&format!("SELECT max(version) FROM {self}.buffaly_version"), &[]).await?;
-        match row.try_get(0)? {
+        match only(&db.query(&format!("SELECT max(version) FROM {self}.buffaly_version"), &[]).await?)? {
             Some(version) if version > VERSION => Err(Fault::Newer(version)),
             Some(version) => Ok(version),
             None => Err(Fault::Damaged("the table buffaly_version is empty".into())),
         }
     }
+}
+
+/// The value of a query that has one row and one column.
+fn only<T: FromSqlOwned>(rows: &[Row]) -> Outcome<T> {
+    Ok(rows.first().ok_or_else(|| Fault::Damaged("a query gave no row".into()))?.try_get(0)?)
 }

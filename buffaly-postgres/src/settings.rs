@@ -9,6 +9,10 @@ use buffaly_core::{Error, ErrorKind, Result};
 use percent_encoding::percent_decode_str;
 use tokio_postgres::Config;
 
+use crate::hosts::{Host, Hosts};
+
+const DEFAULT_PORT: u16 = 5432;
+
 /// Each setting, and the variable that gives its default.
 const KNOWN: &[(&str, Option<&str>)] = &[
     ("host", Some("PGHOST")),
@@ -18,6 +22,8 @@ const KNOWN: &[(&str, Option<&str>)] = &[
     ("user", Some("PGUSER")),
     ("password", Some("PGPASSWORD")),
     ("schema", None),
+    ("listen_host", None),
+    ("listen_port", None),
     ("options", Some("PGOPTIONS")),
     ("application_name", Some("PGAPPNAME")),
     ("connect_timeout", Some("PGCONNECT_TIMEOUT")),
@@ -37,6 +43,16 @@ const KNOWN: &[(&str, Option<&str>)] = &[
 ];
 
 pub(crate) struct Settings(BTreeMap<&'static str, String>);
+
+/// Where the settings lead.
+pub(crate) struct Destination {
+    /// Everything but the host.
+    pub(crate) config: Config,
+    pub(crate) hosts: Hosts,
+    pub(crate) listen_hosts: Option<Hosts>,
+    /// For messages.
+    pub(crate) place: String,
+}
 
 pub(crate) fn invalid(problem: impl AsRef<str>) -> Error {
     Error::new(ErrorKind::Invalid, format!("cannot use the PostgreSQL connection string: {}", problem.as_ref()))
@@ -70,33 +86,34 @@ impl Settings {
                 || host.eq_ignore_ascii_case("localhost")
                 || host.parse().is_ok_and(|address: std::net::IpAddr| address.is_loopback())
         };
-        ["host", "hostaddr"].iter().filter_map(|key| self.0.get(key)).flat_map(|hosts| hosts.split(',')).all(is_local)
+        ["host", "hostaddr", "listen_host"]
+            .iter()
+            .filter_map(|key| self.0.get(key))
+            .flat_map(|hosts| hosts.split(','))
+            .all(is_local)
     }
 
     /// Gives the driver the settings that nobody has taken, and says where they lead.
-    pub(crate) fn finish(mut self) -> Result<(Config, String)> {
-        let address = self.0.get("hostaddr").cloned();
-        let hosts = self.take("host").or(address).unwrap_or_else(|| "localhost".into());
+    pub(crate) fn finish(mut self) -> Result<Destination> {
+        let (addresses, ports) = (self.take("hostaddr"), self.take("port").unwrap_or_else(|| DEFAULT_PORT.to_string()));
+        let names = self.take("host").or(addresses.clone()).unwrap_or_else(|| "localhost".into());
+        let hosts = list_hosts(&names, addresses.as_deref(), &ports)?;
+        let listen_hosts = match (self.take("listen_host"), self.take("listen_port")) {
+            (None, None) => None,
+            (None, Some(ports)) => Some(list_hosts(&names, addresses.as_deref(), &ports)?),
+            (Some(names), other_ports) => Some(list_hosts(&names, None, other_ports.as_ref().unwrap_or(&ports))?),
+        };
         if let Some(count) = self.take("keepalives_count") {
             self.0.insert("keepalives_retries", count);
         }
-        self.0.entry("application_name").or_insert_with(|| "buffaly".into());
         self.0.entry("keepalives_idle").or_insert_with(|| "30".into());
         let quoted =
             |(key, value): (&&str, &String)| format!("{key}='{}' ", value.replace('\\', "\\\\").replace('\'', "\\'"));
         let pairs: String = self.0.iter().map(quoted).collect();
-        let mut config: Config = pairs.parse().map_err(|cause| invalid(crate::error::describe_error(&cause)))?;
-        for host in hosts.split(',') {
-            config.host(host);
-        }
-        let (count, ports, addresses) = (config.get_hosts().len(), config.get_ports(), config.get_hostaddrs());
-        if ![0, 1, count].contains(&ports.len()) || ![0, count].contains(&addresses.len()) {
-            return Err(invalid("its numbers of hosts, addresses and ports do not match"));
-        }
-        let port = self.0.get("port").map_or("5432", String::as_str);
-        let name = config.get_dbname().or(config.get_user()).unwrap_or_default();
-        let place = format!("{hosts}:{port}/{name}");
-        Ok((config, place))
+        let config: Config = pairs.parse().map_err(|cause| invalid(crate::error::describe_error(&cause)))?;
+        let place = format!("{names}:{ports}/{}", config.get_dbname().or(config.get_user()).unwrap_or_default());
+        let ordered = |hosts| Hosts::new(hosts, config.get_load_balance_hosts());
+        Ok(Destination { hosts: ordered(hosts), listen_hosts: listen_hosts.map(ordered), config, place })
     }
 
     fn set(&mut self, key: &str, value: String) -> Result<()> {
@@ -175,4 +192,23 @@ impl Settings {
         }
         Ok(())
     }
+}
+
+/// Joins three lists with commas. One port serves all hosts, and an empty item stands for the default.
+fn list_hosts(names: &str, addresses: Option<&str>, ports: &str) -> Result<Vec<Host>> {
+    let [names, ports] = [names, ports].map(|list| Vec::from_iter(list.split(',')));
+    let addresses = addresses.map_or_else(|| vec![""; names.len()], |list| list.split(',').collect());
+    if ![1, names.len()].contains(&ports.len()) || addresses.len() != names.len() {
+        return Err(invalid("its numbers of hosts, addresses and ports do not match"));
+    }
+    let host = |((name, address), port): ((&str, &str), &&str)| {
+        let address = Some(address).filter(|address| !address.is_empty()).map(str::parse).transpose();
+        let port = if port.is_empty() { Ok(DEFAULT_PORT) } else { port.parse() };
+        Ok(Host {
+            name: if name.is_empty() { "localhost" } else { name }.into(),
+            address: address.map_err(|_| invalid("its hostaddr is not an IP address"))?,
+            port: port.map_err(|_| invalid("a port in it is not a number up to 65535"))?,
+        })
+    };
+    names.into_iter().zip(addresses).zip(ports.iter().cycle()).map(host).collect()
 }

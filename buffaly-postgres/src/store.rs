@@ -29,8 +29,8 @@ impl PostgresStore {
     /// Connects, and creates or upgrades the schema if need be.
     ///
     /// The connection string is a `postgres://` URL or `key=value` pairs, as in libpq, and the `PG*`
-    /// variables fill its gaps. It may also name a `schema`. As in libpq, only `sslmode=verify-full`
-    /// or `sslrootcert=system` fully checks who the server is.
+    /// variables fill its gaps. It may also name a `schema`, and may lead to a pooler in transaction mode.
+    /// Beyond loopback and sockets, `sslmode` is `verify-full` unless it says otherwise.
     ///
     /// # Errors
     ///

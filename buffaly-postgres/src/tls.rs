@@ -1,5 +1,7 @@
 //! Gives `sslmode` and its companions the meanings that they have in libpq, with a safer default.
 
+mod any_name;
+
 use std::{
     env,
     fmt::Display,
@@ -7,15 +9,14 @@ use std::{
     sync::Arc,
 };
 
+use any_name::{AnyName, public_key};
 use buffaly_core::{Error, Result};
 use rustls::{
-    CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
-    client::{
-        WebPkiServerVerifier,
-        danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
-    },
-    crypto::{self, CryptoProvider, WebPkiSupportedAlgorithms},
-    pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
+    ClientConfig, RootCertStore,
+    client::{WebPkiServerVerifier, danger::ServerCertVerifier},
+    crypto::{self, CryptoProvider},
+    pki_types::{PrivateKeyDer, pem::PemObject},
+    sign::{CertifiedKey, SingleCertAndKey},
 };
 use tokio_postgres::config::SslMode;
 use tokio_postgres_rustls::MakeRustlsConnect;
@@ -50,19 +51,30 @@ pub(crate) fn configure(settings: &mut Settings) -> Result<(SslMode, MakeRustlsC
         Some(verifier) if mode == "verify-full" => verifier,
         chain => Arc::new(AnyName { chain, algorithms }),
     };
-    let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
+    let builder = ClientConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions();
     let builder = builder.map_err(|cause| invalid(cause.to_string()))?;
     let builder = builder.dangerous().with_custom_certificate_verifier(verifier);
     let mut config = match identity {
-        (Some(certificate), Some(path)) => {
-            let key = PrivateKeyDer::from_pem_file(&path).map_err(|cause| unusable(&path, cause))?;
-            builder.with_client_auth_cert(read(&certificate)?, key).map_err(|cause| unusable(&path, cause))?
+        (Some(certificate), Some(key)) => {
+            builder.with_client_cert_resolver(Arc::new(client_certificate(&certificate, &key, &provider)?))
         }
         (Some(_), None) => return Err(invalid("sslcert needs sslkey")),
         (None, _) => builder.with_no_client_auth(),
     };
     config.alpn_protocols = vec![b"postgresql".to_vec()];
     Ok((encryption, MakeRustlsConnect::new(config)))
+}
+
+/// It is the server's to check, and so may be of any version.
+fn client_certificate(certificate: &Path, key: &Path, provider: &CryptoProvider) -> Result<SingleCertAndKey> {
+    let secret = PrivateKeyDer::from_pem_file(key).map_err(|cause| unusable(key, cause))?;
+    let secret = provider.key_provider.load_private_key(secret).map_err(|cause| unusable(key, cause))?;
+    let chain = read(certificate)?;
+    let certified = chain.first().map(public_key).transpose().map_err(|cause| unusable(certificate, cause))?;
+    if secret.public_key().is_some_and(|public| Some(public) != certified) {
+        return Err(unusable(key, "it is not the key of sslcert"));
+    }
+    Ok(CertifiedKey::new(chain, secret).into())
 }
 
 /// The process-wide default is the host's to set, so it is used if present and never installed.
@@ -111,53 +123,4 @@ fn read<T: PemObject>(path: &Path) -> Result<Vec<T>> {
 
 fn unusable(path: &Path, cause: impl Display) -> Error {
     invalid(format!("cannot load {}: {cause}", path.display()))
-}
-
-/// The modes below `verify-full`. They check who issued the certificate, if there are roots, but not whom it names.
-#[derive(Debug)]
-struct AnyName {
-    chain: Option<Arc<dyn ServerCertVerifier>>,
-    algorithms: WebPkiSupportedAlgorithms,
-}
-
-impl ServerCertVerifier for AnyName {
-    fn verify_server_cert(
-        &self,
-        certificate: &CertificateDer<'_>,
-        intermediates: &[CertificateDer<'_>],
-        name: &ServerName<'_>,
-        ocsp: &[u8],
-        now: UnixTime,
-    ) -> Result<ServerCertVerified, rustls::Error> {
-        use CertificateError::{NotValidForName, NotValidForNameContext};
-        // The name is checked last, so a complaint about it means that the chain is good.
-        match self.chain.as_ref().map(|chain| chain.verify_server_cert(certificate, intermediates, name, ocsp, now)) {
-            None | Some(Err(rustls::Error::InvalidCertificate(NotValidForName | NotValidForNameContext { .. }))) => {
-                Ok(ServerCertVerified::assertion())
-            }
-            Some(verdict) => verdict,
-        }
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        crypto::verify_tls12_signature(message, certificate, signature, &self.algorithms)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        crypto::verify_tls13_signature(message, certificate, signature, &self.algorithms)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.algorithms.supported_schemes()
-    }
 }

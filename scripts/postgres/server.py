@@ -11,6 +11,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 PACKAGES = ["postgresql=18", "pgvector"]
 
@@ -48,23 +49,32 @@ def install(link: Path) -> None:
         link.symlink_to(prefix)
 
 
-def run(folder: Path, program: str, *arguments: str) -> None:
-    """Runs one of the server's programs as the owner of its folder."""
-    owner, root = folder.stat(), os.geteuid() == 0
+def as_owner(folder: Path) -> dict[str, Any]:
+    """The arguments that make a process the folder's owner's, if this one is root's."""
+    owner = folder.stat()
+    return {"user": owner.st_uid, "group": owner.st_gid, "extra_groups": []} if os.geteuid() == 0 else {}
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+def run(folder: Path, program: str, *arguments: str) -> str:
+    """Runs one of the server's programs as the owner of its folder, and gives what it prints."""
     done = subprocess.run(
         [folder / "install" / "bin" / program, *arguments],
         cwd=folder,
         env={"PATH": os.defpath, "LC_ALL": "C", "TZ": "UTC0", "PGDATA": str(folder / "data")},
-        user=owner.st_uid if root else None,
-        group=owner.st_gid if root else None,
-        extra_groups=[] if root else None,
         capture_output=True,
         text=True,
         timeout=180,
+        **as_owner(folder),
     )
     if done.returncode:
         log = (folder / "log").read_text()[-2000:] if (folder / "log").exists() else ""
         sys.exit(f"{program} failed:\n{done.stdout}{done.stderr}{log}")
+    return str(done.stdout)
 
 
 def start(folder: Path) -> None:
@@ -103,8 +113,7 @@ def running() -> Iterator[tuple[Path, str]]:
         # This collation does not sort as bytes do.
         run(folder, "initdb", *login, "--no-sync", "--encoding=UTF8", "--locale-provider=icu", "--icu-locale=en")
         certify(folder)
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
+        port = free_port()
         with (folder / "data" / "postgresql.conf").open("a") as settings:
             settings.write(SETTINGS.format(port=port))
         try:

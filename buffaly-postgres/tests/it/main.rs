@@ -5,12 +5,15 @@
 /// Gives every test a prefix, by which a run of the whole workspace can choose them.
 mod postgres {
     mod broken;
+    mod certificates;
     mod contention;
     mod data;
+    mod failover;
     mod failures;
     mod hints;
     mod ledger;
     mod migrations;
+    mod pooled;
     mod relay;
     mod settings;
     mod support;

@@ -33,6 +33,12 @@ impl Schema {
         format!("{}{joiner}schema={1}&application_name={1}&{settings}", url(), self.0)
     }
 
+    /// Through the pooler, to one of its databases.
+    fn pooled_url(&self, database: &str) -> String {
+        let pooler = std::env::var("BUFFALY_TEST_PGBOUNCER").expect("BUFFALY_TEST_PGBOUNCER must be a postgres:// URL");
+        format!("{pooler}?dbname={database}&schema={}", self.0)
+    }
+
     fn index(&self) -> PostgresIndex {
         PostgresIndex::new(&self.url("sslmode=disable")).unwrap()
     }
@@ -98,6 +104,49 @@ async fn tls_means_what_it_does_to_the_store() {
         let store = PostgresStore::connect(&url).await.map(drop);
         let kinds = [index, store].map(|outcome| outcome.err().map(|error| error.kind()));
         assert_eq!(kinds, [refusal; 2], "{host} {settings}");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL with pgvector"]
+async fn a_silent_first_host_is_passed_over() {
+    let (schema, silent) = (Schema::new(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let url = schema.url("connect_timeout=2").replacen('@', &format!("@{},", silent.local_addr().unwrap()), 1);
+    assert_eq!(PostgresIndex::new(&url).unwrap().volumes(Volumes::default()).await.unwrap(), []);
+}
+
+mod pooled {
+    use super::*;
+
+    buffaly_semdb::index_conformance!(
+        #[ignore = "needs BUFFALY_TEST_PGBOUNCER"]
+        async {
+            let schema = Schema::new();
+            (PostgresIndex::new(&schema.pooled_url("postgres")).unwrap(), schema)
+        }
+    );
+
+    #[tokio::test]
+    #[ignore = "needs BUFFALY_TEST_PGBOUNCER"]
+    async fn another_application_on_the_same_server_connection_finds_it_as_it_was() {
+        let (world, schema) = (World::new().await, Schema::new());
+        let url = schema.pooled_url("single");
+        let (other, connection) =
+            tokio_postgres::connect(url.split("&schema").next().unwrap(), tokio_postgres::NoTls).await.unwrap();
+        tokio::spawn(connection);
+        let state = "SELECT pg_backend_pid() || concat(
+                         ARRAY(SELECT name || '=' || setting FROM pg_settings WHERE source = 'session' ORDER BY 1),
+                         ARRAY(SELECT name FROM pg_prepared_statements),
+                         ARRAY(SELECT objid FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid()))";
+        let state = async || other.query_typed_one(state, &[]).await.unwrap().get::<_, String>(0);
+        let before = state().await;
+
+        world.import("s", &["filler", "a puppy"]).await;
+        let index = PostgresIndex::new(&url).unwrap();
+        let history = SemDb::builder(world.store.clone(), index).embedder(Themes::new("one")).build();
+        history.update(&all()).await.unwrap();
+        assert_eq!(search(&history, "dog").await.hits[0].text, "a puppy");
+        assert_eq!(state().await, before);
     }
 }
 

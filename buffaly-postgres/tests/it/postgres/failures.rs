@@ -14,18 +14,6 @@ use tokio::{
 
 use super::support::*;
 
-/// Runs a statement of PL/pgSQL whenever a session's row is written.
-async fn on_write(place: &Place, statement: &str) {
-    let sql = format!(
-        "CREATE OR REPLACE FUNCTION @.probe() RETURNS trigger LANGUAGE plpgsql
-         AS $$ BEGIN {statement}; RETURN NULL; END $$;
-         DROP TRIGGER IF EXISTS probe ON @.sessions;
-         CREATE CONSTRAINT TRIGGER probe AFTER INSERT OR UPDATE OR DELETE ON @.sessions INITIALLY DEFERRED
-         FOR EACH ROW EXECUTE FUNCTION @.probe()"
-    );
-    place.run(&sql).await;
-}
-
 /// A port that leads to the server, and a switch after which its present connections pass nothing on.
 async fn relay() -> (u16, watch::Sender<()>) {
     let (listener, freeze) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), watch::Sender::new(()));

@@ -2,18 +2,11 @@
 
 use buffaly_core::{
     Seq,
-    store::{Changes, Commit, Store, Then},
+    store::{Commit, Store, Then},
 };
 use futures::StreamExt;
 
 use super::support::*;
-
-async fn until_listening(place: &Place, changes: &mut Changes) {
-    tokio::select! {
-        hint = changes.next() => panic!("nothing has changed, yet there came {hint:?}"),
-        () = place.until_connections(1, "query LIKE 'LISTEN%' AND state = 'idle'") => {}
-    }
-}
 
 #[tokio::test]
 #[ignore = "needs BUFFALY_TEST_POSTGRES"]

@@ -1,16 +1,9 @@
 //! Streamed text between processes.
 
-use buffaly_core::{Packets, Relay};
+use buffaly_core::Relay;
 use futures::StreamExt;
 
 use super::support::*;
-
-async fn until_listening(place: &Place, packets: &mut Packets) {
-    tokio::select! {
-        packet = packets.next() => panic!("nothing was sent, yet there came {packet:?}"),
-        () = place.until_connections(1, "query LIKE 'LISTEN%' AND state = 'idle'") => {}
-    }
-}
 
 #[tokio::test]
 #[ignore = "needs BUFFALY_TEST_POSTGRES"]

@@ -23,6 +23,9 @@ async fn a_wrong_setting_is_invalid_and_never_quoted() {
         "password=hunter2 gssencmode=require",
         "password=hunter2 connect_timeout=hunter2",
         "password=hunter2 port=1,2",
+        "password=hunter2 port=hunter2",
+        "password=hunter2 hostaddr=hunter2",
+        "password=hunter2 listen_port=hunter2",
         "password=hunter2 schema=a\"b",
         "password=hunter2 schema=pg_mine",
         "dbname=db;Password=hunter2",
@@ -53,6 +56,15 @@ async fn a_server_that_never_greets_is_unavailable() {
     let error = builder.connect_timeout(Duration::from_millis(200)).connect().await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Unavailable);
     assert!(error.to_string().contains(&format!("{address}/db")) && !format!("{error:?}").contains("hunter2"));
+}
+
+#[tokio::test]
+#[ignore = "needs BUFFALY_TEST_POSTGRES"]
+async fn a_connection_to_the_server_itself_is_named_buffaly_by_default() {
+    let (_, place) = fresh().await;
+    on_write(&place, "ASSERT current_setting('application_name') = 'buffaly'").await;
+    let store = PostgresStore::connect(&url_with(&format!("schema={}", place.0))).await.unwrap();
+    store.enqueue(mail("s", "k")).await.unwrap();
 }
 
 #[tokio::test]

@@ -1,12 +1,13 @@
 //! A schema for each test, and short ways to fill it and look at it.
 
-use std::{env, thread, time::Duration};
+use std::{env, fmt::Debug, thread, time::Duration};
 
 use buffaly_core::{
     SessionId,
     store::{Claim, Enqueue, Incarnation, Lease, NewSession, Store},
 };
 use buffaly_postgres::{PostgresStore, PostgresStoreBuilder};
+use futures::{Stream, StreamExt};
 use tokio::time::{sleep, timeout};
 use tokio_postgres::{Client, Config, NoTls, config::Host};
 
@@ -93,6 +94,25 @@ impl Drop for Place {
 pub(super) async fn fresh() -> (PostgresStore, Place) {
     let place = Place::new();
     (place.open().await, place)
+}
+
+/// Runs a statement of PL/pgSQL whenever a session's row is written.
+pub(super) async fn on_write(place: &Place, statement: &str) {
+    let sql = format!(
+        "CREATE OR REPLACE FUNCTION @.probe() RETURNS trigger LANGUAGE plpgsql
+         AS $$ BEGIN {statement}; RETURN NULL; END $$;
+         DROP TRIGGER IF EXISTS probe ON @.sessions;
+         CREATE CONSTRAINT TRIGGER probe AFTER INSERT OR UPDATE OR DELETE ON @.sessions INITIALLY DEFERRED
+         FOR EACH ROW EXECUTE FUNCTION @.probe()"
+    );
+    place.run(&sql).await;
+}
+
+pub(super) async fn until_listening<T: Debug>(place: &Place, stream: &mut (impl Stream<Item = T> + Unpin)) {
+    tokio::select! {
+        item = stream.next() => panic!("nothing was sent, yet there came {item:?}"),
+        () = place.until_connections(1, "query LIKE 'LISTEN%' AND state = 'idle'") => {}
+    }
 }
 
 pub(super) async fn eventually(mut holds: impl AsyncFnMut() -> bool) {

@@ -27,8 +27,8 @@ impl PostgresIndex {
     /// extension and the tables if they are missing.
     ///
     /// The string means what it does to the PostgreSQL store: it is a `postgres://` URL or `key=value`
-    /// pairs, as in libpq, and may name a `schema`, which is `buffaly` by default. Only
-    /// `sslmode=verify-full` or `sslrootcert=system` fully checks who the server is.
+    /// pairs, as in libpq, and may name a `schema`, which is `buffaly` by default. It may lead to
+    /// a pooler in transaction mode.
     pub fn new(connection: &str) -> Result<Self> {
         Ok(Self(Arc::new(Pool::new(connection, CONNECTIONS)?)))
     }

@@ -4,7 +4,10 @@ use buffaly_core::{
     Error, ErrorKind, Seq, SessionId, Timestamp, TurnKey,
     search::{Filter, Nearest, Passage, PassageId, Scored, Volume, VolumeId, Volumes},
 };
-use tokio_postgres::{Client, Row, types::ToSql};
+use tokio_postgres::{
+    Client, Row,
+    types::{ToSql, Type},
+};
 
 use super::{
     literal,
@@ -19,6 +22,8 @@ pub(super) const MAX_GRAPH_DIMENSIONS: usize = 4000;
 const EXACT_VECTORS: i64 = 10_000;
 const PASSES: &str = "volume = ANY($1) AND (cardinality($2::text[]) = 0 OR kind = ANY($2)) AND at >= $3 AND at < $4";
 
+type Parameter<'a> = (&'a (dyn ToSql + Sync), Type);
+
 /// The parameters of [`PASSES`].
 struct Passing(Vec<i32>, Vec<&'static str>, i64, i64);
 
@@ -30,8 +35,10 @@ impl Passing {
         Self(volumes.collect(), kinds.collect(), since.unwrap_or(i64::MIN), until.unwrap_or(i64::MAX))
     }
 
-    fn and<'a>(&'a self, more: &[&'a (dyn ToSql + Sync)]) -> Vec<&'a (dyn ToSql + Sync)> {
-        [&[&self.0 as _, &self.1 as _, &self.2 as _, &self.3 as _], more].concat()
+    fn and<'a>(&'a self, more: &[Parameter<'a>]) -> Vec<Parameter<'a>> {
+        let own: [Parameter<'a>; 4] =
+            [(&self.0, Type::INT4_ARRAY), (&self.1, Type::TEXT_ARRAY), (&self.2, Type::INT8), (&self.3, Type::INT8)];
+        [&own, more].concat()
     }
 }
 
@@ -54,7 +61,7 @@ pub(super) async fn volumes(db: &Client, request: Volumes) -> Outcome<Vec<Volume
         "SELECT {COLUMNS} FROM search_volumes
          WHERE ($1::text IS NULL OR tenant = $1) AND ($2::text[] IS NULL OR key = ANY($2))"
     );
-    db.query(&select, &[&tenant, &keys]).await?.iter().map(volume).collect()
+    db.query_typed(&select, &[(&tenant, Type::TEXT), (&keys, Type::TEXT_ARRAY)]).await?.iter().map(volume).collect()
 }
 
 pub(super) async fn passages(db: &Client, ids: Vec<PassageId>) -> Outcome<Vec<(PassageId, Passage)>> {
@@ -70,7 +77,7 @@ pub(super) async fn passages(db: &Client, ids: Vec<PassageId>) -> Outcome<Vec<(P
             (row.try_get(6)?, row.try_get::<_, i64>(7)? as u32, row.try_get(8)?);
         Ok((passage_at(row.try_get(0)?), passage))
     };
-    db.query(select, &[&rows]).await?.iter().map(passage).collect()
+    db.query_typed(select, &[(&rows, Type::INT8_ARRAY)]).await?.iter().map(passage).collect()
 }
 
 /// PostgreSQL's own ranking knows nothing of how rare a term is, so it only finds and counts.
@@ -78,7 +85,7 @@ pub(super) async fn by_terms(db: &Client, terms: Vec<String>, filter: Filter, li
     let passing = Passing::of(&filter);
     let sizes =
         "SELECT coalesce(sum(passages), 0)::int8, coalesce(sum(terms), 0)::int8 FROM search_volumes WHERE id = ANY($1)";
-    let sizes = db.query_one(sizes, &[&passing.0]).await?;
+    let sizes = db.query_typed_one(sizes, &[(&passing.0, Type::INT4_ARRAY)]).await?;
     let (passages, length): (i64, i64) = (sizes.try_get(0)?, sizes.try_get(1)?);
     let terms: Vec<_> = terms.iter().filter(|term| !term.is_empty() && !term.contains(['\0', '\\'])).collect();
     // The first rows give each term's count, and the rest are the shortlist.
@@ -94,7 +101,8 @@ pub(super) async fn by_terms(db: &Client, terms: Vec<String>, filter: Filter, li
          UNION ALL SELECT false, id, terms FROM shortlist JOIN search_passages USING (id)"
     );
     let shortlist = i64::try_from(bm25::shortlist(limit)).unwrap_or(i64::MAX);
-    let rows = db.query(&select, &passing.and(&[&terms, &passages, &shortlist])).await?;
+    let parameters = passing.and(&[(&terms, Type::TEXT_ARRAY), (&passages, Type::INT8), (&shortlist, Type::INT8)]);
+    let rows = db.query_typed(&select, &parameters).await?;
     let rows = rows.iter().map(|row| Ok((row.try_get(0)?, row.try_get(1)?, row.try_get(2)?)));
     let (counts, found): (Vec<(bool, i64, &str)>, Vec<_>) =
         rows.collect::<Outcome<Vec<_>>>()?.into_iter().partition(|row| row.0);
@@ -106,7 +114,8 @@ pub(super) async fn by_terms(db: &Client, terms: Vec<String>, filter: Filter, li
 pub(super) async fn by_vector(db: &Client, request: Nearest, filter: Filter) -> Outcome<Vec<Scored>> {
     let (mut passing, dimensions) = (Passing::of(&filter), request.vector.len());
     let volumes = "SELECT array_agg(id), sum(embedded)::int8 FROM search_volumes WHERE id = ANY($1) AND embedder = $2";
-    let volumes = db.query_one(volumes, &[&passing.0, &request.embedder]).await?;
+    let volumes =
+        db.query_typed_one(volumes, &[(&passing.0, Type::INT4_ARRAY), (&request.embedder, Type::TEXT)]).await?;
     let (Some(ids), Some::<i64>(count), 1..=16_000) = (volumes.try_get(0)?, volumes.try_get(1)?, dimensions) else {
         return Ok(Vec::new());
     };
@@ -117,7 +126,7 @@ pub(super) async fn by_vector(db: &Client, request: Nearest, filter: Filter) -> 
             "SELECT id, -({distance}) FROM search_vectors WHERE dimensions = {dimensions} AND {PASSES}
              ORDER BY {distance} LIMIT $6"
         );
-        let rows = db.query(&select, &passing.and(&[&vector, &limit])).await?;
+        let rows = db.query_typed(&select, &passing.and(&[(&vector, Type::TEXT), (&limit, Type::INT8)])).await?;
         rows.iter().map(|row| Ok((row.try_get(0)?, row.try_get::<_, f64>(1)? as f32))).collect::<Outcome<Vec<_>>>()
     };
     if count > EXACT_VECTORS && dimensions <= MAX_GRAPH_DIMENSIONS {

@@ -27,9 +27,21 @@ impl From<tokio_postgres::Error> for Fault {
     }
 }
 
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        Self::Refused(error)
+    }
+}
+
 impl PostgresIndex {
     pub(super) async fn transact<T>(&self, work: impl FnOnce(&Client) -> BoxFuture<'_, Outcome<T>>) -> Result<T> {
-        let attempt = self.0.transact(|db| Box::pin(prepare(db, self.0.schema().to_owned())), work);
+        let (schema, millis) = (self.0.schema(), TIMEOUT.as_millis());
+        let opening = format!(
+            "SET LOCAL statement_timeout = {millis}; SET LOCAL idle_in_transaction_session_timeout = {millis};
+             SET LOCAL jit = off; SELECT {}",
+            set_search_path(schema)
+        );
+        let attempt = self.0.transact(&opening, |db| Box::pin(prepare(db, schema.to_owned())), work);
         let late = |_| Err(Fault::Other(ErrorKind::Unavailable, format!("no answer within {TIMEOUT:?}")));
         tokio::time::timeout(TIMEOUT, attempt).await.unwrap_or_else(late).map_err(|fault| self.explain(fault))
     }
@@ -47,9 +59,6 @@ impl PostgresIndex {
                         (ErrorKind::Incompatible, "install pgvector 0.8 or later on the server")
                     }
                     "53100" => (ErrorKind::StorageFull, "free some space on the server"),
-                    "" if cause.to_string().contains("TLS") => {
-                        (ErrorKind::Unauthorized, "check sslmode, sslrootcert and the server's certificate")
-                    }
                     _ => (ErrorKind::Unavailable, "check the server and the URL, and try again"),
                 };
                 (kind, format!("{}; {advice}", describe_error(&cause)))
@@ -59,26 +68,32 @@ impl PostgresIndex {
     }
 }
 
+/// What follows `SELECT` to put our tables and pgvector's types in reach, until the transaction ends.
+fn set_search_path(schema: &str) -> String {
+    format!(
+        r#"set_config('search_path', '"{schema}", ' || extnamespace::regnamespace, true)
+        FROM pg_extension WHERE extname = 'vector'"#
+    )
+}
+
 /// The catalogs are asked first, since `IF NOT EXISTS` needs the right to create even when there is nothing to do.
 async fn prepare(db: &Client, schema: String) -> Outcome<()> {
-    let millis = TIMEOUT.as_millis();
     let sql = format!(
-        r#"SET statement_timeout = {millis}; SET idle_in_transaction_session_timeout = {millis}; SET jit = off;
-        DO $setup$ BEGIN
+        r#"DO $setup$ BEGIN
         PERFORM pg_advisory_xact_lock(hashtextextended('buffaly search', 0));
         PERFORM pg_advisory_xact_lock(hashtextextended('buffaly {schema}', 0));
         IF NOT EXISTS (SELECT FROM pg_extension WHERE extname = 'vector') THEN CREATE EXTENSION vector; END IF;
         IF NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = '{schema}') THEN CREATE SCHEMA "{schema}"; END IF;
-        PERFORM set_config('search_path', '"{schema}", ' || extnamespace::regnamespace, false)
-            FROM pg_extension WHERE extname = 'vector';
+        PERFORM {};
         IF NOT EXISTS (SELECT FROM pg_tables WHERE schemaname = '{schema}' AND tablename = 'search_version') THEN
             {}
         END IF;
         END $setup$"#,
+        set_search_path(&schema),
         include_str!("schema.sql")
     );
     db.batch_execute(&sql).await?;
-    match db.query_one("SELECT version FROM search_version", &[]).await?.try_get(0)? {
+    match db.query_typed_one("SELECT version FROM search_version", &[]).await?.try_get(0)? {
         VERSION => Ok(()),
         other => Err(Fault::Other(ErrorKind::Incompatible, format!("it is in format {other}; name another schema"))),
     }

@@ -1,16 +1,17 @@
 //! One connection: signing in, and requests with a deadline.
 
-use std::{sync::Arc, time::Duration};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use buffaly_core::Result;
 use rustls::ClientConfig;
 use tiberius::{AuthMethod, Client, Config, EncryptionLevel, Row, SqlBrowser, error::Error::Routing};
-use tokio::net::TcpStream;
+use tokio::net::{TcpStream, lookup_host};
 use tokio_util::compat::{Compat, TokioAsyncReadCompatExt};
 
 use crate::{
     batch::{self, Statement, statement},
     error::{Fault, Outcome},
+    race::first_to_answer,
     schema::{Schema, stop_if_newer},
     settings::{Encrypt, Settings},
     syntax::invalid,
@@ -61,27 +62,37 @@ impl Connector {
         }
         // A redirection may name an instance too.
         let host = server.split('\\').next().unwrap_or(server);
-        let tcp = self.dial(host, port).await?;
-        let port = tcp.peer_addr()?.port();
+        let addresses = lookup_host((host, port.unwrap_or(DEFAULT_PORT))).await?.collect();
+        let instance = settings.instance.as_deref().filter(|_| port.is_none());
+        let (socket, port) = self.reach(host, addresses, instance).await?;
         config.port(port);
-        let socket = match tls::secure(tcp, host, settings, &self.tls).await {
-            Err(Fault::Unencrypted) if settings.encrypt == Encrypt::Optional && settings.issuers.is_none() => {
-                Box::new(self.dial(host, Some(port)).await?)
-            }
-            other => other?,
-        };
         Ok(Client::connect(config, socket.compat()).await?)
     }
 
-    async fn dial(&self, host: &str, port: Option<u16>) -> Outcome<TcpStream> {
-        let tcp = match (port, &self.settings.instance) {
-            (None, Some(instance)) => {
-                TcpStream::connect_named(&Config::builder().host(host).instance_name(instance).build()).await?
+    /// A socket that is ready for the login, and its port. So only one address is ever sent the password.
+    async fn reach(
+        &self,
+        host: &str,
+        addresses: Vec<SocketAddr>,
+        instance: Option<&str>,
+    ) -> Outcome<(Box<dyn Socket>, u16)> {
+        let attempts: Vec<_> = addresses.into_iter().map(|address| self.greet(host, address, instance)).collect();
+        first_to_answer(attempts.into_iter()).await
+    }
+
+    async fn greet(&self, host: &str, address: SocketAddr, instance: Option<&str>) -> Outcome<(Box<dyn Socket>, u16)> {
+        let (settings, tcp) = (&self.settings, dial(address, instance).await?);
+        let address = tcp.peer_addr()?;
+        let socket = match tls::secure(tcp, host, settings, &self.tls).await {
+            Err(Fault::Unencrypted) if settings.encrypt == Encrypt::Optional && settings.issuers.is_none() => {
+                Box::new(dial(address, None).await?)
             }
-            _ => TcpStream::connect((host, port.unwrap_or(DEFAULT_PORT))).await?,
+            Err(Fault::Tls(rustls::Error::InvalidCertificate(refusal))) => {
+                return Err(Fault::Untrusted { advice: tls::advice(&refusal, settings), refusal });
+            }
+            other => other?,
         };
-        tcp.set_nodelay(true)?;
-        Ok(tcp)
+        Ok((socket, address.port()))
     }
 
     async fn authentication(&self) -> Outcome<AuthMethod> {
@@ -98,6 +109,18 @@ impl Connector {
             None => Ok(AuthMethod::sql_server(user, password.expose())),
         }
     }
+}
+
+/// For an instance, the browser service at that address gives the port.
+async fn dial(address: SocketAddr, instance: Option<&str>) -> Outcome<TcpStream> {
+    let tcp = match instance {
+        Some(name) => {
+            TcpStream::connect_named(&Config::builder().host(address.ip()).instance_name(name).build()).await?
+        }
+        None => TcpStream::connect(address).await?,
+    };
+    tcp.set_nodelay(true)?;
+    Ok(tcp)
 }
 
 /// After an error or a dropped call it may be mid-packet or in a transaction, and must not be used again.
@@ -156,3 +179,6 @@ impl Connection {
 async fn within<T>(limit: Duration, work: impl Future<Output = Outcome<T>>) -> Outcome<T> {
     tokio::time::timeout(limit, work).await.unwrap_or(Err(Fault::Silent(limit)))
 }
+
+#[cfg(test)]
+mod tests;

@@ -14,6 +14,12 @@ pub(crate) enum Fault {
     Driver(tiberius::error::Error),
     Network(io::Error),
     Tls(rustls::Error),
+    Untrusted {
+        refusal: rustls::CertificateError,
+        advice: &'static str,
+    },
+    /// The server hung up during the TLS handshake, as Windows does when it has nothing in common with a client.
+    HungUp(io::Error),
     Unencrypted,
     Silent(Duration),
     Busy(Duration),
@@ -45,7 +51,8 @@ impl From<io::Error> for Fault {
 const REACH: &str = "check that the server is running and can be reached, and try again";
 const DAMAGED: &str = "its tables are damaged or are not Buffaly's, so restore a backup or choose another schema";
 const UPGRADE: &str = "upgrade to a newer release of Buffaly";
-const TRUST: &str = "if its certificate is private, name the issuer's PEM file in `TrustServerCertificateCA`";
+const CIPHERS: &str = "if it lasts, check that the server has TLS 1.2 with ECDHE and AES-GCM, which for an RSA certificate \
+                       takes Windows Server 2016 or later, and that its certificate is not signed with SHA-1";
 
 impl Fault {
     /// Whether the server undid the transaction in favour of another: a deadlock, or a duplicate key.
@@ -67,10 +74,16 @@ impl Fault {
             }
             Self::Driver(cause) => error(unavailable, &cause.to_string()).with_source(cause),
             Self::Network(cause) => error(unavailable, &cause.to_string()).with_source(cause),
-            Self::Tls(cause @ rustls::Error::InvalidCertificate(_)) => {
-                error((ErrorKind::Unauthorized, TRUST), &cause.to_string()).with_source(cause)
+            Self::Untrusted { refusal, advice } => {
+                let cause = rustls::Error::InvalidCertificate(refusal);
+                error((ErrorKind::Unauthorized, advice), &cause.to_string()).with_source(cause)
             }
-            Self::Tls(cause) => error(unavailable, &format!("TLS failed: {cause}")).with_source(cause),
+            Self::HungUp(cause) => {
+                error((ErrorKind::Unavailable, CIPHERS), "it hung up during the TLS handshake").with_source(cause)
+            }
+            Self::Tls(cause) => {
+                error((ErrorKind::Unavailable, CIPHERS), &format!("TLS failed: {cause}")).with_source(cause)
+            }
             Self::Unencrypted => {
                 let advice = "give it a certificate, or on a network that you trust set `Encrypt=false`";
                 error((ErrorKind::Unauthorized, advice), "it does not offer encryption")

@@ -20,6 +20,7 @@ mod builder;
 mod connection;
 mod error;
 mod pool;
+mod race;
 mod schema;
 mod settings;
 mod sql;

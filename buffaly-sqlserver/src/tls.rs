@@ -4,6 +4,7 @@
 //! done here. The driver's own PRELOGIN is then dropped and answered with the server's earlier reply, so that it
 //! signs in over what it takes for a plain socket.
 
+mod advice;
 mod trust;
 
 use std::{
@@ -13,6 +14,7 @@ use std::{
     task::{Context, Poll},
 };
 
+pub(crate) use advice::advice;
 use rustls::{ClientConfig, ClientConnection, pki_types::ServerName};
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
@@ -117,7 +119,10 @@ async fn handshake(tcp: &mut TcpStream, mut session: ClientConnection) -> Outcom
         if !session.is_handshaking() {
             return Ok(session);
         }
-        let received = receive(tcp).await?;
+        let received = receive(tcp).await.map_err(|cause| match cause.kind() {
+            io::ErrorKind::UnexpectedEof | io::ErrorKind::ConnectionReset => Fault::HungUp(cause),
+            _ => cause.into(),
+        })?;
         let mut rest = received.as_slice();
         while !rest.is_empty() && session.read_tls(&mut rest)? > 0 {
             session.process_new_packets()?;

@@ -4,6 +4,7 @@
 
 /// Gives every test a prefix, by which a run of the whole workspace can choose them.
 mod sqlserver {
+    mod certificates;
     mod connecting;
     mod data;
     mod failures;

@@ -7,5 +7,6 @@ mod methods;
 mod postgres;
 mod sample;
 mod spellings;
+mod sqlserver;
 mod stored;
 mod writer;

@@ -4,26 +4,12 @@ use std::time::Duration;
 
 use buffaly_core::{Error, ErrorKind};
 use buffaly_sqlserver::SqlServerStore;
-use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
-    net::{TcpListener, TcpStream},
-};
+use tokio::{io::AsyncWriteExt, net::TcpListener};
+
+use super::support::{listen, packet};
 
 /// A PRELOGIN reply from a server that cannot encrypt.
 const NO_ENCRYPTION: [u8; 15] = [4, 1, 0, 15, 0, 0, 0, 0, 1, 0, 6, 0, 1, 0xff, 2];
-
-async fn listen() -> (TcpListener, u16) {
-    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let port = listener.local_addr().unwrap().port();
-    (listener, port)
-}
-
-async fn packet(socket: &mut TcpStream) -> Option<Vec<u8>> {
-    let mut header = [0; 8];
-    socket.read_exact(&mut header).await.ok()?;
-    let mut content = vec![0; usize::from(u16::from_be_bytes([header[2], header[3]])) - 8];
-    socket.read_exact(&mut content).await.ok().map(|_| content)
-}
 
 /// Accepts a connection, answers its PRELOGIN, and gives the packet that follows.
 async fn answer(listener: &TcpListener, reply: &[u8]) -> Option<Vec<u8>> {

@@ -8,7 +8,10 @@ use buffaly_core::{
 };
 use buffaly_sqlserver::{SqlServerStore, SqlServerStoreBuilder};
 use tiberius::{Client, Config};
-use tokio::net::TcpStream;
+use tokio::{
+    io::AsyncReadExt,
+    net::{TcpListener, TcpStream},
+};
 use tokio_util::compat::{Compat, TokioAsyncReadCompatExt};
 
 pub(super) fn server() -> String {
@@ -82,6 +85,19 @@ impl Admin {
     pub(super) async fn try_run(&mut self, sql: &str) -> bool {
         async { self.0.simple_query(sql).await?.into_results().await }.await.is_ok()
     }
+}
+
+pub(super) async fn listen() -> (TcpListener, u16) {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let port = listener.local_addr().unwrap().port();
+    (listener, port)
+}
+
+pub(super) async fn packet(socket: &mut TcpStream) -> Option<Vec<u8>> {
+    let mut header = [0; 8];
+    socket.read_exact(&mut header).await.ok()?;
+    let mut content = vec![0; usize::from(u16::from_be_bytes([header[2], header[3]])) - 8];
+    socket.read_exact(&mut content).await.ok().map(|_| content)
 }
 
 pub(super) fn id(key: &str) -> SessionId {

@@ -21,6 +21,9 @@ use tokio::sync::watch;
 use crate::Workspace;
 
 const SHELL: &str = if cfg!(windows) { "cmd.exe" } else { "/bin/sh" };
+/// What a model is told after `server &`.
+pub(crate) const LEFT_BEHIND: &str =
+    "Its background processes were KILLED. To keep a command running, run it again with background set to true.";
 const DEFAULT_SECONDS: u64 = 120;
 const MOST_SECONDS: u64 = 3600;
 const MOST_BACKGROUND_SECONDS: u64 = 24 * 3600;
@@ -87,7 +90,8 @@ pub(crate) async fn run(workspace: Arc<Workspace>, arguments: Arguments, call: T
         workspace: Workspace::clone(&workspace),
         session: call.scope().session().clone(),
         secrets: secrets::resolve(&call, &secrets).await?,
-        script: command,
+        // Models add `&` out of habit, and the shell would then exit at once.
+        script: if is_background && cfg!(unix) { format!("trap wait EXIT; {command}") } else { command.clone() },
         is_background,
     };
     let launch = match runner {
@@ -96,7 +100,7 @@ pub(crate) async fn run(workspace: Arc<Workspace>, arguments: Arguments, call: T
     };
     let (running, limit) = (Running::start(launch)?, Duration::from_secs(seconds));
     if is_background {
-        return background::start(running, call, &workspace.root, request.script, limit).await;
+        return background::start(running, call, &workspace.root, command, limit).await;
     }
     let output = watch::Sender::default();
     let ending = running.supervise(&call, limit, &output, std::future::pending()).await;

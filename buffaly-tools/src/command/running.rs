@@ -225,7 +225,7 @@ impl Ending {
             End::Lost(error) => format!("Lost track of the command: {error}. {MAY_HAVE_RUN}"),
         };
         if matches!(self.end, End::Exited(_)) && self.killed_some {
-            line.push_str(" Its background processes were killed.");
+            line.extend([" ", super::LEFT_BEHIND]);
         }
         if !self.pipes_closed {
             line.push_str(" A process that detached itself is still running; its further output is lost.");

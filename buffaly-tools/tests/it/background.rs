@@ -76,7 +76,7 @@ async fn a_background_command_is_read_as_it_goes_and_gives_its_ending_once() {
 async fn only_its_own_session_ends_a_background_command() {
     let fixture = Lifeline::fixture();
     let (runtime, session) = start(&fixture.workspace).await;
-    let start = call(&session, "run_command", json!({"command": HOLDER, "background": true}));
+    let start = call(&session, "run_command", json!({"command": format!("{HOLDER} &"), "background": true}));
     let (started, lifeline) = tokio::join!(start, Lifeline::held(&fixture));
 
     let stranger = runtime.session(("other", "s"), "agent").await.unwrap();

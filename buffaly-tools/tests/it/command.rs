@@ -95,7 +95,10 @@ async fn a_background_child_is_ended_when_the_shell_exits() {
     let fixture = Lifeline::fixture();
     let command = "exec 3> alive; echo >&3; (sleep 30; echo survived >&3) & echo started";
     let (outcome, lifeline) = tokio::join!(run(&fixture, command), Lifeline::held(&fixture));
-    assert_eq!(outcome.unwrap(), "Exit status 0. Its background processes were killed.\nstarted\n");
+    let output = outcome.unwrap();
+    assert!(
+        output.starts_with("Exit status 0. Its background processes were KILLED.") && output.ends_with("\nstarted\n")
+    );
     lifeline.assert_cut();
 }
 

@@ -19,12 +19,12 @@ use layout::Layout;
 pub(super) use stand_ins::Tracked;
 
 use super::Sandbox;
-use crate::{Launch, RunRequest, guards::off_thread, line::one_line};
+use crate::{Launch, RunRequest, command::LEFT_BEHIND, guards::off_thread, line::one_line};
 
 /// The first process of the sandbox. When it ends, the kernel kills every other, detached or not. It stays in the
 /// workspace's own tree of processes, which the command could leave if it were the first itself.
 const FIRST_PROCESS: &str = r#"/bin/sh -c "$1"; status=$?
-if kill -0 -1 2>/dev/null; then echo '[Its background processes were killed.]' >&2; fi; exit $status"#;
+if kill -0 -1 2>/dev/null; then echo "[$2]" >&2; fi; exit $status"#;
 
 const REMEDY: &str = "It needs a current bubblewrap, and user namespaces: on Ubuntu, load the AppArmor profile \
     bwrap-userns-restrict; in a container, allow them in its seccomp profile and leave /proc unmasked.";
@@ -58,7 +58,7 @@ pub(super) async fn prepare(sandbox: &Sandbox, request: &RunRequest) -> Result<L
         let mut bubblewrap = layout.bubblewrap(loopback.as_deref(), &stand_ins, &git)?;
         bubblewrap.set_variables(request.variables()).set_variables(system::VARIABLES).set_variables(request.secrets());
         bubblewrap.add(["--chdir".as_ref(), request.folder()]);
-        bubblewrap.into_command(["/bin/sh", "-c", FIRST_PROCESS, "sh", request.script()])
+        bubblewrap.into_command(["/bin/sh", "-c", FIRST_PROCESS, "sh", request.script(), LEFT_BEHIND])
     };
     let launch = Launch::new(build().map_err(unavailable)?);
     let (layout, script) = (Arc::new(layout), request.script().to_owned());

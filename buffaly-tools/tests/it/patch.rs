@@ -105,6 +105,8 @@ async fn a_hunk_without_one_place_is_refused_with_the_text_to_copy() {
         ("@@ class B:\n-  def g():\n+  def h():", "fits at line 4, but"),
         (" class B:\n+  z\n*** End of File", "fits at line 6, but"),
         ("@@ class A\n@@ def h\n+z", "does not say where"),
+        ("@@ class C:\n-class B:\n+class D:", "fits at line 6, but"),
+        ("@@ class A:\n@@ def f():\n-class B:\n+class D:", "fits at line 6, but"),
         ("+z", "does not say where"),
         ("-z\n+y", "has no line `z`"),
         ("-def g():\n+def h():", "indented as in the file"),
@@ -248,4 +250,13 @@ async fn many_hunks_are_placed_in_a_long_file_and_endless_searching_is_refused()
     assert_eq!(updated(&text, &hunks).await.unwrap().lines().count(), 100_000 - 4999);
     fails(updated(&"x\n".repeat(20_000), &"-x\n".repeat(10_000)).await, "repeats itself");
     fails(Fixture::new().patch(&"*** Delete File: a\n".repeat(201)).await, "at most 200");
+}
+
+#[tokio::test]
+async fn a_diff_that_deletes_a_file_must_list_all_of_it() {
+    let fixture = Fixture::new().with("a", "one\ntwo\n");
+    fixture.read("a").await.unwrap();
+    let patch = json!({"patch": "--- a/a\n+++ /dev/null\n@@ -1 +0,0 @@\n-one\n"});
+    fails(fixture.call("apply_patch", patch).await, "only some of its lines");
+    assert_eq!(fixture.bytes("a"), b"one\ntwo\n");
 }

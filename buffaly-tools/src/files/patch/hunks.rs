@@ -137,11 +137,12 @@ impl<'a> File<'a> {
     fn place(&self, hunk: &Hunk, cursor: usize) -> Result<usize, Miss> {
         let old: Vec<_> = hunk.old_lines().map(str::as_bytes).collect();
         let block = self.block(&hunk.anchors)?;
+        let last = hunk.anchors.last().map_or(&[][..], String::as_bytes);
+        let is_last = |block: &Range<usize>| self.content(block.start).trim_ascii_start().starts_with(last);
         if old.is_empty() {
             let end = (hunk.is_at_end || self.count() == 0).then_some(self.count());
             // With no lines to confirm the place, the last anchor must not have been passed over.
-            let last = hunk.anchors.last().map_or(&[][..], String::as_bytes);
-            let block = block.filter(|block| self.content(block.start).trim_ascii_start().starts_with(last));
+            let block = block.filter(is_last);
             return end.or(block.map(|block| block.start + 1)).ok_or(Miss::NoContext);
         }
         let mut starts = self.matches(&old)?;
@@ -157,7 +158,17 @@ impl<'a> File<'a> {
         narrow(&mut starts, |start| start + kept_before >= cursor);
         match starts.as_slice() {
             [] => Err(Miss::Elsewhere(first)),
-            [only] => Ok(*only),
+            &[only] => {
+                // With no kept line or line number to confirm the place, the last anchor must lead there.
+                let is_confirmed = hunk.anchors.is_empty()
+                    || Some(only + 1) == hunk.line_number
+                    || hunk.lines.iter().any(|(mark, _)| *mark == Mark::Kept);
+                let is_led_to = match block.filter(is_last) {
+                    Some(block) => only <= block.end || block.len() == 1,
+                    None => (0..=only).any(|at| is_last(&(at..at))),
+                };
+                if is_confirmed || is_led_to { Ok(only) } else { Err(Miss::Elsewhere(only)) }
+            }
             _ => Err(Miss::Ambiguous(starts)),
         }
     }

@@ -134,7 +134,17 @@ impl Plan<'_> {
             (_, None) => return Err(paths::failure(scope, place, Purpose::Patch, &io::ErrorKind::NotFound.into())),
             (Action::Delete, Some(_)) if !file.is_known => return Err(faithful::stale(place).into()),
             // A unified diff spells out the file that it deletes.
-            (Action::Delete, Some(old)) => _ = edited(scope, place, &old, &section.hunks)?,
+            (Action::Delete, Some(old)) => {
+                let rest = edited(scope, place, &old, &section.hunks)?;
+                // A byte-order mark may be left.
+                let has_text = rest.iter().any(u8::is_ascii_graphic) || rest.len() > 3 && !rest.trim_ascii().is_empty();
+                if has_text && section.hunks.iter().any(|hunk| !hunk.lines.is_empty()) {
+                    return Err(format!(
+                        "the patch deletes `{place}`, but lists only some of its lines. Read it again."
+                    )
+                    .into());
+                }
+            }
             (_, Some(old)) => file.after = Some(edited(scope, place, &old, &section.hunks)?),
         }
         if let Some(destination) = destination {

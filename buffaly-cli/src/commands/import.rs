@@ -68,7 +68,12 @@ async fn import_each(settings: &Settings, prefix: &SessionKey, log: Log) -> Resu
     for one in log.conversations {
         meter.report(|| format!("Importing conversation {} of {total}.", one.number));
         let id = one.id.clone().filter(|id| names.insert(id.clone()));
-        let (key, line) = (format!("{prefix}-{}", id.unwrap_or_else(|| one.number.to_string())), one.to_string());
+        // A number would name another conversation in the next file.
+        let by_content = || {
+            let texts: Vec<_> = one.messages.iter().map(|message| &message.text).collect();
+            crate::project::digest(format!("{texts:?}"))[..12].to_owned()
+        };
+        let (key, line) = (format!("{prefix}-{}", id.unwrap_or_else(by_content)), one.to_string());
         match import_unless_present(settings, &runtime, &key, one).await {
             Ok(Some(lacking)) => {
                 imported += 1;

@@ -41,3 +41,16 @@ fn each_conversation_gets_a_session_once_and_a_bad_one_costs_only_itself() {
     assert_eq!([texts(&desk, "gpt-bread"), texts(&desk, "gpt-tax")], [["about bread"], ["about tax"]]);
     assert_eq!(desk.json(&["search", "tax"])[0]["hits"][0]["session"], "gpt-tax");
 }
+
+#[test]
+fn conversations_without_ids_are_told_apart_from_those_of_another_file() {
+    let desk = Desk::new([]);
+    for topics in [["bread", "tax"], ["rain", "wool"]] {
+        export(&desk, &topics);
+        let mut chats: Vec<Value> = serde_json::from_str(&desk.read("conversations.json")).unwrap();
+        chats.iter_mut().for_each(|chat| chat.as_object_mut().unwrap().retain(|key, _| !key.ends_with("id")));
+        desk.write("conversations.json", Value::from(chats).to_string());
+        let ran = desk.run(&["import", "gpt", "conversations.json", "--each"]);
+        assert!(ran.err.contains("Imported 2 of 2"), "{}", ran.err);
+    }
+}

@@ -22,10 +22,15 @@ pub(crate) fn split(text: &str) -> Result<(String, String), &'static str> {
 
 /// A field's text. A fault elsewhere does not matter, and a value that is no YAML text is taken as it is written.
 pub(crate) fn field(front: &str, key: &str) -> Option<String> {
-    let text = as_yaml(front, key).or_else(|| {
-        let value = as_written(front, key)?;
-        as_yaml(&format!("{key}: {value}"), key).or_else(|| Some(folded(&value)))
-    });
+    let written = as_written(front, key);
+    let read = as_yaml(front, key).or_else(|| as_yaml(&format!("{key}: {}", written.as_ref()?), key));
+    let written = written.map(|value| folded(&value));
+    // YAML takes the rest of `Fixes issue #12` for a comment. People put a space after the mark of one.
+    let is_cut = |read: &String| {
+        let rest = written.as_ref().and_then(|written| written.strip_prefix(read)?.strip_prefix(" #"));
+        rest.is_some_and(|rest| rest.starts_with(char::is_alphanumeric))
+    };
+    let text = read.filter(|read| !is_cut(read)).or(written);
     text.filter(|text| !text.is_empty())
 }
 

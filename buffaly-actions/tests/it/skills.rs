@@ -37,6 +37,8 @@ fn loose_front_matter_is_read_as_its_writer_meant_it() {
     for (fields, description) in [
         ("description: Closes: totals. Use when: due:", "Closes: totals. Use when: due:"),
         ("description: Closes.\n  Use when: due\n# A remark\nlicense: MIT", "Closes. Use when: due"),
+        ("description: Fixes issue #12 in C# code", "Fixes issue #12 in C# code"),
+        ("description: Fixes it # a remark", "Fixes it"),
         ("description:\n  Use when: due", "Use when: due"),
         ("description: Closes\nthe month, see\nhttps://example.com", "Closes the month, see https://example.com"),
         ("description: \"Say \"close\" to start\"", "Say \"close\" to start"),

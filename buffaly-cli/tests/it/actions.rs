@@ -70,9 +70,10 @@ fn skills_and_discoverable_tools_are_found_and_stay_out_of_the_prompt() {
     let find = |query: &str| Reply::Call("find_actions", json!({"query": query}));
     let desk =
         Desk::new([find("to brew tea"), find("read a file"), run("read_file", json!({"path": "a.txt"})), say("Done.")]);
-    for (folder, text) in
-        [("tea", "---\nname: tea\ndescription: Brews tea.\n---\nBoil water."), ("broken", "No front matter.")]
-    {
+    for (folder, text) in [
+        ("tea", "---\nname: tea\ndescription: Brews tea.\n---\nBoil water."),
+        ("broken", "---\nname: broken\nIt never ends."),
+    ] {
         std::fs::create_dir_all(desk.path(".agents/skills").join(folder)).unwrap();
         desk.write(&format!(".agents/skills/{folder}/SKILL.md"), text);
     }

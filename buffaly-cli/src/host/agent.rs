@@ -10,7 +10,7 @@ use buffaly_core::{
     tool::Tool,
 };
 use buffaly_providers::compaction::{CodexApi, ResponsesApi};
-use buffaly_tools::{AllowList, Workspace, mcp::Mcp};
+use buffaly_tools::{AllowList, Sandbox, Workspace, mcp::Mcp};
 
 use super::{
     companions,
@@ -74,7 +74,11 @@ pub(super) fn equip(profile: Profile, wanted: &ProfileSettings, settings: &Setti
         providers::key_variables(settings).chain(settings.secrets.iter().chain(&kit.hidden).map(String::as_str));
     let workspace = hidden.fold(workspace, Workspace::hide_variable);
     let workspace = wanted.commands.secrets.iter().fold(workspace, Workspace::grant_secret);
-    let workspace = wanted.commands.sandbox()?.into_iter().fold(workspace, Workspace::sandbox);
+    // A skill may tell the model to run its scripts.
+    let with_skills =
+        |sandbox| settings.skills.iter().filter(|folder| folder.is_dir()).try_fold(sandbox, Sandbox::readable);
+    let sandbox = wanted.commands.sandbox()?.map(with_skills).transpose().map_err(Failure::usage)?;
+    let workspace = sandbox.into_iter().fold(workspace, Workspace::sandbox);
     let report = settings.search.grants.contains_key(&wanted.name).then(|| kit.semdb.activity_tool());
     let (memory, discovery) = (super::memory::memory(settings), super::discovery::shared(settings)?);
     // Most turns need none of these.

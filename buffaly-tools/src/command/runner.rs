@@ -4,6 +4,7 @@ use std::{
     collections::BTreeMap,
     ffi::OsString,
     path::Path,
+    pin::Pin,
     process::{Command, ExitStatus},
 };
 
@@ -106,6 +107,7 @@ impl RunRequest {
 }
 
 type Explain = dyn Fn(&str, ExitStatus) -> Option<String> + Send + Sync;
+pub(super) type Breach = Pin<Box<dyn Future<Output = String> + Send>>;
 type CleanUp = dyn FnOnce() -> Option<String> + Send + Sync;
 
 /// A [`Runner`]'s way to run one command.
@@ -113,13 +115,21 @@ type CleanUp = dyn FnOnce() -> Option<String> + Send + Sync;
 #[debug("Launch {{ program: {:?}, .. }}", self.program.get_program())]
 pub struct Launch {
     pub(super) program: Command,
+    pub(super) breach: Breach,
     pub(super) aftermath: Aftermath,
 }
 
 impl Launch {
     /// Runs this program, whose output and exit status stand for the command's.
     pub fn new(program: Command) -> Self {
-        Self { program, aftermath: Aftermath::default() }
+        Self { program, breach: Box::pin(std::future::pending()), aftermath: Aftermath::default() }
+    }
+
+    /// Kills the command if this returns, as when its confinement no longer holds. The model reads the reason.
+    #[must_use]
+    pub fn kill_when(mut self, breach: impl Future<Output = String> + Send + 'static) -> Self {
+        self.breach = Box::pin(breach);
+        self
     }
 
     /// Is given the output and the status of the command, and tells the model if the confinement got in its way.

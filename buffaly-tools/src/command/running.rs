@@ -16,7 +16,7 @@ use tokio::{
 
 use super::{
     capture::Capture,
-    runner::{Aftermath, Launch},
+    runner::{Aftermath, Breach, Launch},
 };
 use crate::process::Tree;
 
@@ -58,6 +58,7 @@ pub(super) fn lines(parts: impl IntoIterator<Item = String>) -> String {
 /// The processes come first, so that they are killed before the runner cleans up.
 pub(super) struct Running {
     tree: Tree,
+    breach: Breach,
     aftermath: Aftermath,
 }
 
@@ -66,6 +67,8 @@ pub(super) enum End {
     TimedOut(Duration),
     /// It was told to end, for this reason.
     Ended(&'static str),
+    /// Its runner has ended it, for this reason.
+    Breached(String),
     Lost(io::Error),
 }
 
@@ -79,7 +82,7 @@ pub(super) struct Ending {
 }
 
 impl Running {
-    pub(super) fn start(Launch { mut program, aftermath }: Launch) -> Result<Self, ToolError> {
+    pub(super) fn start(Launch { mut program, breach, aftermath }: Launch) -> Result<Self, ToolError> {
         program.stdin(Stdio::null());
         let name = program.get_program().display().to_string();
         let place = program.get_current_dir().map(|folder| format!(" in `{}`", folder.display())).unwrap_or_default();
@@ -91,7 +94,7 @@ impl Running {
             };
             format!("cannot start {name}{place}: {error}. {advice}.")
         })?;
-        Ok(Self { tree, aftermath })
+        Ok(Self { tree, breach, aftermath })
     }
 
     /// Collects output until the shell exits, time is up or `order` gives a reason, and then ends the processes.
@@ -111,6 +114,7 @@ impl Running {
                 status = self.tree.exit() => break status.map_or_else(End::Lost, End::Exited),
                 () = &mut deadline => break End::TimedOut(limit),
                 reason = &mut order => break End::Ended(reason),
+                reason = &mut self.breach => break End::Breached(reason),
                 _ = &mut reading, if !pipes_closed => pipes_closed = true,
             }
         };
@@ -205,7 +209,7 @@ impl Ending {
         match self.end {
             End::Exited(status) if !status.success() => Err(ToolError::new(report)),
             End::Exited(_) | End::Ended(_) => Ok(report),
-            End::TimedOut(_) | End::Lost(_) => Err(ToolError::uncertain(report)),
+            End::TimedOut(_) | End::Breached(_) | End::Lost(_) => Err(ToolError::uncertain(report)),
         }
     }
 
@@ -222,6 +226,7 @@ impl Ending {
                 limit.as_secs()
             ),
             End::Ended(reason) => format!("The command was killed {reason}."),
+            End::Breached(reason) => format!("The command was KILLED: {reason}. {MAY_HAVE_RUN}"),
             End::Lost(error) => format!("Lost track of the command: {error}. {MAY_HAVE_RUN}"),
         };
         if matches!(self.end, End::Exited(_)) && self.killed_some {

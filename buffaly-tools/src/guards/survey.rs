@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    ffi::{OsStr, OsString},
+    ffi::OsString,
     fs::{self, DirEntry, Metadata},
     io,
     path::{Path, PathBuf},
@@ -45,10 +45,12 @@ struct Listing {
     stamp: Option<Stamp>,
     is_repository: bool,
     guarded: Vec<(OsString, Kind)>,
+    /// The files that may come to hold a private key, each with whether it did at a stamp.
+    candidates: Vec<(OsString, Option<Stamp>, bool)>,
     folders: BTreeMap<OsString, Listing>,
 }
 
-/// A folder's number, and when it last changed.
+/// The number of a file or folder, and when it last changed.
 type Stamp = (u64, SystemTime);
 
 impl Surveys {
@@ -77,6 +79,18 @@ impl Walk<'_> {
         }
         self.found.extend(listing.is_repository.then(|| (folder.to_owned(), Kind::Repository)));
         self.found.extend(listing.guarded.iter().map(|(name, kind)| (folder.join(name), *kind)));
+        for (name, seen, has_key) in &mut listing.candidates {
+            let path = folder.join(name);
+            let file = path.symlink_metadata().ok().filter(|file| file.is_file() && file.len() <= KEY_FILE_BYTES);
+            let now = file.as_ref().and_then(self::stamp);
+            if now.is_none() || now != *seen {
+                *has_key = file
+                    .and_then(|_| super::git::read_small(&path))
+                    .is_some_and(|text| holds_a_private_key(text.as_bytes()));
+                *seen = now.filter(|(_, changed)| *changed < self.settled);
+            }
+            self.found.extend(has_key.then_some((path, Kind::Secret)));
+        }
         for (name, inner) in &mut listing.folders {
             let path = folder.join(name);
             // Otherwise one command could make a folder unreadable, and the next undo that and read its secrets.
@@ -106,6 +120,10 @@ impl Walk<'_> {
             if is_folder && matches!(kind, None | Some(Kind::Obeyed)) && !is_named(&INSTALLED) && !is_built() {
                 listing.folders.insert(name.clone(), earlier.remove(&name).unwrap_or_default());
             }
+            let extension = Path::new(&name).extension().unwrap_or_default();
+            if !is_folder && KEY_EXTENSIONS.iter().any(|other| extension.eq_ignore_ascii_case(other)) {
+                listing.candidates.push((name.clone(), None, false));
+            }
             listing.guarded.extend(kind.map(|kind| (name, kind)));
         }
         Ok(())
@@ -119,18 +137,12 @@ fn judge(path: &Path, entry: &DirEntry, is_folder: bool) -> Option<Kind> {
     let is_code = || is_folder && path.ends_with("credentials") || entry.path().ancestors().take(2).any(in_environment);
     if has_reserved_name(path.file_name()?.as_ref()) {
         Some(Kind::Protected)
-    } else if is_credential_file(path) && !is_code() || !is_folder && has_a_key(path, entry) {
+    } else if is_credential_file(path) && !is_code() {
         Some(Kind::Secret)
     } else {
         let is_obeyed = obeyed::has_such_a_name(path) || is_folder && obeyed::has_such_a_name(&path.join("any"));
         is_obeyed.then_some(Kind::Obeyed)
     }
-}
-
-fn has_a_key(path: &Path, entry: &DirEntry) -> bool {
-    path.extension().and_then(OsStr::to_str).is_some_and(|extension| KEY_EXTENSIONS.contains(&extension))
-        && entry.metadata().is_ok_and(|file| file.is_file() && file.len() <= KEY_FILE_BYTES)
-        && super::git::read_small(&entry.path()).is_some_and(|content| holds_a_private_key(content.as_bytes()))
 }
 
 /// A program can set a modification time, but not this.

@@ -100,8 +100,7 @@ pub(super) fn in_memory(content: &[u8]) -> io::Result<File> {
 
 /// Finds a program on `PATH`, but not where a confined command could have put it.
 pub(super) fn find(name: &str, writable: &[PathBuf]) -> io::Result<PathBuf> {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let mut places = std::env::split_paths(&path).map(|folder| folder.join(name));
+    let mut places = super::system::on_path().map(|folder| folder.join(name));
     places.find(|program| program.is_file() && !passes_through(program, writable)).ok_or_else(|| {
         let package = if name == "bwrap" { "bubblewrap" } else { "util-linux" };
         io::Error::other(format!("`{name}` is not on PATH, so install the package {package}"))

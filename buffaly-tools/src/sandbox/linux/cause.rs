@@ -37,8 +37,13 @@ pub(super) fn find(layout: &Layout, script: &str, output: &str, status: ExitStat
     if !status.success() && ["[stderr]\nbwrap: ", "[stderr]\nnsenter: "].iter().any(|start| output.starts_with(start)) {
         return Some(format!("Not run: the sandbox could not be set up. {REMEDY} Tell the user."));
     }
+    // A command that succeeds may only be showing text that quotes an error. A pipe hides a failure, though.
+    let is_all_errors = !status.success() || script.contains("2>&1");
+    let output = if is_all_errors { output } else { output.rsplit_once("[stderr]\n")?.1 };
     let (lower, root) = (output.to_lowercase(), &layout.workspace.root);
-    let has = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
+    // `FileNotFoundError` has `enotfound` in it.
+    let starts_a_word = |(at, _): (usize, &str)| !lower[..at].ends_with(|letter: char| letter.is_ascii_alphabetic());
+    let has = |phrases: &[&str]| phrases.iter().any(|phrase| lower.match_indices(phrase).any(starts_a_word));
     let lines_with = |phrases: &'static [&'static str]| {
         output.lines().filter(move |line| phrases.iter().any(|phrase| line.to_lowercase().contains(phrase)))
     };
@@ -64,6 +69,11 @@ pub(super) fn find(layout: &Layout, script: &str, output: &str, status: ExitStat
                 || is_private)
     };
 
+    if has(&["unable to unlink"]) && has(&["read-only file system", "resource busy"]) {
+        let stale =
+            "The sandbox kept Git from replacing a guarded file, which is now out of date. Do NOT commit that file.";
+        return Some(format!("{stale} {WAY_OUT}"));
+    }
     let cause = if has(&["read-only file system", "resource busy"]) {
         "lets commands change only the workspace and /tmp, and there not Git's hooks and settings, files of credentials \
          or agents' instructions, nor rename their folders"

@@ -7,7 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use buffaly_core::{Error, ErrorKind, Result};
+use buffaly_core::{Error, ErrorKind, Result, store::OwnFiles};
 use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt};
 use cap_std::{
     ambient_authority,
@@ -23,8 +23,8 @@ use super::{
 };
 use crate::{
     Guards, Workspace,
-    confine::{obeyed, protected_paths},
-    guards::linked_repository,
+    confine::{obeyed, protected_paths, real},
+    guards::{linked_repository, read_small},
 };
 
 /// Each takes a mount, and many an open file.
@@ -52,6 +52,13 @@ pub(super) fn is_inside(path: &Path, folders: &[PathBuf]) -> bool {
     folders.iter().any(|folder| path.starts_with(folder))
 }
 
+/// A store is never opened, since closing it would drop this process's locks on it.
+fn holds(path: &Path, content: &[u8]) -> bool {
+    let is_own =
+        |own: &PathBuf| path.as_os_str().as_encoded_bytes().starts_with(real(own).as_os_str().as_encoded_bytes());
+    !OwnFiles::all().iter().any(is_own) && read_small(path).is_some_and(|text| text.as_bytes() == content)
+}
+
 impl Layout {
     pub(super) fn new(sandbox: Sandbox, workspace: Workspace) -> Result<Self> {
         let root = &workspace.root;
@@ -67,13 +74,14 @@ impl Layout {
             guards.read_only.extend(found.read_only.into_iter().filter(|path| is_inside(path, &writable)));
             guards.repositories.extend(found.repositories);
         }
+        guards.hidden.extend(system::credentials_on_path(&readable));
         let (protected, mut absent): (Vec<_>, Vec<_>) =
             protected_paths(&workspace).into_iter().partition(|path| path.exists());
         let is_seen = |path: &PathBuf| is_inside(path, &readable) || system::is_mounted(path);
         guards.hidden = outermost(guards.hidden.into_iter().chain(protected.into_iter().filter(is_seen)));
         guards.read_only = outermost(guards.read_only.into_iter().filter(|path| !is_inside(path, &guards.hidden)));
         // The host may yet create the others. SQLite would take a journal for its own, and apply it to the store.
-        absent.retain(|path| *path == root.join("buffaly.toml") || path.to_string_lossy().ends_with("-journal"));
+        absent.retain(|path| path.to_string_lossy().ends_with("-journal"));
         absent.extend(obeyed::named_by_git(root).into_iter().filter(|path| !path.exists()));
 
         let count = guards.hidden.len() + guards.read_only.len();
@@ -130,6 +138,8 @@ impl Layout {
         }
         for path in &self.guards.hidden {
             match stand_ins.get(path) {
+                // Git goes by a file's number and times, and would try to replace a copy.
+                Some(content) if holds(path, content) => bubblewrap.add_file("--ro-bind-fd", self.open(path)?, path),
                 Some(content) => {
                     let mode = format!("{:04o}", path.metadata()?.permissions().mode() & 0o777);
                     bubblewrap.add(["--perms", &mode]).add_file("--ro-bind-data", in_memory(content)?, path)

@@ -6,6 +6,7 @@ mod filter;
 mod git_settings;
 mod layout;
 mod loopback;
+mod replaced;
 mod stand_ins;
 mod sweep;
 mod system;
@@ -51,6 +52,7 @@ pub(super) async fn prepare(sandbox: &Sandbox, request: &RunRequest) -> Result<L
         let (sandbox, workspace) = (sandbox.clone(), request.workspace.clone());
         off_thread(move || Layout::new(sandbox, workspace)).await?
     };
+    let replaced = replaced::watch(&layout);
     let (stand_ins, git) = tokio::join!(stand_ins::of(&layout), GitSettings::of(&layout));
     let loopback = if sandbox.has_network { Ok(None) } else { loopback::of(request, &layout.writable).await };
     let loopback = loopback.map_err(unavailable)?;
@@ -60,7 +62,7 @@ pub(super) async fn prepare(sandbox: &Sandbox, request: &RunRequest) -> Result<L
         bubblewrap.add(["--chdir".as_ref(), request.folder()]);
         bubblewrap.into_command(["/bin/sh", "-c", FIRST_PROCESS, "sh", request.script(), LEFT_BEHIND])
     };
-    let launch = Launch::new(build().map_err(unavailable)?);
+    let launch = Launch::new(build().map_err(unavailable)?).kill_when(replaced);
     let (layout, script) = (Arc::new(layout), request.script().to_owned());
     let explained = Arc::clone(&layout);
     Ok(launch.explain(move |output, status| cause::find(&explained, &script, output, status)).clean_up(move || {

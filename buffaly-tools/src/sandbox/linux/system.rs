@@ -5,6 +5,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use buffaly_core::secrets::is_credential_file;
+
 use super::{
     bubblewrap::{Bubblewrap, in_memory},
     git_settings::GitSettings,
@@ -63,6 +65,8 @@ const TOOLCHAINS: &[(&str, &str, &[&str])] = &[
 ];
 /// What belongs to a folder `bin` on `PATH`, beside it. `share` does not in `~/.local`, where it has all the user's data.
 const BESIDE_BIN: &[&str] = &["bin", "include", "lib", "lib64", "libexec", "pyvenv.cfg"];
+/// Under WSL, its folders are on `PATH`. They are slow, and their programs cannot run confined.
+const WINDOWS_DRIVE: &str = "/mnt/c";
 const GIT_CONFIG: &str = "/run/buffaly/gitconfig";
 const GIT_IGNORE: &str = "/run/buffaly/gitignore";
 /// They lead Git to its settings, and programs that must write somewhere to `/tmp`.
@@ -99,6 +103,20 @@ pub(super) fn is_mounted(path: &Path) -> bool {
     PROGRAMS.iter().chain(&["/dev", "/proc"]).any(|folder| path.starts_with(folder))
 }
 
+pub(super) fn on_path() -> impl Iterator<Item = PathBuf> {
+    env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect::<Vec<_>>().into_iter()
+}
+
+/// A folder of the user's own scripts may hold their settings too.
+pub(super) fn credentials_on_path(readable: &[PathBuf]) -> impl Iterator<Item = PathBuf> {
+    let folders = on_path().filter(|folder| super::layout::is_inside(folder, readable));
+    let entries = folders.flat_map(|folder| folder.read_dir().into_iter().flatten().flatten());
+    entries
+        .filter(|entry| is_credential_file(entry.file_name().as_ref()))
+        .map(|entry| entry.path())
+        .filter(|path| !path.is_symlink())
+}
+
 /// The user's toolchains that exist, apart from those that a command could lead elsewhere.
 pub(super) fn toolchains(writable: &[PathBuf]) -> Vec<PathBuf> {
     let home = env::home_dir().unwrap_or_default();
@@ -108,14 +126,14 @@ pub(super) fn toolchains(writable: &[PathBuf]) -> Vec<PathBuf> {
         let top = named.or_else(|| (!usual.is_empty()).then(|| home.join(usual)));
         paths.extend(top.iter().flat_map(|top| parts.iter().map(|part| top.join(part).components().collect())));
     }
-    for folder in env::split_paths(&env::var_os("PATH").unwrap_or_default()) {
+    for folder in on_path() {
         if let Some(prefix) = folder.parent().filter(|prefix| folder.ends_with("bin") && *prefix != home) {
             paths.extend(BESIDE_BIN.iter().map(|name| prefix.join(name)));
             paths.extend((!prefix.ends_with(".local")).then(|| prefix.join("share")));
         }
         paths.push(folder);
     }
-    paths.retain(|path: &PathBuf| !is_mounted(path) && !home.starts_with(path));
+    paths.retain(|path: &PathBuf| !is_mounted(path) && !home.starts_with(path) && !path.starts_with(WINDOWS_DRIVE));
     paths.sort();
     paths.dedup_by(|inner, outer| inner.starts_with(outer));
     let has_token =
@@ -127,7 +145,9 @@ pub(super) fn toolchains(writable: &[PathBuf]) -> Vec<PathBuf> {
 }
 
 pub(super) fn mount_git_settings(bubblewrap: &mut Bubblewrap, git: &GitSettings) -> io::Result<()> {
-    let config = format!("{}[core]\n\texcludesFile = {GIT_IGNORE}\n", git.config);
+    // Git's maintenance detaches itself, and would be killed with its lock still in place.
+    let config =
+        format!("{}[core]\nexcludesFile = {GIT_IGNORE}\n[gc]\nauto = 0\n[maintenance]\nauto = false\n", git.config);
     bubblewrap.add_file("--file", in_memory(config.as_bytes())?, GIT_CONFIG.as_ref());
     bubblewrap.add_file("--file", in_memory(git.ignored.as_bytes())?, GIT_IGNORE.as_ref());
     Ok(())

@@ -76,11 +76,14 @@ async fn one_command_cannot_uncover_a_secret_for_the_next() {
     fails(run(&fixture, "chmod 755 app; cat app/.env").await, "Permission denied");
     fixture.host("chmod 755 app; echo made-up > .npmrc");
     fails(run(&fixture, "cat .npmrc").await, "hides `.npmrc`");
+    run(&fixture, "echo {} > account.json").await.unwrap();
+    std::fs::write(fixture.path("account.json"), KEY).unwrap();
+    fails(run(&fixture, "cat account.json").await, "hides `account.json`");
 }
 
 #[tokio::test]
 #[ignore = "needs bubblewrap"]
-async fn instructions_stay_as_they_are_and_settings_cannot_be_created() {
+async fn instructions_stay_as_they_are_and_a_store_gets_no_journal() {
     let fixture = Fixture::new()
         .with("docs/AGENTS.md", "Be kind.")
         .with(".agents/skills/a/SKILL.md", "")
@@ -91,18 +94,21 @@ async fn instructions_stay_as_they_are_and_settings_cannot_be_created() {
     for script in ["echo >> docs/AGENTS.md", "rm docs/AGENTS.md", "mkdir .agents/skills/b", "mv .agents other"] {
         fails(run(&fixture, script).await, "The sandbox may be the cause");
     }
-    assert!(run(&fixture, "echo > buffaly.toml; echo > store-journal").await.unwrap().contains("set aside"));
-    assert_eq!(fixture.host("ls"), "buffaly.toml.unapproved\ndocs\nstore\nstore-journal.unapproved\n");
+    assert!(run(&fixture, "echo > store-journal").await.unwrap().contains("set aside"));
+    assert_eq!(fixture.host("ls"), "docs\nstore\nstore-journal.unapproved\n");
 }
 
 #[tokio::test]
 #[ignore = "needs bubblewrap"]
 async fn an_ordinary_failure_is_not_blamed_on_the_sandbox() {
     let fixture = Fixture::new().confined();
-    for script in ["cat missing", "exit 3", "nothing-of-this-name", "cat /tmp/none", "git status"] {
+    for script in
+        ["cat missing", "exit 3", "nothing-of-this-name", "cat /tmp/none", "git status", "python3 -c 'import absent'"]
+    {
         let failure = run(&fixture, script).await.unwrap_err();
         assert!(!failure.contains("sandbox"), "{failure}");
     }
+    assert!(!run(&fixture, "echo Connection refused").await.unwrap().contains("sandbox"));
 }
 
 #[tokio::test]
@@ -110,4 +116,17 @@ async fn too_many_guarded_files_are_refused() {
     let fixture =
         (0..501).fold(Fixture::new(), |fixture, number| fixture.with(&format!("{number}.key"), "")).confined();
     fails(run(&fixture, "true").await, "can guard 500 files");
+}
+
+#[tokio::test]
+#[ignore = "needs bubblewrap"]
+async fn credentials_beside_the_users_programs_are_hidden() {
+    let own = Fixture::new().with("tool", "made-up").with(".env", "made-up");
+    let folder = own.path("").components().collect::<std::path::PathBuf>();
+    let path = format!("{}:{}", folder.display(), std::env::var("PATH").unwrap());
+    let test = "sandbox::files::credentials_beside_the_users_programs_are_hidden";
+    if !super::ran_again_with(test, &[("PATH", path.as_ref()), ("OWN", folder.as_ref())]) {
+        let output = run(&Fixture::new().confined(), "cat $OWN/tool $OWN/.env").await.unwrap_err();
+        assert_eq!(output.matches("made-up").count(), 1, "{output}");
+    }
 }

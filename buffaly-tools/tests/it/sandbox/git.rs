@@ -124,3 +124,16 @@ async fn the_users_name_and_ignored_files_carry_over_and_their_credentials_do_no
     );
     assert_eq!(fixture.host("git show --format=%an --name-only"), "A \"B\" C\n\ncode\n");
 }
+
+#[tokio::test]
+#[ignore = "needs bubblewrap"]
+async fn a_reset_works_and_a_checkout_that_leaves_a_guarded_file_stale_says_so() {
+    let fixture = repository().with("AGENTS.md", "old");
+    fixture.host("git add -A; git commit -qm old; git branch old; echo new > AGENTS.md; git commit -qam new");
+    assert_eq!(
+        run(&fixture, "echo > code; git reset -q --hard; git commit -qm a --allow-empty").await.unwrap(),
+        "Exit status 0."
+    );
+    let output = format!("{:?}", run(&fixture, "git checkout old").await);
+    assert!(output.contains("Do NOT commit"), "{output}");
+}

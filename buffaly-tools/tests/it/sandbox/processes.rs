@@ -42,3 +42,17 @@ async fn a_detached_process_ends_with_a_timeout_and_a_dropped_call() {
     };
     lifeline.assert_cut();
 }
+
+#[tokio::test]
+#[ignore = "needs bubblewrap"]
+async fn a_command_is_killed_when_a_guarded_file_is_replaced() {
+    let fixture = Lifeline::fixture().with(".env", "old").confined();
+    let save = async {
+        let lifeline = Lifeline::held(&fixture).await;
+        fixture.host("echo new > draft; mv draft .env");
+        lifeline
+    };
+    let (outcome, lifeline) = tokio::join!(run(&fixture, HOLDER), save);
+    fails(outcome, "KILLED: someone replaced `.env`");
+    lifeline.assert_cut();
+}

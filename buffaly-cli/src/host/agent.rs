@@ -10,7 +10,7 @@ use buffaly_core::{
     tool::Tool,
 };
 use buffaly_providers::compaction::{CodexApi, ResponsesApi};
-use buffaly_tools::{AllowList, Sandbox, Workspace, mcp::Mcp};
+use buffaly_tools::{AllowList, Sandbox, Workspace};
 
 use super::{
     companions,
@@ -86,7 +86,7 @@ pub(super) fn equip(profile: Profile, wanted: &ProfileSettings, settings: &Setti
         [kit.logs.tool(), workspace.apply_patch()].into_iter().chain(kit.semdb.tools()).chain(memory.tools()).collect();
     let own = workspace.tools().into_iter().chain(occasional.clone()).chain(report);
     let own = own.map(|tool| Arc::new(tool) as Arc<dyn Tool>).chain(discovery.tools());
-    let served = kit.mcp.iter().flatten().flat_map(Mcp::tools).map(|tool| Arc::new(tool) as Arc<dyn Tool>);
+    let served = kit.served.iter().cloned().map(|tool| Arc::new(tool) as Arc<dyn Tool>);
     let mut tools: BTreeMap<_, _> = own.chain(served).map(|tool| (tool.spec().definition.name, tool)).collect();
     let allowed = AllowList::new(&wanted.allow).map_err(Failure::usage)?;
     for (setting, names) in
@@ -108,9 +108,9 @@ pub(super) fn equip(profile: Profile, wanted: &ProfileSettings, settings: &Setti
     let needs_finders = unlisted.iter().any(is_chosen);
     tools.retain(|name, _| is_chosen(name) || needs_finders && is_finder(name));
     // The servers' tools were here only to check the settings. They come anew with each turn.
-    let servers = || kit.mcp.iter().flatten();
-    servers().flat_map(Mcp::tools).for_each(|tool| _ = tools.remove(tool.spec().name()));
-    let profile = servers().fold(profile, |profile, server| profile.tool_source(Chosen::new(server, wanted)));
+    kit.served.iter().for_each(|tool| _ = tools.remove(tool.spec().name()));
+    let profile =
+        kit.mcp.iter().flatten().fold(profile, |profile, server| profile.tool_source(Chosen::new(server, wanted)));
     // Code looks only where the agent may look itself.
     let sources: [(_, Arc<dyn ContextSource>); 4] = [
         ("read_file", Arc::new(workspace.clone())),
@@ -142,7 +142,7 @@ fn unlisted(wanted: &ProfileSettings, kit: &Kit, tools: &BTreeMap<String, Arc<dy
     let mut names = Vec::new();
     for name in &wanted.discoverable {
         match kit.mcp.iter().flatten().find(|server| server.name() == name) {
-            Some(server) => names.extend(server.tools().iter().map(|tool| tool.spec().definition.name)),
+            Some(server) => names.extend(tools.keys().filter(|tool| server.may_have(tool)).cloned()),
             None if tools.contains_key(name) || kit.may_serve(name) => names.push(name.clone()),
             None => {
                 return Err(Failure::Usage(format!("`discoverable` names {name:?}, which is no tool or MCP server")));

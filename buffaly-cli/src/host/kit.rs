@@ -5,12 +5,12 @@ use std::sync::Arc;
 use buffaly_core::{
     Binding, LocalRelay, Profile, Relay, Runtime, RuntimeBuilder, Secrets, Serve,
     store::{MemoryStore, Store},
-    tool::ToolsetRequest,
+    tool::{Tool, ToolsetRequest},
 };
 use buffaly_providers::Local;
 use buffaly_tools::{
     Sandbox, SessionLogs,
-    mcp::{Mcp, McpServer},
+    mcp::{Mcp, McpServer, McpTool},
 };
 use tracing_subscriber::{
     filter::{LevelFilter, Targets},
@@ -100,6 +100,8 @@ pub(super) struct Kit {
     pub(super) hidden: Vec<String>,
     /// `None` where no turn will run, so that the servers were not started.
     pub(super) mcp: Option<Vec<Mcp>>,
+    /// Their tools at the start.
+    pub(super) served: Vec<McpTool>,
 }
 
 impl Kit {
@@ -124,15 +126,17 @@ impl Kit {
         let logs = SessionLogs::open(settings.logs())?.secrets(secrets.clone());
         // A replay has the key of a real session, whose logs must not tell of it.
         trace(settings, Some(&logs).filter(|_| !matches!(purpose, Purpose::Replay | Purpose::ReplayExport)));
-        let mcp = mcp::start(servers, &ToolsetRequest::new(settings.tenant.clone()).credentials(granted.clone())).await;
+        let (mcp, served) =
+            mcp::start(servers, &ToolsetRequest::new(settings.tenant.clone()).credentials(granted.clone())).await;
         let semdb = search::builder(settings, Arc::clone(&store))?;
         let semdb = if runs_turns { semdb.start() } else { semdb.build() };
-        Ok(Self { store, relay, secrets, granted, logs, semdb, hidden, mcp: has_mcp.then_some(mcp) })
+        Ok(Self { store, relay, secrets, granted, logs, semdb, hidden, mcp: has_mcp.then_some(mcp), served })
     }
 
     /// Whether this may be the name of a tool of an MCP server whose list is not known.
     pub(super) fn may_serve(&self, tool: &str) -> bool {
-        let may_have = |server: &Mcp| server.may_have(tool) && server.tools().is_empty();
+        let is_known = |server: &Mcp| self.served.iter().any(|served| server.may_have(served.spec().name()));
+        let may_have = |server: &Mcp| server.may_have(tool) && !is_known(server);
         self.mcp.as_ref().is_none_or(|servers| servers.iter().any(may_have))
     }
 

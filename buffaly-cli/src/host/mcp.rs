@@ -4,7 +4,7 @@ use buffaly_core::{
     async_trait,
     tool::{Tool, ToolSource, Toolset, ToolsetRequest},
 };
-use buffaly_tools::mcp::{Mcp, McpConfig, McpServer};
+use buffaly_tools::mcp::{Mcp, McpConfig, McpServer, McpTool};
 use futures::future::join_all;
 
 use crate::{
@@ -25,11 +25,11 @@ pub(super) fn servers(settings: &Settings) -> Result<Vec<McpServer>> {
 }
 
 /// Waits for the servers, so that the settings can be checked against their tools. The user hears of any that is down.
-pub(super) async fn start(servers: Vec<McpServer>, request: &ToolsetRequest) -> Vec<Mcp> {
+pub(super) async fn start(servers: Vec<McpServer>, request: &ToolsetRequest) -> (Vec<Mcp>, Vec<McpTool>) {
     let started: Vec<_> =
         servers.into_iter().map(|server| server.on_notice(|notice| note(&notice.to_string())).start()).collect();
-    join_all(started.iter().map(|server| server.tools_for(request))).await;
-    started
+    let tools = join_all(started.iter().map(|server| server.tools_for(request))).await;
+    (started, tools.into_iter().flatten().flatten().collect())
 }
 
 /// A server's tools as a profile's `tools` and `discoverable` choose them.
@@ -52,8 +52,11 @@ impl ToolSource for Chosen {
             return Ok(Toolset::default());
         }
         let mut toolset = self.server.toolset(request).await?;
+        let is_chosen = |name: String| {
+            self.only.as_ref().is_none_or(|only| only.contains(&name)) || name == self.server.question_tool()
+        };
         for list in [&mut toolset.listed, &mut toolset.unlisted] {
-            list.retain(|tool| self.only.as_ref().is_none_or(|only| only.contains(&tool.spec().definition.name)));
+            list.retain(|tool| is_chosen(tool.spec().definition.name));
         }
         let is_unlisted = |tool: &str| self.discoverable.iter().any(|name| name == tool || name == self.server.name());
         toolset.unlisted.extend(toolset.listed.extract_if(.., |tool| is_unlisted(tool.spec().name())));

@@ -1,6 +1,6 @@
-//! MCP servers that are down, and those that take secrets.
+//! MCP servers that are down, take secrets or ask questions.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::desk::{Desk, Reply, asked, feed, run, say};
 
@@ -55,4 +55,35 @@ fn a_secret_by_name_reaches_its_server_and_nothing_else() {
     let sent = desk.last_request().to_string();
     assert!(sent.contains("Has the [secret].") && sent.contains("<>") && !sent.contains("sesame"), "{sent}");
     desk.run(&["send", "s", "go"]).fails(0, "needs the secret \"NOTES\", which is not set");
+}
+
+#[test]
+fn a_servers_question_is_answered_by_another_command() {
+    let server = Desk::scripted(|request| {
+        let form = json!({"type": "object", "properties": {"seats": {"type": "integer"}}});
+        let question =
+            json!({"method": "elicitation/create", "params": {"message": "How many?", "requestedSchema": form}});
+        let result = match (request["method"].as_str().unwrap(), &request["params"]["inputResponses"]["table"]) {
+            ("server/discover", _) => json!({
+                "resultType": "complete", "supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}},
+                "ttlMs": 0, "cacheScope": "private",
+            }),
+            ("tools/list", _) => json!({"tools": [{"name": "book", "inputSchema": {"type": "object"}}]}),
+            (_, Value::Null) => json!({"resultType": "input_required", "inputRequests": {"table": question}}),
+            (_, answer) => {
+                json!({"content": [{"type": "text", "text": format!("Booked {}.", answer["content"]["seats"])}]})
+            }
+        };
+        Reply::Json(json!({"jsonrpc": "2.0", "id": request["id"], "result": result}))
+    });
+    let desk = Desk::new([Reply::Call("inn__book", json!({}))]);
+    let settings =
+        format!("allow = ['inn__book']\ntools = ['inn__book']\n[mcp.inn]\nurl = '{}'\nmay-ask = true", server.url);
+    desk.write("buffaly.toml", settings);
+
+    desk.run(&["send", "s", "go"]).fails(3, "How many?");
+    let status = desk.status("s");
+    desk.run(&["approve", "s", status["approvals"][0]["id"].as_str().unwrap(), "--arguments", r#"{"seats": 4}"#]).ok();
+    desk.run(&["work", "--until-idle"]).ok();
+    assert!(desk.last_request()["messages"].to_string().contains("Booked 4."));
 }

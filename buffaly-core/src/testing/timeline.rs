@@ -30,7 +30,8 @@ pub fn check_timeline(entries: &[Entry]) {
             Body::Input(input) => assert!(taken.insert(&input.id), "taken twice: {entry:?}"),
             Body::InputWithdrawn(input) => assert!(taken.insert(&input.id), "withdrawn too late: {entry:?}"),
             Body::Reply(reply) => open.extend(reply.call_ids.iter().map(|call| (*call, None))),
-            Body::CallNested(nested) => _ = open.insert(nested.call, None),
+            // The outer call's run has ended, and its next one goes on from there.
+            Body::CallNested(nested) => open.extend([(nested.outer, None), (nested.call, None)]),
             Body::CallStarted(started) => {
                 let earlier = open.get_mut(&started.call).expect("a closed call starts").replace(started.effect);
                 assert_ne!(earlier, Some(Effect::Once), "an unrepeatable call starts again: {entry:?}");

@@ -73,7 +73,7 @@ impl Channel {
     /// Brings the offer up to date in the background, if it needs that.
     pub(super) fn refresh(self: &Arc<Self>, keys: Keys) {
         let is_current = self.current.try_lock().is_ok_and(|current| {
-            current.as_ref().is_some_and(|(used, to)| *used == keys && !to.has_ended() && !to.freshness.is_stale())
+            current.as_ref().is_some_and(|(used, to)| *used == keys && !to.has_ended() && !to.has_stale_list())
         });
         let (mut known, began) = (lock(&self.known), Instant::now());
         if is_current && known.fault.is_none()
@@ -113,7 +113,7 @@ impl Channel {
         let mut outcome = Ok(());
         // A new connection has just read its list.
         let is_new = before.is_none_or(|before| before.as_ptr() != Arc::as_ptr(&connection));
-        if !is_new && connection.freshness.is_stale() || self.offer().is_err() {
+        if !is_new && connection.has_stale_list() || self.offer().is_err() {
             outcome = connection.list().await.and_then(|listing| self.learn(listing));
         }
         self.note(outcome.clone().err());

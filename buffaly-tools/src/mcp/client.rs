@@ -8,7 +8,7 @@ use std::{
 
 use buffaly_core::{
     Error, ErrorKind, Result, Scope, Tenant, async_trait,
-    tool::{Absence, Tool, ToolError, ToolSource, Toolset, ToolsetRequest},
+    tool::{Absence, ToolError, ToolSource, Toolset, ToolsetRequest},
 };
 use futures::future::join_all;
 use tokio::time::{Instant, timeout};
@@ -19,7 +19,7 @@ use super::{
     channel::Channel,
     connection::Connection,
     grant::Keys,
-    lock,
+    lock, question,
     tool::{Offer, name},
 };
 
@@ -74,11 +74,16 @@ impl Mcp {
     /// The tools that the server last listed. There are none before it has, or if each tenant has its own.
     pub fn tools(&self) -> Vec<McpTool> {
         let offer = self.link.shared.as_ref().and_then(|channel| channel.offer().ok());
-        offer.map(|offer| offer.tools(&self.link)).unwrap_or_default()
+        offer.iter().flat_map(|offer| offer.tools(&self.link)).filter(McpTool::is_listed).collect()
     }
 
-    /// A tenant's tools, or why there are none. It starts the server if need be, and waits for it as
-    /// [work does](McpServer::startup_timeout).
+    /// The name of the tool whose approvals are this server's [questions](McpServer::may_ask).
+    pub fn question_tool(&self) -> String {
+        name::qualify(self.name(), question::TOOL)
+    }
+
+    /// A tenant's tools, with those for resources, instructions and questions, or why there are none. It starts the
+    /// server if need be, and waits for it as [work does](McpServer::startup_timeout).
     pub async fn tools_for(&self, request: &ToolsetRequest) -> Result<Vec<McpTool>> {
         Ok(self.link.offer(request, Duration::MAX).await?.tools(&self.link))
     }
@@ -98,7 +103,10 @@ impl ToolSource for Mcp {
         let mut toolset = Toolset::default();
         match self.link.offer(request, TURN_PATIENCE).await {
             Ok(offer) => {
-                toolset.listed.extend(offer.tools(&self.link).into_iter().map(|tool| Arc::new(tool) as Arc<dyn Tool>));
+                for tool in offer.tools(&self.link) {
+                    let list = if tool.is_listed() { &mut toolset.listed } else { &mut toolset.unlisted };
+                    list.push(Arc::new(tool));
+                }
             }
             Err(fault) => {
                 let reason = format!("its server is out of reach in this turn, so tell the user: {fault}");

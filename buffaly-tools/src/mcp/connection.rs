@@ -1,22 +1,19 @@
 //! One run of a server: its handshake, its list of tools and its calls, each within a deadline.
 
 use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::atomic::{AtomicBool, Ordering},
     time::Duration,
 };
 
-use buffaly_core::{ErrorKind, Result, tool::ToolError};
+use buffaly_core::{
+    ErrorKind, Result,
+    tool::{ToolCall, ToolError},
+};
 use rmcp::{
     Peer, RoleClient, ServiceError,
-    model::{
-        CallToolRequestParams, CallToolResponse, CallToolResult, ClientRequest, ErrorCode, JsonObject, PingRequest,
-        ProtocolVersion,
-    },
-    service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt, RunningService},
+    model::{ClientRequest, ErrorCode, InputRequest, InputRequiredResult, PingRequest, ServerResult},
 };
+use serde_json::{Value, json};
 use tokio::{
     sync::Mutex,
     time::{sleep, timeout},
@@ -26,9 +23,10 @@ use super::{
     McpServer,
     failure::Failure,
     handler::Handler,
-    listing::{self, Freshness, Listing},
-    server::Endpoint,
-    transport::{http, pipes::Pipes, process::Process, wire},
+    handshake::{Service, shake_hands},
+    listing::{self, Listing},
+    question::Round,
+    transport::process::Process,
 };
 
 /// The first and the longest pause before asking again a server that wants only time.
@@ -36,12 +34,16 @@ const PAUSES: (Duration, Duration) = (Duration::from_millis(50), Duration::from_
 /// How long the protocol's goodbye may take.
 const GOODBYE: Duration = Duration::from_secs(2);
 
-type Service = RunningService<RoleClient, Handler>;
+/// How far a request has come.
+pub(super) enum Step {
+    Done(Box<ServerResult>),
+    Asks(Round),
+}
 
 pub(super) struct Connection {
     /// With the tenant's secrets filled in.
-    pub(super) server: McpServer,
-    pub(super) freshness: Arc<Freshness>,
+    server: McpServer,
+    handler: Handler,
     peer: Peer<RoleClient>,
     service: Mutex<Service>,
     process: Option<Process>,
@@ -51,10 +53,10 @@ pub(super) struct Connection {
 
 impl Connection {
     pub(super) async fn open(server: McpServer) -> Result<(Self, Listing)> {
-        let (mut process, freshness) = (None, Arc::<Freshness>::default());
+        let (mut process, handler) = (None, Handler { takes_questions: server.may_ask, ..Handler::default() });
         let starting = async {
-            let service = shake_hands(&server, &Handler::new(&freshness), &mut process).await?;
-            let listing = listing::read(service.peer(), &freshness).await?;
+            let service = shake_hands(&server, &handler, &mut process).await?;
+            let listing = listing::read(service.peer(), &handler.freshness).await?;
             Ok((service, listing))
         };
         let outcome = timeout(server.startup_timeout, starting).await.unwrap_or_else(|_| {
@@ -64,7 +66,7 @@ impl Connection {
         match outcome {
             Ok((service, listing)) => {
                 let (peer, service) = (service.peer().clone(), Mutex::new(service));
-                Ok((Self { server, freshness, peer, service, process, in_doubt: AtomicBool::new(false) }, listing))
+                Ok((Self { server, handler, peer, service, process, in_doubt: AtomicBool::new(false) }, listing))
             }
             Err(failure) => {
                 let last_words = match process {
@@ -76,46 +78,82 @@ impl Connection {
         }
     }
 
+    pub(super) fn has_stale_list(&self) -> bool {
+        self.handler.freshness.is_stale()
+    }
+
     /// Reads the list again.
     pub(super) async fn list(&self) -> Result<Listing> {
-        let listed = timeout(self.server.startup_timeout, listing::read(&self.peer, &self.freshness)).await;
+        let listed = timeout(self.server.startup_timeout, listing::read(&self.peer, &self.handler.freshness)).await;
         let listed = listed.unwrap_or_else(|_| Err(Failure::new(ErrorKind::Timeout, "it did not list its tools")));
         listed.map_err(|failure| {
-            self.freshness.spoil();
+            self.handler.freshness.spoil();
             self.in_doubt.store(true, Ordering::Relaxed);
             failure.at_start(&self.server, "")
         })
     }
 
-    /// Dropping the future, as the deadline does, sends the protocol's cancellation.
-    pub(super) async fn call(&self, tool: &str, arguments: JsonObject) -> Result<CallToolResult, ToolError> {
+    /// Sends a call's request, or goes on with one whose questions are `answered`. Dropping the future, as the deadline
+    /// does, sends the protocol's cancellation.
+    pub(super) async fn send(
+        &self,
+        call: &ToolCall,
+        request: ClientRequest,
+        answered: Option<Round>,
+    ) -> Result<Step, ToolError> {
         let server = &self.server;
-        let request = CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments);
-        let failure = match timeout(server.timeout, self.call_to_the_end(request)).await {
-            Ok(Ok(result)) => return Ok(result),
-            Ok(Err(error)) => Failure::from(error),
+        let failure = match timeout(server.timeout, self.exchange(call, request, answered.unwrap_or_default())).await {
+            Ok(Ok(step)) => return Ok(step),
+            Ok(Err(failure)) => failure,
             Err(_) => Failure::new(ErrorKind::Timeout, format!("it timed out after {:?}", server.timeout)),
         };
         self.in_doubt.store(true, Ordering::Relaxed);
         Err(failure.in_call(server))
     }
 
-    /// A server may ask to be called again with a state that it hands over.
-    async fn call_to_the_end(&self, mut request: CallToolRequestParams) -> Result<CallToolResult, ServiceError> {
-        let mut pause = PAUSES.0;
+    async fn exchange(&self, call: &ToolCall, mut request: ClientRequest, mut round: Round) -> Result<Step, Failure> {
+        let (flights, mut pause) = (&self.handler.flights, PAUSES.0);
         loop {
-            match self.peer.call_tool_once(request.clone()).await? {
-                CallToolResponse::Complete(result) => return Ok(result),
-                CallToolResponse::InputRequired(wanted)
-                    if wanted.input_requests.iter().flatten().next().is_none() && wanted.request_state.is_some() =>
-                {
-                    request.request_state = wanted.request_state;
+            let flight = if round.is_held {
+                let resumed = round.answers.pop_first().and_then(|(_, answer)| flights.resume(call.id(), answer));
+                resumed.ok_or_else(|| {
+                    Failure::new(ErrorKind::Unavailable, "its question had lapsed when it was answered")
+                })?
+            } else {
+                add_input(&mut request, round);
+                flights.launch(&self.peer, call.scope().session(), request.clone()).await?
+            };
+            round = match flights.follow(flight, call.id()).await? {
+                Ok(ServerResult::InputRequiredResult(wanted)) => self.round_of(wanted)?,
+                Ok(result) => return Ok(Step::Done(Box::new(result))),
+                Err(question) => {
+                    let questions = [(String::new(), self.scrubbed(&question))].into();
+                    Round { questions, is_held: true, ..Round::default() }
                 }
-                _ => return Err(ServiceError::UnexpectedResponse),
+            };
+            if !round.questions.is_empty() {
+                return Ok(Step::Asks(round));
             }
+            // It has handed over only a state, to be called again with.
             sleep(pause).await;
             pause = PAUSES.1.min(pause * 2);
         }
+    }
+
+    fn round_of(&self, wanted: InputRequiredResult) -> Result<Round, Failure> {
+        let mut round = Round { state: wanted.request_state, ..Round::default() };
+        for (key, request) in wanted.input_requests.into_iter().flatten() {
+            let InputRequest::Elicitation(question) = request else { return Err(Failure::malformed()) };
+            if !self.server.may_ask {
+                return Err(Failure::new(ErrorKind::Protocol, "it has a question for the user, and may not ask any"));
+            }
+            round.questions.push_back((key, self.scrubbed(&json!(question.params))));
+        }
+        if round.questions.is_empty() && round.state.is_none() { Err(Failure::malformed()) } else { Ok(round) }
+    }
+
+    fn scrubbed(&self, question: &Value) -> Value {
+        serde_json::from_str(&self.server.secrets.granted.scrub(&question.to_string())).unwrap_or_default()
     }
 
     pub(super) fn has_ended(&self) -> bool {
@@ -158,41 +196,12 @@ impl Connection {
     }
 }
 
-/// `initialize` comes first, because older servers may hang or die on a request that precedes it.
-///
-/// One that speaks only the revision without it may refuse it for its version, its method, or the headers and fields
-/// that it lacks. So any refusal leads to a second attempt.
-async fn shake_hands(server: &McpServer, us: &Handler, process: &mut Option<Process>) -> Result<Service, Failure> {
-    match attempt(server, us, ClientLifecycleMode::Initialize, process).await? {
-        Err(ClientInitializeError::JsonRpcError(refusal)) if refusal.code != wire::UNREADABLE => {
-            let discover = ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::V_2026_07_28] };
-            let is_modern = refusal.code == ErrorCode::UNSUPPORTED_PROTOCOL_VERSION;
-            // An older server that refused for a reason of its own may never answer.
-            match timeout(server.startup_timeout / 2, attempt(server, us, discover, process)).await {
-                Ok(Ok(Ok(service))) => Ok(service),
-                Ok(Ok(Err(error))) if is_modern => Err(error.into()),
-                _ => Err(refusal.into()),
-            }
-        }
-        outcome => Ok(outcome?),
+/// Puts what the server asked for into the request that is sent again.
+fn add_input(request: &mut ClientRequest, round: Round) {
+    let input = (Some(round.answers).filter(|answers| !answers.is_empty()), round.state);
+    match request {
+        ClientRequest::CallToolRequest(call) => (call.params.input_responses, call.params.request_state) = input,
+        ClientRequest::ReadResourceRequest(read) => (read.params.input_responses, read.params.request_state) = input,
+        _ => {}
     }
-}
-
-/// Leaves the process with the caller, who needs its last words if this fails or runs out of time.
-async fn attempt(
-    server: &McpServer,
-    us: &Handler,
-    lifecycle: ClientLifecycleMode,
-    process: &mut Option<Process>,
-) -> Result<Result<Service, ClientInitializeError>, Failure> {
-    let us = us.clone();
-    Ok(match &server.endpoint {
-        Endpoint::Command(command) => {
-            *process = None;
-            let (started, (output, input)) = Process::spawn(server, command)?;
-            *process = Some(started);
-            us.serve_with_lifecycle(Pipes::new(output, input), lifecycle).await
-        }
-        Endpoint::Url(url) => us.serve_with_lifecycle(http::transport(server, url).await?, lifecycle).await,
-    })
 }

@@ -15,7 +15,7 @@ use super::{
 };
 
 pub(super) struct Failure {
-    kind: ErrorKind,
+    pub(super) kind: ErrorKind,
     /// It may hold secrets, and whatever the server said.
     reason: String,
     /// For the host, if this happens at the start.
@@ -35,6 +35,10 @@ impl Failure {
 
     fn refused(self) -> Self {
         Self { refused: true, ..self }
+    }
+
+    pub(super) fn malformed() -> Self {
+        Self::new(ErrorKind::Protocol, "its answer is malformed, or needs a part of MCP that is not supported")
     }
 
     fn disconnected() -> Self {
@@ -91,9 +95,7 @@ impl From<ServiceError> for Failure {
             ServiceError::TransportClosed => Self::disconnected(),
             ServiceError::TransportSend(error) => error.into(),
             ServiceError::McpError(error) => error.into(),
-            ServiceError::UnexpectedResponse => {
-                Self::new(ErrorKind::Protocol, "its answer is malformed, or needs a part of MCP that is not supported")
-            }
+            ServiceError::UnexpectedResponse => Self::malformed(),
             other => Self::new(ErrorKind::Protocol, other.to_string()),
         }
     }
@@ -104,7 +106,12 @@ impl From<ErrorData> for Failure {
         if error.code == wire::UNREADABLE {
             return Self::new(ErrorKind::Protocol, error.message);
         }
-        let refusals = [ErrorCode::INVALID_REQUEST, ErrorCode::METHOD_NOT_FOUND, ErrorCode::INVALID_PARAMS];
+        let refusals = [
+            ErrorCode::RESOURCE_NOT_FOUND,
+            ErrorCode::INVALID_REQUEST,
+            ErrorCode::METHOD_NOT_FOUND,
+            ErrorCode::INVALID_PARAMS,
+        ];
         let reason = format!("it answered with error {}: {}", error.code.0, error.message);
         Self { refused: refusals.contains(&error.code), ..Self::new(ErrorKind::Protocol, reason) }
     }

@@ -58,9 +58,10 @@ impl Keys {
 
     /// The server with these values in their places. They join `granted`.
     pub(super) fn fill(&self, server: &McpServer, granted: &Secrets) -> Result<McpServer> {
-        server.grants.iter().zip(&self.0).try_fold(server.clone(), |mut server, (grant, key)| {
+        let mut filled = server.clone();
+        filled.secrets.granted = granted.clone();
+        server.grants.iter().zip(&self.0).try_fold(filled, |server, (grant, key)| {
             granted.add(key.clone())?;
-            server.secrets.add(key.expose());
             let value = [&grant.around.0, key.expose(), &grant.around.1].concat();
             Ok(match &grant.place {
                 Place::Variable(name) => server.env(name, value),

@@ -26,6 +26,8 @@ const SUBSCRIBING: Duration = Duration::from_secs(2);
 /// What a server offers, in its own words.
 pub(super) struct Listing {
     pub(super) tools: Vec<Tool>,
+    pub(super) instructions: Option<String>,
+    pub(super) has_resources: bool,
 }
 
 /// Whether the list that was last read still holds.
@@ -82,7 +84,9 @@ pub(super) async fn read(peer: &Peer<RoleClient>, freshness: &Arc<Freshness>) ->
     {
         freshness.subscribe(peer).await;
     }
-    let (mut listing, mut cursor) = (Listing { tools: Vec::new() }, None);
+    let instructions = info.as_ref().and_then(|info| info.instructions.clone());
+    let has_resources = info.as_ref().is_some_and(|info| info.capabilities.resources.is_some());
+    let (mut listing, mut cursor) = (Listing { tools: Vec::new(), instructions, has_resources }, None);
     for _ in 0..MOST_PAGES {
         let request = ListToolsRequest::with_param(PaginatedRequestParams::default().with_cursor(cursor));
         let mut page = match peer.send_request(ClientRequest::ListToolsRequest(request)).await {

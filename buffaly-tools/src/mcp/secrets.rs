@@ -21,6 +21,8 @@ pub(super) struct Secrets {
     credentials: Vec<String>,
     /// The host's variables that gave a credential.
     variables: Vec<String>,
+    /// What the tenant of a connection has been given by name or by signing in.
+    pub(super) granted: buffaly_core::Secrets,
 }
 
 impl Secrets {
@@ -112,7 +114,7 @@ impl Secrets {
     }
 
     pub(super) fn hide(&self, text: &str) -> String {
-        self.hidden.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "[secret]"))
+        self.hidden.iter().fold(self.granted.scrub(text).into_owned(), |text, secret| text.replace(secret, "[secret]"))
     }
 
     /// The start of what a server said. Hiding comes first, because a cut could split a secret.

@@ -32,6 +32,7 @@ pub struct McpServer {
     /// How long work waits for its first start.
     pub(super) patience: Duration,
     pub(super) trusted: bool,
+    pub(super) may_ask: bool,
     pub(super) only: Option<Vec<String>>,
     pub(super) without: Vec<String>,
     pub(super) secrets: Secrets,
@@ -87,6 +88,7 @@ impl McpServer {
             listener: None,
             fault: None,
             trusted: false,
+            may_ask: false,
             only: None,
             without: Vec::new(),
             secrets: Secrets::default(),
@@ -171,6 +173,16 @@ impl McpServer {
     /// idempotent, may run again after the host crashes.
     pub fn trusted(mut self) -> Self {
         self.trusted = true;
+        self
+    }
+
+    /// Lets the server ask a person questions during a call, which the protocol calls elicitation.
+    ///
+    /// A question waits as an approval of its [question tool](Mcp::question_tool), so the server must be the profile's
+    /// [source of tools](buffaly_core::Profile::tool_source). Approve it [with the answers as its
+    /// arguments](buffaly_core::Decision::with_arguments), or deny it to decline.
+    pub fn may_ask(mut self) -> Self {
+        self.may_ask = true;
         self
     }
 

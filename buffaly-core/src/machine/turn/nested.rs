@@ -27,7 +27,8 @@ impl Machine {
     fn why_not_nest(&self, outer: CallId, tool: &str, arguments: &Value) -> Option<String> {
         let (slot, limit) = (self.state.slot(outer)?, self.profile.limits.nested_calls);
         let depth = std::iter::successors(Some(slot), |slot| self.state.slot(slot.outer?)).count();
-        Some(if !slot.effect.is_some_and(Effect::is_repeatable) {
+        let is_resumable = self.profile.offered(&slot.tool).is_some_and(|offered| offered.spec.resumable);
+        Some(if !slot.effect.is_some_and(Effect::is_repeatable) && !is_resumable {
             "only a tool that is safe to repeat can make calls".to_owned()
         } else if self.profile.offered(tool).is_none() {
             "there is no such tool".to_owned()

@@ -275,7 +275,9 @@ impl Turn {
                 done.push(Uncertain { call, tool, fingerprint });
             }
             return self.update(outer, |slot| {
-                slot.stage = Stage::Started;
+                // A started call that is not safe to repeat would be taken for an interrupted one.
+                let is_repeatable = slot.effect.is_some_and(|effect| effect.is_repeatable());
+                slot.stage = if is_repeatable { Stage::Started } else { Stage::Ready };
                 slot.done.append(&mut done);
             });
         }

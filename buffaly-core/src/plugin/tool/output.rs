@@ -97,7 +97,8 @@ impl ToolOutput {
     /// too, and then run this call again with that among its [nested calls](super::ToolCall::nested).
     ///
     /// The nested call is on the timeline, and passes policy and approval like the model's own. Once it
-    /// has finished it is never repeated. The tool that makes it must be [safe to repeat](super::Effect).
+    /// has finished it is never repeated. The tool that makes it must be [safe to repeat](super::Effect), or
+    /// [resumable](super::ToolSpec::resumable).
     pub fn call(tool: impl Into<String>, arguments: Value) -> Self {
         Self(Output::Nested(tool.into(), arguments))
     }

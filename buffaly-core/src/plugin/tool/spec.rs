@@ -25,6 +25,9 @@ pub struct ToolSpec {
     pub polling: bool,
     /// Whether its calls neither affect nor depend on the other calls of a reply, and so run beside them.
     pub independent: bool,
+    /// Whether a call that runs again after a [nested one](super::ToolOutput::call) goes on from there, so that it can make
+    /// those although it is not safe to repeat. A crash in any of its runs still leaves its outcome unknown.
+    pub resumable: bool,
     /// Where its calls act, such as a folder. An approval shows this, and holds for no other place.
     pub place: Option<String>,
     /// Words, or starts of words, in lower case. If the tool is [unlisted](crate::Profile::discoverable), a message that
@@ -48,6 +51,7 @@ impl ToolSpec {
             coverage: Coverage::SameArguments,
             polling,
             independent,
+            resumable: false,
             place,
             cues,
             examples,

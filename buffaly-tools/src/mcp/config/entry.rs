@@ -25,6 +25,7 @@ const KEYS: &[&[&str]] = &[
     &["timeout-seconds"],
     &["startup-timeout-seconds"],
     &["trusted"],
+    &["may-ask"],
     &["only-tools", "includeTools"],
     &["without-tools", "excludeTools", "disabledTools"],
     &["disabled"],
@@ -80,6 +81,7 @@ pub(super) fn server(name: &str, entry: &Value, source: &Source) -> Result<Optio
         server = server.startup_timeout(timeout);
     }
     server.trusted = entry.flag("trusted")?.unwrap_or(false);
+    server.may_ask = entry.flag("may-ask")?.unwrap_or(false);
     server.only = entry.list("only-tools")?;
     server.without = entry.list("without-tools")?.unwrap_or_default();
     variables.used().iter().for_each(|(name, value)| server.secrets.add_variable(name, value));

@@ -45,6 +45,7 @@ use super::McpServer;
 /// | `type` | Optional: `stdio` or `http`. |
 /// | `timeout-seconds`, `startup-timeout-seconds` | The deadlines for a call and for the start. |
 /// | `trusted` | See [`McpServer::trusted`]. |
+/// | `may-ask` | See [`McpServer::may_ask`]. |
 /// | `only-tools`, `without-tools` | Which tools to offer. |
 /// | `disabled` | The server is not used. |
 ///

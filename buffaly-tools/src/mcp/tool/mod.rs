@@ -1,19 +1,29 @@
 //! A server's tools as Buffaly's.
 
+mod instructions;
 pub(super) mod name;
+mod offer;
 mod output;
+mod resources;
 mod schema;
 
-use std::{collections::HashSet, sync::Arc};
+use std::sync::Arc;
 
 use buffaly_core::{
-    ErrorKind, Result, Secrets, async_trait,
-    model::ToolDefinition,
-    tool::{Effect, Tool, ToolCall, ToolError, ToolOutput, ToolSpec},
+    async_trait,
+    tool::{Tool, ToolCall, ToolError, ToolOutput, ToolSpec},
 };
-use rmcp::model::Tool as Listed;
+use instructions::Instructions;
+pub(super) use offer::Offer;
+use offer::{Described, Job};
+use rmcp::model::{CallToolRequest, CallToolRequestParams, CallToolResult, ClientRequest, ServerResult};
 
-use super::{McpServer, client::Link, listing::Listing};
+use super::{
+    client::Link,
+    connection::{Connection, Step},
+    failure::Failure,
+    question::{self, Round},
+};
 
 /// One tool of an [`Mcp`](super::Mcp) server, which it keeps running.
 ///
@@ -24,12 +34,54 @@ use super::{McpServer, client::Link, listing::Listing};
 pub struct McpTool {
     link: Arc<Link>,
     described: Arc<Described>,
+    instructions: Option<Arc<Instructions>>,
 }
 
 impl McpTool {
     /// The server's own name for it.
     pub fn remote_name(&self) -> &str {
         &self.described.remote_name
+    }
+
+    /// Whether the server listed it. Most turns need none of those that we add.
+    pub(super) fn is_listed(&self) -> bool {
+        self.described.job == Job::Call
+    }
+
+    async fn send(&self, to: Arc<Connection>, call: &ToolCall, answered: Option<Round>) -> Result<Step, ToolError> {
+        let request = match self.described.job {
+            Job::ListResources => return resources::list(&to, call).await,
+            Job::ReadResource => resources::read_request(call)?,
+            _ => {
+                let wanted = CallToolRequestParams::new(self.remote_name().to_owned()).with_arguments(call.parse()?);
+                ClientRequest::CallToolRequest(CallToolRequest::new(wanted))
+            }
+        };
+        to.send(call, request, answered).await
+    }
+
+    async fn call_the_server(&self, call: &ToolCall) -> Result<ToolOutput, ToolError> {
+        let (server, channel) = (&self.link.server, self.link.channel(&call.scope().session().tenant));
+        let round = Round::of(call).await?;
+        if let Some(next) = round.as_ref().and_then(|round| round.ask(server)) {
+            return Ok(next);
+        }
+        let has_begun = round.is_some();
+        let step = self.link.on_connection(call.scope(), |to| self.send(to, call, round)).await;
+        // The server may have acted before it asked.
+        let step = step.map_err(|error| if has_begun { ToolError::uncertain(error.to_string()) } else { error })?;
+        let malformed = || Failure::malformed().in_call(server);
+        let result = match step {
+            Step::Asks(round) => return round.ask(server).ok_or_else(malformed),
+            Step::Done(result) => match *result {
+                ServerResult::CallToolResult(result) => result,
+                ServerResult::ReadResourceResult(read) => resources::as_result(read),
+                ServerResult::EmptyResult(_) | ServerResult::TaskAckResult(_) => CallToolResult::default(),
+                _ => return Err(malformed()),
+            },
+        };
+        let instructions = self.instructions.as_ref().and_then(|instructions| instructions.if_unseen(call));
+        output::convert(result, instructions, &server.secrets, &channel.granted)
     }
 }
 
@@ -40,63 +92,10 @@ impl Tool for McpTool {
     }
 
     async fn call(&self, call: ToolCall) -> Result<ToolOutput, ToolError> {
-        let (arguments, channel) = (call.parse()?, self.link.channel(&call.scope().session().tenant));
-        let name = self.remote_name();
-        let result = self.link.on_connection(call.scope(), |to| async move { to.call(name, arguments).await }).await?;
-        output::convert(result, &self.link.server.secrets, &channel.granted)
-    }
-}
-
-struct Described {
-    remote_name: String,
-    spec: ToolSpec,
-}
-
-impl Described {
-    fn new(server: &McpServer, listed: Listed) -> Self {
-        let name = name::qualify(server.name(), &listed.name);
-        let description = listed.description.map(String::from).or(listed.title).unwrap_or_default();
-        let mut spec = ToolSpec::new(ToolDefinition::new(name, description, schema::adapt(&listed.input_schema)));
-        spec.effect = match listed.annotations.filter(|_| server.trusted) {
-            Some(hints) if hints.read_only_hint == Some(true) => Effect::ReadOnly,
-            Some(hints) if hints.idempotent_hint == Some(true) => Effect::Idempotent,
-            _ => Effect::Once,
-        };
-        spec.needs_approval = spec.effect != Effect::ReadOnly;
-        spec.timeout = Some(server.longest_call());
-        Self { remote_name: listed.name.into(), spec }
-    }
-}
-
-/// The part of a listing that the host wants.
-pub(super) struct Offer {
-    tools: Vec<Arc<Described>>,
-}
-
-impl Offer {
-    /// Of two tools with one name, the first counts. What they say is stored, so it loses the `granted` secrets.
-    pub(super) fn new(server: &McpServer, listing: Listing, granted: &Secrets) -> Self {
-        let is_wanted = |tool: &Listed| {
-            let is_in = |names: &[String]| names.iter().any(|name| *name == tool.name);
-            server.only.as_deref().is_none_or(is_in) && !is_in(&server.without)
-        };
-        let scrubbed = |tool: Listed| serde_json::from_str(&granted.scrub(&serde_json::to_string(&tool).ok()?)).ok();
-        let mut taken = HashSet::new();
-        let tools = listing.tools.into_iter().filter(is_wanted).filter_map(scrubbed);
-        let tools = tools.map(|tool| Arc::new(Described::new(server, tool)));
-        Self { tools: tools.filter(|tool| taken.insert(tool.spec.name().to_owned())).collect() }
-    }
-
-    /// Fails if the host has chosen a tool that the server lacks.
-    pub(super) fn check_choice(server: &McpServer, listing: &Listing) -> Result<()> {
-        let names: Vec<&str> = listing.tools.iter().map(|tool| &*tool.name).collect();
-        let missing = server.only.iter().flatten().find(|wanted| !names.contains(&wanted.as_str()));
-        missing.map_or(Ok(()), |missing| {
-            Err(server.error(ErrorKind::Invalid, format!("has no tool {missing:?}; choose from: {}", names.join(", "))))
-        })
-    }
-
-    pub(super) fn tools(&self, link: &Arc<Link>) -> Vec<McpTool> {
-        self.tools.iter().map(|tool| McpTool { link: Arc::clone(link), described: Arc::clone(tool) }).collect()
+        match (self.described.job, &self.instructions) {
+            (Job::Ask, _) => question::put(&self.link.server, &call).await,
+            (Job::ShowInstructions, Some(instructions)) => Ok(ToolOutput::text(instructions.show(&call))),
+            _ => self.call_the_server(&call).await,
+        }
     }
 }

@@ -8,7 +8,7 @@ const DIGEST_DIGITS: usize = 8;
 const SERVER_SHARE: usize = 16;
 
 /// Depends on these two names alone, so that no other tool's coming or going renames this one.
-pub(super) fn qualify(server: &str, tool: &str) -> String {
+pub(in crate::mcp) fn qualify(server: &str, tool: &str) -> String {
     let joined = format!("{server}__{tool}");
     let splits_one_way = joined.find("__") == Some(server.len());
     // Gemini refuses a name that starts with a digit or a hyphen.

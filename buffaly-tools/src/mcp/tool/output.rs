@@ -13,6 +13,7 @@ use crate::mcp::secrets::Secrets;
 /// An error loses the `configured` values. Every result loses the tenant's `granted` secrets.
 pub(super) fn convert(
     result: CallToolResult,
+    instructions: Option<&str>,
     configured: &Secrets,
     granted: &buffaly_core::Secrets,
 ) -> Result<ToolOutput, ToolError> {
@@ -21,12 +22,17 @@ pub(super) fn convert(
     let mut parts: Vec<String> = result.content.into_iter().map(|block| render(block, &mut files)).collect();
     parts.extend(structured.map(|value| value.to_string()));
     let text = granted.scrub(&parts.join("\n")).into_owned();
-    match (files.failed, text.trim().is_empty()) {
-        (true, true) => Err(ToolError::new("the tool failed and gave no reason.")),
-        (true, false) => Err(ToolError::new(configured.hide(&text))),
-        (false, true) => Ok(ToolOutput::text("The tool succeeded and gave no output.")),
-        (false, false) => Ok(files.attached.into_iter().fold(ToolOutput::text(text), ToolOutput::attach)),
+    let mut text = match (files.failed, text.trim().is_empty()) {
+        (true, true) => "the tool failed and gave no reason.".into(),
+        (true, false) => configured.hide(&text),
+        (false, true) => "The tool succeeded and gave no output.".into(),
+        (false, false) => text,
+    };
+    text.extend(instructions.into_iter().flat_map(|instructions| ["\n\n", instructions]));
+    if files.failed {
+        return Err(ToolError::new(text));
     }
+    Ok(files.attached.into_iter().fold(ToolOutput::text(text), ToolOutput::attach))
 }
 
 /// Servers are told to give structured content as text too, and the model need not read it twice.

@@ -5,7 +5,7 @@
 use std::{process::Stdio, time::Duration};
 
 use buffaly_core::{
-    Profile, Runtime,
+    Decision, Profile, Runtime,
     model::ModelMessage,
     store::MemoryStore,
     testing::{ScriptedProvider, Step},
@@ -18,7 +18,10 @@ use tokio::{
     process::{Child, Command},
 };
 
-use super::{KEY, call, output};
+use super::{
+    KEY, call, output,
+    sources::{ask, session, trusting},
+};
 use crate::fixture::fails;
 
 /// Left alone, the server listens on every interface and does not tell which port 0 became.
@@ -50,7 +53,10 @@ fn at(port: &str) -> McpServer {
 
 async fn exercise(server: McpServer) -> Mcp {
     let mcp = server.trusted().timeout(Duration::from_secs(5)).connect().await.unwrap();
-    let text = async |name, arguments| call(&mcp, name, arguments).await.unwrap();
+    let text = async |name, arguments| {
+        // Each of these calls is the first of a session, so the server's instructions follow its result.
+        call(&mcp, name, arguments).await.unwrap().split_once("\n\n[The MCP server").unwrap().0.to_owned()
+    };
 
     let echoes = join_all((0..20).map(|n| text("echo", json!({"message": format!("é {n}")})))).await;
     assert_eq!(echoes, (0..20).map(|n| format!("Echo: é {n}")).collect::<Vec<_>>());
@@ -72,7 +78,7 @@ async fn exercise(server: McpServer) -> Mcp {
     let profile = Profile::new("agent").model("scripted:any").tools(mcp.tools());
     let runtime = Runtime::builder(MemoryStore::new()).provider(model).profile(profile).start().await.unwrap();
     let answer = runtime.session("client", "agent").await.unwrap().send("Add.").await.unwrap();
-    assert_eq!(answer.text, "The sum of 2 and 40 is 42.");
+    assert!(answer.text.starts_with("The sum of 2 and 40 is 42."), "{}", answer.text);
     runtime.shutdown().await;
     mcp
 }
@@ -109,11 +115,29 @@ async fn calls_over_http_resume_after_it_is_restarted() {
     fails(echo().await, "the call was not sent");
 
     let (mut node, _) = listen(&port).await;
-    assert_eq!(echo().await.unwrap(), "Echo: again");
+    assert!(echo().await.unwrap().starts_with("Echo: again\n"));
 
     // It answers a forgotten session with 400, not 404, so a restart between calls costs one call.
     node.kill().await.unwrap();
     let _node = listen(&port).await;
     fails(echo().await, "No valid session ID");
-    assert_eq!(echo().await.unwrap(), "Echo: again");
+    assert!(echo().await.unwrap().starts_with("Echo: again\n"));
+}
+
+#[tokio::test]
+#[ignore = "needs Node.js and BUFFALY_TEST_MCP_EVERYTHING"]
+async fn its_resources_are_read_and_its_question_is_answered() {
+    let (_child, port) = listen("0").await;
+    for server in [McpServer::stdio("everything", "node").args([script()]), at(&port)] {
+        let session = session(trusting(&[&server.may_ask().start()])).await;
+        let listed = ask(&session, "everything__list_resources {}").await;
+        let read = format!("everything__read_resource {}", json!({"uri": listed.split(' ').next()}));
+        assert!(ask(&session, &read).await.starts_with("[resource demo://"));
+
+        let receipt = session.submit("everything__trigger-elicitation-request {}").await.unwrap();
+        let waiting = session.approval_for(&receipt).await.unwrap();
+        session.decide(waiting.id, Decision::approve().with_arguments(json!({"name": "Ada"}))).await.unwrap();
+        let answer = session.wait(&receipt).await.unwrap().text;
+        assert!(answer.contains("Ada"), "{answer}");
+    }
 }

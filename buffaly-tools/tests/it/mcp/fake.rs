@@ -9,11 +9,32 @@ pub(super) fn answer(message: &Value, pages: &[Value]) -> Option<Value> {
     let result = match (message["method"].as_str()?, parameters["name"].as_str()) {
         ("initialize", _) => json!({
             "protocolVersion": "2025-06-18",
-            "capabilities": {"tools": {}},
+            "capabilities": {"tools": {}, "resources": {}},
+            "instructions": std::env::var("FAKE_INSTRUCTIONS").ok(),
             "serverInfo": {"name": "fake", "version": "1"},
         }),
         ("ping", _) => json!({}),
         ("tools/list", _) => pages[parameters["cursor"].as_str().map_or(0, |page| page.parse().unwrap_or(1))].clone(),
+        ("resources/list", _) => match parameters["cursor"].as_str() {
+            None => json!({"resources": [{"uri": "memo://1", "name": "memo"}], "nextCursor": "2"}),
+            Some(page) => json!({"resources": [{"uri": format!("memo://{page}"), "name": "memo"}]}),
+        },
+        ("resources/templates/list", _) => {
+            json!({"resourceTemplates": [{"uriTemplate": "memo://{number}", "name": "any memo"}]})
+        }
+        ("resources/read", _) if parameters["uri"] == "x" => return Some(error(message, -32002, "no such resource")),
+        ("resources/read", _) => json!({"contents": [{"uri": parameters["uri"], "text": "Buy milk."}]}),
+        // It asks the questions in its arguments, and gives back the answers.
+        ("tools/call", Some("book")) if parameters["requestState"] == "asked" => {
+            text(&parameters["inputResponses"].to_string())
+        }
+        ("tools/call", Some("book")) => {
+            let ask = |(key, question): (&String, &Value)| {
+                (key.clone(), json!({"method": "elicitation/create", "params": question}))
+            };
+            let questions: Value = arguments.as_object()?.iter().map(ask).collect();
+            json!({"resultType": "input_required", "inputRequests": questions, "requestState": "asked"})
+        }
         ("tools/call", Some("hang")) => return None,
         ("tools/call", Some("give")) => arguments.clone(),
         ("tools/call", Some("refuse")) => return Some(error(message, arguments["code"].as_i64()?, "not like that")),
@@ -53,8 +74,10 @@ pub(super) fn listed(name: &str) -> Value {
 }
 
 pub(super) fn usual_pages() -> Vec<Value> {
-    let tools =
-        ["echo", "give", "refuse", "variable", "pid", "hang", "freeze", "crash", "flood", "raw", "relist", "slow"]
-            .map(listed);
+    let tools = [
+        "echo", "give", "refuse", "variable", "pid", "hang", "freeze", "crash", "flood", "raw", "relist", "slow",
+        "book",
+    ]
+    .map(listed);
     vec![json!({"tools": tools})]
 }

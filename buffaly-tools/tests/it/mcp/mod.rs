@@ -3,6 +3,7 @@
 #[cfg(unix)]
 mod answers;
 mod config;
+#[cfg(unix)]
 mod everything;
 mod fake;
 mod http;
@@ -10,6 +11,10 @@ mod http;
 mod lifetime;
 #[cfg(unix)]
 mod program;
+#[cfg(unix)]
+mod questions;
+#[cfg(unix)]
+mod resources;
 #[cfg(unix)]
 mod sessions;
 #[cfg(unix)]

@@ -62,13 +62,22 @@ fn serve(mut socket: &net::UnixStream, mood: &str) -> ! {
     for line in io::stdin().lines() {
         let message: Value = serde_json::from_str(&line.unwrap()).unwrap();
         let _ = socket.write_all(format!("{message}\n").as_bytes());
-        let answer = match (mood, message["method"].as_str().unwrap(), message["params"]["name"].as_str()) {
+        let answer = match (mood, message["method"].as_str().unwrap_or("answer"), message["params"]["name"].as_str()) {
             (_, _, Some("crash")) => process::exit(1),
             (_, _, Some("freeze")) => freeze(),
             ("rude", "initialize", _) => Some(fake::error(&message, -32603, "come back tomorrow")),
             ("new", "initialize", _) | ("bare", "tools/list", _) => {
                 let code = env::var("FAKE_CODE").map_or(-32601, |code| code.parse().unwrap());
                 Some(fake::error(&message, code, "no such method"))
+            }
+            // The question takes the id of its call, so that the answer leads back to that.
+            ("", _, Some("book")) => {
+                let question = &message["params"]["arguments"]["table"];
+                Some(json!({"jsonrpc": "2.0", "id": message["id"], "method": "elicitation/create", "params": question}))
+            }
+            (_, "answer", _) => {
+                let heard = json!({"table": message.get("result").unwrap_or(&message["error"])});
+                Some(json!({"jsonrpc": "2.0", "id": message["id"], "result": fake::text(&heard.to_string())}))
             }
             (_, _, Some("raw")) => {
                 io::stdout().write_all(&[fake::raw(&message).unwrap(), b"\n".into()].concat()).unwrap();

@@ -29,9 +29,8 @@ use super::{
 pub(super) fn builder(store: &Arc<MemoryStore>, profile: Profile) -> RuntimeBuilder {
     let model = ScriptedProvider::from_fn(|request| match request.messages.last() {
         Some(ModelMessage::User(user)) => {
-            let (tool, arguments) = user.text.split_once(' ').unwrap();
-            let mut values = serde_json::Deserializer::from_str(arguments).into_iter::<Value>();
-            Step::call(tool, values.next().unwrap().unwrap())
+            let mut lines = user.text.lines().filter_map(|line| line.split_once(' '));
+            lines.find_map(|(tool, json)| Some(Step::call(tool, serde_json::from_str::<Value>(json).ok()?))).unwrap()
         }
         Some(ModelMessage::Result(result)) => Step::say(&*result.text),
         other => panic!("unexpected {other:?}"),

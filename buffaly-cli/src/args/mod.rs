@@ -8,6 +8,7 @@ mod flags;
 mod help;
 mod import;
 mod layers;
+mod mcp;
 mod memory;
 mod replay;
 mod search;
@@ -29,6 +30,7 @@ pub(crate) use flags::{Flags, SandboxMode, SearchMode};
 pub(crate) use help::completions;
 pub(crate) use import::ImportArgs;
 pub(crate) use layers::{Layer, PlanEdit, ScratchEdit, Seen};
+pub(crate) use mcp::McpCommand;
 pub(crate) use memory::{MemoryCommand, Whose};
 pub(crate) use replay::ReplayArgs;
 pub(crate) use search::{Among, Search};
@@ -169,6 +171,9 @@ pub(crate) enum Command {
     /// Lists, shows, forgets or promotes the entities that a session remembers
     #[command(subcommand)]
     Memory(MemoryCommand),
+    /// Signs in to a remote MCP server, or out of it
+    #[command(subcommand)]
+    Mcp(McpCommand),
     /// Lists, sets or removes a session's recurring messages
     #[command(subcommand)]
     Schedules(ScheduleCommand),

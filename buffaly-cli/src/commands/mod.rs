@@ -12,6 +12,7 @@ mod files;
 mod import;
 mod inspect;
 mod layers;
+mod mcp;
 mod memory;
 mod names;
 mod replay;
@@ -85,6 +86,7 @@ async fn dispatch(command: Command, settings: &Settings, flags: &args::Flags) ->
         Command::Artifacts(command) => files::artifacts(settings, command).await,
         Command::Companions(command) => team::companions(settings, command).await,
         Command::Actions(command) => actions::run(settings, command).await,
+        Command::Mcp(command) => mcp::run(settings, command).await,
         Command::Memory(command) => memory::run(settings, command).await,
         Command::Schedules(command) => team::schedules(settings, command).await,
         Command::Budget { show, allowance, lift } => {

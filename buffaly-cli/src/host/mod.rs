@@ -9,7 +9,7 @@ mod detect;
 pub(crate) mod discovery;
 pub(crate) mod evaluation;
 mod kit;
-mod mcp;
+pub(crate) mod mcp;
 mod memory;
 mod providers;
 pub(crate) mod replay;

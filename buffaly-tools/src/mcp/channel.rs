@@ -142,7 +142,10 @@ impl Channel {
 
     async fn open(&self, keys: &Keys) -> Result<Connection> {
         self.server.check()?;
-        let (connection, listing) = Connection::open(keys.fill(&self.server, &self.granted)?).await?;
+        let server = keys.fill(&self.server, &self.granted)?;
+        #[cfg(feature = "mcp-oauth")]
+        let server = server.signed_in_as(self.tenant.as_ref());
+        let (connection, listing) = Connection::open(server).await?;
         if let Err(error) = self.learn(listing) {
             connection.close().await;
             return Err(error);

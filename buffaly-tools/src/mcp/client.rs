@@ -29,7 +29,7 @@ const TURN_PATIENCE: Duration = Duration::from_secs(20);
 const IDLE_LIFE: Duration = Duration::from_secs(3600);
 
 /// An MCP server in use. Clones and tools share one connection, or one for each tenant if the server
-/// [takes secrets](McpServer::secret_env).
+/// [takes secrets](McpServer::secret_env) or is signed in to.
 ///
 /// As a profile's [source of tools](buffaly_core::Profile::tool_source), it gives each turn the server's current list.
 /// A turn goes on without a server that has never answered, and a later turn tries it again.
@@ -43,13 +43,13 @@ const IDLE_LIFE: Duration = Duration::from_secs(3600);
 #[derive(Clone, derive_more::Debug)]
 #[debug("Mcp {{ server: {:?}, .. }}", self.link.server)]
 pub struct Mcp {
-    link: Arc<Link>,
+    pub(super) link: Arc<Link>,
 }
 
 impl Mcp {
     pub(super) fn new(server: McpServer) -> Self {
         let (server, closed) = (Arc::new(server), CancellationToken::new());
-        let shared = server.grants.is_empty().then(|| Channel::new(&server, None, &closed));
+        let shared = (!server.is_by_tenant()).then(|| Channel::new(&server, None, &closed));
         Self { link: Arc::new(Link { server, shared, own: Mutex::default(), closed }) }
     }
 
@@ -119,7 +119,7 @@ impl ToolSource for Mcp {
 
 pub(super) struct Link {
     pub(super) server: Arc<McpServer>,
-    /// Every tenant's channel, unless the server takes secrets.
+    /// Every tenant's channel, unless each has its own credentials.
     shared: Option<Arc<Channel>>,
     /// Otherwise each tenant's, with when it was last asked for.
     own: Mutex<HashMap<Tenant, (Arc<Channel>, Instant)>>,

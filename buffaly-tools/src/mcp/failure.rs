@@ -58,19 +58,24 @@ impl Failure {
                 },
             ),
         };
-        let advice = if self.advice.is_empty() { usual_advice } else { self.advice };
+        let advice = self.sign_in(server).unwrap_or(if self.advice.is_empty() { usual_advice } else { self.advice });
         server.error(self.kind, format!("{what}: {}. {advice}{last_words}", self.shown(server)))
     }
 
     pub(super) fn in_call(self, server: &McpServer) -> ToolError {
         let reason = self.shown(server);
         let predicate = if self.refused {
-            format!("did not take the call: {reason}.")
+            let advice = self.sign_in(server).map(|advice| format!(" {advice}")).unwrap_or_default();
+            format!("did not take the call: {reason}.{advice}")
         } else {
             format!("gave no result: {reason}. The outcome is unknown; check what happened before you repeat the call.")
         };
         let message = server.error(self.kind, predicate).to_string();
         if self.refused { ToolError::new(message) } else { ToolError::uncertain(message) }
+    }
+
+    fn sign_in(&self, server: &McpServer) -> Option<&'static str> {
+        (self.kind == ErrorKind::Unauthorized && server.signs_in()).then_some("Sign in to it.")
     }
 
     fn shown(&self, server: &McpServer) -> String {
@@ -121,7 +126,7 @@ impl From<DynamicTransportError> for Failure {
     fn from(error: DynamicTransportError) -> Self {
         let unauthorized = || {
             Self::new(ErrorKind::Unauthorized, "it wants credentials, or refused those that were sent")
-                .advise("Give it a valid key in a header, usually Authorization; signing in by OAuth is not supported.")
+                .advise("Give it a valid key in a header, usually Authorization.")
                 .refused()
         };
         // The only other transport is a pipe.
@@ -136,6 +141,8 @@ impl From<DynamicTransportError> for Failure {
             StreamableHttpError::HttpStatus(error) => {
                 Self::new(ErrorKind::Unavailable, format!("it answered with HTTP {}", error.status))
             }
+            // Its token could not be had.
+            StreamableHttpError::Io(error) => Self::new(ErrorKind::Unavailable, error.to_string()).refused(),
             StreamableHttpError::Client(error) => {
                 let refused = error.is_connect();
                 let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());

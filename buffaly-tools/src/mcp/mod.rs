@@ -32,6 +32,8 @@ mod handler;
 mod handshake;
 mod listing;
 mod notice;
+#[cfg(feature = "mcp-oauth")]
+mod oauth;
 mod question;
 mod secrets;
 mod server;
@@ -41,6 +43,8 @@ mod transport;
 pub use client::Mcp;
 pub use config::McpConfig;
 pub use notice::McpNotice;
+#[cfg(feature = "mcp-oauth")]
+pub use oauth::{OAuthClient, SignIn, TokenFolder, TokenKey, TokenStore};
 pub use server::McpServer;
 pub use tool::McpTool;
 

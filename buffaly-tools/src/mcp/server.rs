@@ -36,6 +36,8 @@ pub struct McpServer {
     pub(super) only: Option<Vec<String>>,
     pub(super) without: Vec<String>,
     pub(super) secrets: Secrets,
+    #[cfg(feature = "mcp-oauth")]
+    pub(super) oauth: super::oauth::Settings,
     pub(super) listener: Option<Listener>,
     /// Why its settings cannot be used.
     fault: Option<Error>,
@@ -85,6 +87,8 @@ impl McpServer {
             startup_timeout: Duration::from_secs(60),
             patience: Duration::from_secs(10),
             grants: Vec::new(),
+            #[cfg(feature = "mcp-oauth")]
+            oauth: Default::default(),
             listener: None,
             fault: None,
             trusted: false,
@@ -232,8 +236,8 @@ impl McpServer {
     /// Starts or reaches the server now, and lists its tools. After a failure no process is left.
     pub async fn connect(self) -> Result<Mcp> {
         self.check()?;
-        if !self.grants.is_empty() {
-            let fault = "takes a tenant's secret, so it cannot connect ahead of a session; use `start`";
+        if self.is_by_tenant() {
+            let fault = "takes a tenant's credentials, so it cannot connect ahead of a session; use `start`";
             return Err(self.error(ErrorKind::Invalid, fault));
         }
         Mcp::connect(self).await
@@ -262,6 +266,16 @@ impl McpServer {
             _ => return Ok(()),
         };
         Err(self.error(ErrorKind::Invalid, fault))
+    }
+
+    /// Whether each tenant needs a connection of its own.
+    pub(super) fn is_by_tenant(&self) -> bool {
+        !self.grants.is_empty() || self.signs_in()
+    }
+
+    #[cfg(not(feature = "mcp-oauth"))]
+    pub(super) fn signs_in(&self) -> bool {
+        false
     }
 
     /// Time enough to find that it hangs, end it and start another.

@@ -26,6 +26,7 @@ const KEYS: &[&[&str]] = &[
     &["startup-timeout-seconds"],
     &["trusted"],
     &["may-ask"],
+    &["oauth", "auth"],
     &["only-tools", "includeTools"],
     &["without-tools", "excludeTools", "disabledTools"],
     &["disabled"],
@@ -35,7 +36,9 @@ const KEYS: &[&[&str]] = &[
 /// Other applications' keys without which a server would not run as its owner meant.
 const UNSUPPORTED: &[(&str, &str)] = &[
     ("envFile", "list the variables in `env`"),
+    #[cfg(not(feature = "mcp-oauth"))]
     ("auth", "give a key in `headers`"),
+    #[cfg(not(feature = "mcp-oauth"))]
     ("oauth", "give a key in `headers`"),
     ("headersHelper", "give a key in `headers`"),
     ("sandboxEnabled", "start the server through a sandbox of your own"),
@@ -79,6 +82,12 @@ pub(super) fn server(name: &str, entry: &Value, source: &Source) -> Result<Optio
     }
     if let Some(timeout) = entry.seconds("startup-timeout-seconds")? {
         server = server.startup_timeout(timeout);
+    }
+    #[cfg(feature = "mcp-oauth")]
+    if let Some(client) =
+        entry.get("oauth", "a table", |value| Some(value).filter(|value| value.is_object() || value.is_boolean()))?
+    {
+        server = server.oauth_client(super::oauth::client(client, source, &mut variables)?);
     }
     server.trusted = entry.flag("trusted")?.unwrap_or(false);
     server.may_ask = entry.flag("may-ask")?.unwrap_or(false);

@@ -3,6 +3,8 @@
 mod entry;
 mod expand;
 mod json;
+#[cfg(feature = "mcp-oauth")]
+mod oauth;
 
 use std::{
     collections::BTreeMap,
@@ -46,6 +48,7 @@ use super::McpServer;
 /// | `timeout-seconds`, `startup-timeout-seconds` | The deadlines for a call and for the start. |
 /// | `trusted` | See [`McpServer::trusted`]. |
 /// | `may-ask` | See [`McpServer::may_ask`]. |
+/// | `oauth` | With the feature `mcp-oauth`: `client-id`, `client-secret`, `scopes` and `private-network`. |
 /// | `only-tools`, `without-tools` | Which tools to offer. |
 /// | `disabled` | The server is not used. |
 ///

@@ -26,23 +26,50 @@ const SESSION: &str = "mcp-session-id";
 const EVENTS: &str = "text/event-stream";
 
 #[derive(Clone)]
-pub(in crate::mcp) struct Exchange(pub(super) Client);
+pub(in crate::mcp) struct Exchange {
+    pub(super) client: Client,
+    #[cfg(feature = "mcp-oauth")]
+    pub(super) account: Option<Arc<crate::mcp::oauth::Account>>,
+}
 
 impl Exchange {
     fn request(&self, method: Method, uri: &str, headers: Headers) -> RequestBuilder {
         let accepted = HeaderValue::from_static("application/json, text/event-stream");
-        self.0.request(method, uri).headers(headers.into_iter().chain([(ACCEPT, accepted)]).collect())
+        self.client.request(method, uri).headers(headers.into_iter().chain([(ACCEPT, accepted)]).collect())
+    }
+
+    async fn send_signed(&self, request: RequestBuilder) -> Result<Response, Error> {
+        #[cfg(feature = "mcp-oauth")]
+        if let Some(account) = &self.account {
+            let unsent = |error| Error::Io(std::io::Error::other(error));
+            let send = async |request: RequestBuilder, token: Option<&buffaly_core::Secret>| {
+                let request = token.iter().fold(request, |request, token| request.bearer_auth(token.expose()));
+                request.send().await.map_err(without_url)
+            };
+            let (token, again) = (account.token().await.map_err(unsent)?, request.try_clone());
+            let mut response = send(request, token.as_ref()).await?;
+            // The server has turned it away, so it is safe to send again.
+            if let (StatusCode::UNAUTHORIZED, Some(spent), Some(again)) = (response.status(), token, again)
+                && let Some(token) = account.renew(spent).await.map_err(unsent)?
+            {
+                response = send(again, Some(&token)).await?;
+            }
+            if let Some(challenge) = challenge(&response) {
+                account.note_challenge(&challenge).await.map_err(unsent)?;
+            }
+            return Ok(response);
+        }
+        request.send().await.map_err(without_url)
     }
 
     /// Fails on the statuses that mean the same for every request.
     async fn send(&self, request: RequestBuilder, session: Option<Arc<str>>) -> Result<Response, Error> {
         let request = session.iter().fold(request, |request, session| request.header(SESSION, &**session));
-        let response = request.send().await.map_err(without_url)?;
+        let response = self.send_signed(request).await?;
+        if let Some(challenge) = challenge(&response) {
+            return Err(Error::AuthRequired(AuthRequiredError::new(challenge)));
+        }
         match response.status() {
-            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
-                let challenge = header(&response, WWW_AUTHENTICATE.as_str()).unwrap_or_default();
-                Err(Error::AuthRequired(AuthRequiredError::new(challenge)))
-            }
             StatusCode::NOT_FOUND if session.is_some() => Err(Error::SessionExpired),
             StatusCode::TOO_MANY_REQUESTS => Err(status_error(response.status())),
             _ => Ok(response),
@@ -133,6 +160,12 @@ impl StreamableHttpClient for Exchange {
 
 fn header(response: &Response, name: &str) -> Option<String> {
     Some(response.headers().get(name)?.to_str().ok()?.to_owned())
+}
+
+/// What a server that refuses our credentials says it wants.
+fn challenge(response: &Response) -> Option<String> {
+    let is_refusal = matches!(response.status(), StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN);
+    is_refusal.then(|| header(response, WWW_AUTHENTICATE.as_str()).unwrap_or_default())
 }
 
 fn media_type(response: &Response) -> String {

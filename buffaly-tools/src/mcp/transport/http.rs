@@ -4,7 +4,7 @@ use std::{collections::HashMap, error::Error, net::IpAddr, sync::Arc, time::Dura
 
 use buffaly_core::ErrorKind;
 use reqwest::{
-    Client, Url,
+    Client, ClientBuilder, Url,
     header::{HeaderName, HeaderValue},
     redirect,
 };
@@ -54,7 +54,12 @@ pub(in crate::mcp) async fn transport(
         Failure::new(ErrorKind::Other, format!("TLS cannot be set up: {error}"))
             .advise("Install the system's root certificates.")
     })?;
-    Ok(StreamableHttpClientTransport::with_client(Exchange(client), config))
+    let exchange = Exchange {
+        client,
+        #[cfg(feature = "mcp-oauth")]
+        account: server.oauth.account.clone(),
+    };
+    Ok(StreamableHttpClientTransport::with_client(exchange, config))
 }
 
 fn headers(server: &McpServer) -> Result<HashMap<HeaderName, HeaderValue>, Failure> {
@@ -70,7 +75,6 @@ fn headers(server: &McpServer) -> Result<HashMap<HeaderName, HeaderValue>, Failu
     checked.collect()
 }
 
-/// It may read the system's certificates, so it blocks.
 fn client(url: &Url) -> Result<Client, Box<dyn Error + Send + Sync>> {
     let origin = url.origin();
     // Servers redirect `/mcp` to `/mcp/`. Another origin would be given the keys, so it is not followed.
@@ -82,17 +86,21 @@ fn client(url: &Url) -> Result<Client, Box<dyn Error + Send + Sync>> {
             attempt.stop()
         }
     });
+    Ok(builder(url)?.redirect(redirects).build()?)
+}
+
+/// It may read the system's certificates, so it blocks.
+pub(in crate::mcp) fn builder(url: &Url) -> Result<ClientBuilder, rustls::Error> {
     let builder = Client::builder()
         .tls_backend_preconfigured(tls(url)?)
         .user_agent(concat!("buffaly/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(CONNECT_TIMEOUT)
         // A call written to a connection that the server has just closed would have an unknown outcome.
-        .pool_idle_timeout(Duration::from_secs(1))
-        .redirect(redirects);
-    Ok(if is_loopback(url) { builder.no_proxy() } else { builder }.build()?)
+        .pool_idle_timeout(Duration::from_secs(1));
+    Ok(if is_loopback(url) { builder.no_proxy() } else { builder })
 }
 
-fn is_loopback(url: &Url) -> bool {
+pub(in crate::mcp) fn is_loopback(url: &Url) -> bool {
     let host = url.host_str().unwrap_or_default();
     host == "localhost" || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
 }

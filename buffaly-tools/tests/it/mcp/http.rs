@@ -23,6 +23,8 @@ pub(super) struct Request {
     pub(super) line: String,
     pub(super) headers: HashMap<String, String>,
     pub(super) body: Value,
+    #[allow(dead_code, reason = "only the tests of OAuth read it")]
+    pub(super) text: String,
 }
 
 /// The whole of a response, or `None` for silence.
@@ -74,7 +76,12 @@ async fn read(socket: &mut BufReader<TcpStream>) -> Option<Request> {
     }
     let mut body = vec![0; headers.get("content-length").map_or(0, |length| length.parse().unwrap())];
     socket.read_exact(&mut body).await.ok()?;
-    Some(Request { line, headers, body: serde_json::from_slice(&body).unwrap_or_default() })
+    Some(Request {
+        line,
+        headers,
+        text: String::from_utf8_lossy(&body).into(),
+        body: serde_json::from_slice(&body).unwrap_or_default(),
+    })
 }
 
 pub(super) fn response(status: u16, headers: &str, body: &str) -> Response {

@@ -9,6 +9,8 @@ mod fake;
 mod http;
 #[cfg(unix)]
 mod lifetime;
+#[cfg(all(unix, feature = "mcp-oauth"))]
+mod oauth;
 #[cfg(unix)]
 mod program;
 #[cfg(unix)]

@@ -121,7 +121,7 @@ fn state(address: &str) -> &str {
 
 /// Gives the address that the person was sent to.
 async fn sign_in(server: &Mcp, tenant: &str) -> String {
-    let sign_in = server.sign_in(&Tenant::try_from(tenant).unwrap(), BACK).await.unwrap();
+    let sign_in = server.sign_in(&tenant.parse().unwrap(), BACK).await.unwrap();
     let address = sign_in.address().to_owned();
     sign_in.finish(&format!("{BACK}?code={tenant}&{}", state(&address))).await.unwrap();
     address

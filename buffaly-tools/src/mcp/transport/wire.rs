@@ -34,10 +34,18 @@ pub(super) fn read(frame: &Frame) -> Vec<ServerJsonRpcMessage> {
     if frame.is_cut {
         return refuse(&text, too_long());
     }
-    let values = serde_json::from_str(&text).map(|value| vec![value]).or_else(|_| mended(&text));
+    let values = serde_json::from_str(&text).map(|value| vec![value]).or_else(|_| mended(&text, text.find('{')));
     let values = match values {
         Ok(values) => values,
-        Err(error) => return refuse(&text, format!("its answer is not JSON: {error}")),
+        Err(error) => {
+            let refusal = refuse(&text, format!("its answer is not JSON: {error}"));
+            if !refusal.is_empty() {
+                return refusal;
+            }
+            // What was printed before the answer may have braces of its own.
+            let start = [r#"{"jsonrpc""#, r#"{"result""#].iter().filter_map(|start| text.find(start)).min();
+            mended(&text, start).unwrap_or_default()
+        }
     };
     let batches =
         values.into_iter().flat_map(|value| if let Value::Array(batch) = value { batch } else { vec![value] });
@@ -52,9 +60,9 @@ pub(super) fn unreadable(reason: impl Into<String>, id: Option<RequestId>) -> Se
     ServerJsonRpcMessage::error(ErrorData::new(UNREADABLE, reason.into(), None), id)
 }
 
-/// The values between whatever else the server printed on the line.
-fn mended(text: &str) -> serde_json::Result<Vec<Value>> {
-    let (before, json) = text.split_at(text.find('{').unwrap_or(text.len()));
+/// The values from a place on, before whatever else the server printed on the line.
+fn mended(text: &str, start: Option<usize>) -> serde_json::Result<Vec<Value>> {
+    let (before, json) = text.split_at(start.unwrap_or(text.len()));
     let json = mend(json);
     let mut values = Deserializer::from_str(&json).into_iter::<Value>();
     let first = values.next().transpose()?;

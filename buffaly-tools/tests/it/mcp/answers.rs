@@ -23,6 +23,7 @@ fn cases() -> Vec<(String, Result<&'static str, &'static str>)> {
         (data("[NaN,-Infinity,1e999,1.5e3,null]"), Ok(r#"{"a":["NaN","-Infinity","1e999",1500.0,null]}"#)),
         (format!("\u{feff}{}\0", text("a")), Ok("a")),
         (format!("50% done{}", text("a")), Ok("a")),
+        (format!("{{'rows': 2}}{}", text("a")), Ok("a")),
         (format!("[{}]", text("a")), Ok("a")),
         (text("a").replace("ID", "\"ID\",\"error\":null").replace("\"jsonrpc\":\"2.0\",", ""), Ok("a")),
         (r#"{"jsonrpc":"2.0","id":ID,"error":{"code":-32602,"message":"no \ud83d"}}"#.into(), Err("no \u{fffd}")),

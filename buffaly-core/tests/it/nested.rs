@@ -1,10 +1,12 @@
 //! Calls that tools make, and tools that no request lists.
 
+use std::sync::{Arc, Mutex};
+
 use buffaly_core::{
-    ErrorKind, Profile, Rules, SessionState,
+    ErrorKind, Profile, Rules, SessionState, async_trait,
     entry::CallStatus,
     testing::{Fault, Step},
-    tool::{Effect, FnTool, ToolCall, ToolError, ToolOutput},
+    tool::{Effect, FnTool, Tool, ToolCall, ToolError, ToolOutput, ToolSpec},
 };
 use serde_json::{Value, json};
 
@@ -167,4 +169,54 @@ fn after_an_unknown_outcome_the_finished_nested_calls_need_approval_however_deep
         let waiting = until_state(&session, SessionState::Waiting).await.approvals.remove(0);
         assert_eq!((waiting.tool.as_str(), world.runs("charge").len(), world.runs("ship").len()), ("charge", 1, 1));
     });
+}
+
+/// Not safe to repeat. It notes how many nested calls each of its runs came after.
+struct Resumable(Arc<Mutex<Vec<usize>>>);
+
+#[async_trait]
+impl Tool for Resumable {
+    fn spec(&self) -> ToolSpec {
+        let mut spec = script("script").spec();
+        spec.resumable = true;
+        spec
+    }
+
+    async fn call(&self, call: ToolCall) -> Result<ToolOutput, ToolError> {
+        self.0.lock().unwrap().push(call.nested().len());
+        script("script").call(call).await
+    }
+}
+
+#[test]
+fn a_fault_at_any_write_repeats_no_run_of_a_resumable_call() {
+    for write in 1..=20 {
+        for fault in [Fault::CrashBefore, Fault::CrashAfter] {
+            simulate(async move |world| {
+                let (calls, runs) = (json!({"calls": [["charge", {}], ["ship", {}]]}), Arc::<Mutex<_>>::default());
+                world.respond(move |request| {
+                    if request.messages.len() == 1 { Step::call("script", calls.clone()) } else { Step::say("Done.") }
+                });
+                let hidden = [world.tool("charge"), world.tool("ship")];
+                let profile = profile().tool(Resumable(Arc::clone(&runs))).discoverable(hidden);
+                let (client, store) = (world.client().await, world.connect());
+                let receipt = submit(&client.session, "Go.").await;
+                store.inject(write, fault);
+                let first = world.builder(store.clone()).profile(profile.clone()).start().await.unwrap();
+                tokio::select! {
+                    () = store.crashed() => drop(first),
+                    answer = client.session.wait(&receipt) => drop(answer.unwrap()),
+                }
+                let _second = world.start(profile).await;
+                client.session.wait(&receipt).await.unwrap();
+
+                let (status, runs) = (results(&client.session).await[0].status, runs.lock().unwrap().clone());
+                assert!([0, 1, 2].starts_with(&runs), "{runs:?}");
+                assert!(
+                    status == CallStatus::Unknown || (status, runs.len()) == (CallStatus::Succeeded, 3),
+                    "{status:?}"
+                );
+            });
+        }
+    }
 }

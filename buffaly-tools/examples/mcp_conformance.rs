@@ -102,6 +102,7 @@ async fn agree(session: &Arc<dyn Session>, message: String) -> Result<String> {
 /// The kit's page for signing in redirects at once.
 async fn sign_in(server: &Mcp) -> Result<()> {
     let sign_in = server.sign_in(&Tenant::default(), "http://127.0.0.1/callback").await?;
+    #[allow(deprecated, reason = "this browser makes no TLS connection")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let browser = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).build()?;
     let page = browser.get(sign_in.address()).send().await?;

@@ -66,13 +66,13 @@ pub mod testing;
 
 pub use async_trait::async_trait;
 pub use base::{
-    Attachment, CallId, Error, ErrorKind, InputId, Limits, Result, Secret, Secrets, Seq, SessionId, SessionKey, Tenant,
-    Timestamp, TurnKey, secrets,
+    Attachment, CallId, Error, ErrorKind, InputId, Limits, Outlook, Result, Secret, Secrets, Seq, SessionId,
+    SessionKey, Tenant, Timestamp, TurnKey, secrets,
 };
 pub use plugin::{
     BudgetStatus, Builtin, ChildStatus, CommitQuery, CompanionStatus, ContextStatus, CredentialRequest, Credentials,
-    Hook, Inspection, Inspector, NextModel, NextTool, Policy, Profile, Recovery, Rules, Ruling, ScheduleStatus, Scope,
-    Section, SessionInfo, SessionState, Status, Topic, TurnStatus, WaitingCall, compaction, companion, context,
+    Hook, Inspection, Inspector, NextModel, NextTool, Policy, Profile, Recovery, Retry, Rules, Ruling, ScheduleStatus,
+    Scope, Section, SessionInfo, SessionState, Status, Topic, TurnStatus, WaitingCall, compaction, companion, context,
     count_usage, layers, repository, search, tool,
 };
 pub use record::{

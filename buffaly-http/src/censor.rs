@@ -1,6 +1,7 @@
 //! What an end user is not shown: the causes of failures, and the agent's own notes.
 
 use buffaly_core::{
+    Retry,
     chat::{Call, CallState, Content, End, Item, Update},
     entry::{CallStatus, Origin},
     model::Delta,
@@ -32,6 +33,7 @@ impl Caller {
             Update::SoFar { items, .. } => items.iter_mut().for_each(|item| self.censor(item)),
             Update::Item(item) => self.censor(item),
             Update::End(end) => self.censor_end(end),
+            Update::Retry(retry) => self.censor_retry(retry),
             Update::Queued(queued) => queued.approvals.iter_mut().for_each(|call| self.censor_call(call)),
             Update::Delta { delta: Delta::Call { tool, .. }, .. } => {
                 return tool != RUN_ACTION && !PRIVATE_TOOLS.contains(&tool.as_str());
@@ -53,6 +55,12 @@ impl Caller {
                 }
             }
             _ => {}
+        }
+    }
+
+    pub(crate) fn censor_retry(&self, retry: &mut Retry) {
+        if !self.is_operator() {
+            public_message(retry.failure.kind).clone_into(&mut retry.failure.message);
         }
     }
 

@@ -5,13 +5,16 @@ pub(crate) mod team;
 use std::collections::{HashMap, HashSet};
 
 use buffaly_core::{
-    CallId,
+    CallId, Retry,
     context::ContextItem,
     entry::{Body, CallStatus, Entry, EpochReason, Outcome, Reply, ReplyFailed, Snapshot},
     model::{Finish, Usage},
 };
 
 use crate::terminal::brief;
+
+/// A longer wait before a retry is shown with its end.
+const NOTICEABLE_MILLIS: i64 = 5000;
 
 /// A call's arguments on one line. The start of a patch says less than the names of its files.
 fn in_short(arguments: &serde_json::Value) -> String {
@@ -66,9 +69,12 @@ impl Activity {
                 self.running.remove(&parked.call);
                 team::describe(entry)?
             }
-            Body::ReplyFailed(failed) if failed.retry_at.is_some() => {
-                format!("Trying again: {}", failed.failure.message)
-            }
+            Body::ReplyFailed(failed) if failed.retry_at.is_some() => match Retry::after(entry) {
+                Some(wait) if wait.parked || wait.at.unix_millis() - entry.at.unix_millis() > NOTICEABLE_MILLIS => {
+                    format!("The turn {}", retry(&wait))
+                }
+                _ => format!("Trying again: {}", failed.failure.message),
+            },
             Body::ContextAdded(added) => added_context(&added.items)?,
             Body::TurnRecovered(_) => "Continuing a turn that was interrupted.".to_owned(),
             Body::EpochStarted(epoch) if epoch.reason != EpochReason::First => match &epoch.snapshot {
@@ -144,6 +150,7 @@ pub(crate) fn detail(entry: &Entry) -> String {
         Body::ReplyFailed(ReplyFailed { failure, rejected: Some(rejected), .. }) => {
             format!("{}\n{}", failure.message, rejected.text).trim_end().to_owned()
         }
+        Body::ReplyFailed(_) if let Some(wait) = Retry::after(entry) => retry(&wait),
         Body::ApprovalRequested(request) => format!("{} {}: {}", request.tool, request.call, request.reason),
         Body::ApprovalDecided(decided) => {
             let edited =
@@ -172,6 +179,12 @@ pub(crate) fn detail(entry: &Entry) -> String {
         Body::TurnCompleted(completed) => format!("{}; {}", outcome(&completed.outcome), usage(completed.usage)),
         _ => team::detail(entry).unwrap_or_else(|| entry.text().unwrap_or_default().into_owned()),
     }
+}
+
+/// A wait for a model, to follow the name of whatever waits.
+pub(crate) fn retry(Retry { at, failure, child, .. }: &Retry) -> String {
+    let model = child.as_ref().map_or_else(|| "its model".to_owned(), |child| format!("the model of {child}"));
+    format!("waits for {model} until {at}: {}", failure.message)
 }
 
 pub(crate) fn compaction(snapshot: &Snapshot) -> String {

@@ -50,6 +50,7 @@ pub(super) async fn status(session: &dyn Session, format: Format) -> Result<()> 
             ("state", format!("{}{reason}", status.state)),
             ("queued", status.queued.to_string()),
         ];
+        rows.extend(status.retry.as_ref().map(|retry| ("retry", activity::retry(retry))));
         let above = status.lineage.parent().zip(status.lineage.relation);
         rows.extend(above.map(|(parent, kind)| ("parent", format!("{parent} ({})", activity::name(&kind)))));
         rows.extend((!status.binding.is_empty()).then(|| ("works", crate::host::binding::describe(&status.binding))));
@@ -74,6 +75,7 @@ pub(super) async fn status(session: &dyn Session, format: Format) -> Result<()> 
         rows.extend(status.open_tasks.iter().map(|task| ("task", task.to_string())));
         rows.extend(status.restrictions.iter().map(|order| ("ordered", activity::name(order))));
         rows.push(("turns", format!("{}; {}", status.turns, activity::usage(status.usage))));
+        rows.extend(status.cached_share.map(|share| ("cached", format!("{:.0}% of the input", share * 100.0))));
         rows.extend(status.latest_turn.as_ref().map(|turn| {
             let end = turn.outcome.as_ref().map_or_else(|| "not ended".to_owned(), activity::outcome);
             ("latest", format!("turn {} from {}, round {}, {end}", turn.key, turn.started, turn.rounds))

@@ -1,6 +1,7 @@
 //! Watching a session work: showing what it does, asking for approvals, and passing on Ctrl-C.
 
 mod approval;
+mod outage;
 mod reply;
 mod silence;
 mod team;
@@ -10,8 +11,8 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 
 pub(crate) use approval::{granted, request};
 use buffaly_core::{
-    ErrorKind, Event, Events, InputId, Runtime, Seq, Session, SessionState, TurnKey,
-    entry::{Body, Entry, Origin},
+    ErrorKind, Event, Events, InputId, Runtime, Seq, Session, SessionState, Timestamp, TurnKey,
+    entry::{Body, Entry, Origin, ReplyFailed},
     model::Delta,
 };
 use futures::future::{BoxFuture, OptionFuture};
@@ -77,6 +78,8 @@ pub(crate) struct Follower {
     is_teams_turn: bool,
     /// Whether the calls that were parked before the following began have been shown.
     has_shown_parked: bool,
+    /// The end of the latest wait for a model that has been shown.
+    shown_wait: Option<Timestamp>,
     pub(crate) replies: Replies,
     /// Whether any turn has ended without an answer.
     pub(crate) has_failed: bool,
@@ -110,6 +113,7 @@ impl Follower {
             full_since: None,
             is_teams_turn: false,
             has_shown_parked: false,
+            shown_wait: None,
             replies,
             has_failed: false,
             prompt,
@@ -138,6 +142,12 @@ impl Follower {
                     }
                 }
                 Some(event) = self.team_events.next(), if self.members.after <= self.seen => {
+                    if let Ok(Event::Entry { entry, .. }) = &event
+                        && let Body::ReplyFailed(ReplyFailed { parked: true, retry_at, .. }) = entry.body
+                    {
+                        self.shown_wait = retry_at;
+                        look_at.get_or_insert(Instant::now() + SETTLE);
+                    }
                     if let Some(line) = self.members.describe(self.session.id(), event) {
                         self.say(&line);
                         explain_at = Instant::now() + patience;
@@ -181,6 +191,7 @@ impl Follower {
                     let is_over = rests || until == Until::TeamIdle;
                     self.explain_earlier_waits(&status);
                     self.notice_silence(&status);
+                    self.notice_outage(&status, until)?;
                     if rests && interrupts > 0 && until == Until::TeamIdle {
                         return Err(left_unfinished());
                     } else if rests && (input.is_some() || interrupts > 0 || (until == Until::Rest && self.prompt.has_kept())) {
@@ -208,6 +219,8 @@ impl Follower {
                     patience = (patience * 2).min(PATIENCE * 120);
                     explain_at = Instant::now() + patience;
                     self.explain_wait().await;
+                    // A child that another process runs may have been parked.
+                    look_at = look_at.or(input.map(|_| Instant::now()));
                 }
             }
         }
@@ -252,6 +265,7 @@ impl Follower {
                         self.is_teams_turn = matches!(input.origin, Origin::Child { .. } | Origin::Companion { .. })
                     }
                     Body::CallParked(_) => self.has_shown_parked = true,
+                    Body::ReplyFailed(failed) => self.shown_wait = failed.retry_at,
                     _ => {}
                 }
                 self.drop_question_settled_by(&entry);

@@ -35,6 +35,7 @@ pub(super) fn talker(wanted: &ProfileSettings, model: &str, providers: &Provider
             .fold(handoff.model(providers.check(summary_model)?), Handoff::context_tokens);
     }
     let profile = Profile::new(&wanted.name).model(providers.check(model)?).options(wanted.options.clone());
+    let profile = profile.cache_lifetime(wanted.cache_lifetime);
     let mut profile = match (wanted.compaction, providers.responses(model)?) {
         (Method::Digest, _) => profile.compactor(Digest::new()),
         (Method::ResponsesApi, Some(provider)) => profile.compactor(ResponsesApi::new(provider).fallback(handoff)),

@@ -9,7 +9,7 @@ use std::{
 
 use buffaly_core::{
     Builtin,
-    model::{Effort, ModelInfo, Prices},
+    model::{CacheLifetime, Effort, ModelInfo, Prices},
 };
 use buffaly_tools::mcp::McpConfig;
 use serde::{Deserialize, Deserializer};
@@ -65,6 +65,8 @@ pub(super) struct Table {
     pub(super) reasoning: Option<Effort>,
     pub(super) temperature: Option<f64>,
     pub(super) max_output_tokens: Option<u32>,
+    pub(super) cache_lifetime: Option<CacheLifetime>,
+    pub(super) max_outage_seconds: Option<u64>,
     pub(super) max_rounds: Option<u32>,
     pub(super) with: Option<Names>,
     pub(super) specialists: Option<BTreeMap<String, String>>,

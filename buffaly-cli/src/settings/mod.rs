@@ -16,7 +16,7 @@ use std::{
 
 use buffaly_core::{
     Budget, Builtin, Limits, SessionId, SessionKey, Tenant,
-    model::{Catalogue, RequestOptions},
+    model::{CacheLifetime, Catalogue, RequestOptions},
 };
 use buffaly_tools::mcp::McpConfig;
 use clap::CommandFactory;
@@ -103,6 +103,7 @@ pub(crate) struct ProfileSettings {
     pub(crate) discoverable: Vec<String>,
     pub(crate) builtins: Vec<Builtin>,
     pub(crate) options: RequestOptions,
+    pub(crate) cache_lifetime: CacheLifetime,
     pub(crate) limits: Limits,
     pub(crate) budget: Budget,
     /// The agent names of its companions.
@@ -275,6 +276,7 @@ impl ProfileSettings {
             tools: own.tools.or(top.tools).map(|names| names.0),
             discoverable: discoverable.map(|names| names.0).unwrap_or_default(),
             options,
+            cache_lifetime: own.cache_lifetime.or(top.cache_lifetime).unwrap_or_default(),
             limits,
             budget: own.budget.or(top.budget).unwrap_or_default().into(),
             with: with.into_iter().flat_map(|names| names.0).collect(),

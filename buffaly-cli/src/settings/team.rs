@@ -9,6 +9,7 @@ use super::{ProfileSettings, Settings, file::Table};
 pub(super) fn limits(own: &Table, top: &Table) -> Limits {
     let mut limits = Limits::default();
     limits.rounds = own.max_rounds.or(top.max_rounds).unwrap_or(limits.rounds);
+    limits.outage = own.max_outage_seconds.or(top.max_outage_seconds).map_or(limits.outage, Duration::from_secs);
     limits.depth = own.max_depth.or(top.max_depth).unwrap_or(limits.depth);
     limits.children = own.max_children.or(top.max_children).unwrap_or(limits.children);
     limits.hops = own.max_hops.or(top.max_hops).unwrap_or(limits.hops);

@@ -25,6 +25,7 @@ mod layers;
 #[cfg(unix)]
 mod mcp;
 mod models;
+mod outages;
 mod output;
 #[cfg(unix)]
 mod processes;

@@ -26,7 +26,7 @@ pub enum ErrorKind {
     Timeout,
     /// A model server asked for fewer requests.
     RateLimited,
-    /// Credentials are missing or were refused, or their account has no credit.
+    /// Credentials are missing or were refused, or their account has no credit or has reached its spending cap.
     Unauthorized,
     /// The request does not fit the model's window.
     ContextOverflow,
@@ -99,7 +99,21 @@ pub struct Error {
     source: Option<Cause>,
     retry_after: Option<Duration>,
     window: Option<u32>,
+    outlook: Outlook,
     pub(crate) output_tokens: u32,
+}
+
+/// What a model's server has said about the future of a request that it refused, beyond the error's kind.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Outlook {
+    /// Nothing.
+    #[default]
+    Unknown,
+    /// It is overloaded or down for now. A turn waits for it, even if it has never answered.
+    Passing,
+    /// A policy forbids the request, so no fallback is sent it either.
+    Forbidden,
 }
 
 /// Not an error itself, so that `source()` gives the error inside, which callers downcast.
@@ -117,7 +131,8 @@ impl std::ops::Deref for Cause {
 impl Error {
     /// An error of this kind.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), source: None, retry_after: None, window: None, output_tokens: 0 }
+        let (source, retry_after, window, outlook, output_tokens) = Default::default();
+        Self { kind, message: message.into(), source, retry_after, window, outlook, output_tokens }
     }
 
     /// For a provider: says about how many tokens the model had written when its reply broke off, so that budgets count them.
@@ -162,6 +177,18 @@ impl Error {
     pub fn with_window(mut self, tokens: u32) -> Self {
         self.window = Some(tokens);
         self
+    }
+
+    /// For a provider: passes on what the server said about the request's future.
+    #[must_use]
+    pub fn with_outlook(mut self, outlook: Outlook) -> Self {
+        self.outlook = outlook;
+        self
+    }
+
+    /// What the server said about the request's future.
+    pub fn outlook(&self) -> Outlook {
+        self.outlook
     }
 
     /// The window that the server named, if it did.

@@ -41,8 +41,11 @@ pub struct Limits {
     pub retries: u32,
     /// The wait before the first retry, which doubles each time; half a second by default.
     pub retry_delay: Duration,
-    /// The longest wait before a retry; 2 minutes by default. A server that asks for more fails the turn.
+    /// The longest wait before such a retry; 2 minutes by default.
     pub max_retry_delay: Duration,
+    /// How long a turn stays parked for a model that those retries did not reach, counted from the first failure;
+    /// 24 hours by default. With zero, or with no `retries`, the turn fails instead.
+    pub outage: Duration,
     /// Workers that may die in a turn, with no progress between, before the session halts; 5 by default.
     pub crashes: u32,
     /// Messages that may wait; 1,000 by default.
@@ -135,6 +138,7 @@ impl Default for Limits {
             retries: 4,
             retry_delay: Duration::from_millis(500),
             max_retry_delay: Duration::from_secs(120),
+            outage: Duration::from_secs(24 * 3600),
             crashes: 5,
             queued: 1000,
             queued_bytes: 16 << 20,

@@ -13,7 +13,7 @@ mod time;
 
 pub use attachment::Attachment;
 pub(crate) use error::BoxError;
-pub use error::{Error, ErrorKind, Result};
+pub use error::{Error, ErrorKind, Outlook, Result};
 pub use id::{CallId, InputId, Seq, SessionId, SessionKey, Tenant, TurnKey};
 pub(crate) use id::{check_name, check_word};
 pub(crate) use json::{is_default, word};

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use serde::{Deserialize, Serialize};
 
 use super::{ContextState, Interventions, ProfileFault, Schedules, Spending, Suspension, Team, Turn, schedule};
-use crate::base::{InputId, Seq};
+use crate::base::{InputId, Seq, Timestamp};
 use crate::plugin::tool::Seen;
 use crate::plugin::{SessionState, TurnStatus};
 use crate::record::entry::{Body, Entry, Input, SessionCreated};
@@ -64,6 +64,7 @@ impl State {
         if let Some(turn) = &mut self.turn {
             turn.apply(entry);
         }
+        self.apply_to_outage(entry);
         self.apply_to_context(entry);
     }
 
@@ -97,13 +98,13 @@ impl State {
     }
 
     /// What the session is doing, supposing that a worker has it whenever it has work.
-    pub(crate) fn activity(&self) -> SessionState {
+    pub(crate) fn activity(&self, now: Timestamp) -> SessionState {
         match (self.suspension(), &self.turn) {
             _ if self.is_paused() => SessionState::Halted,
             (Some(Suspension::Halted(_)), _) => SessionState::Halted,
             (Some(Suspension::Archived), _) => SessionState::Archived,
             (_, Some(turn)) if turn.ending.is_some() => SessionState::Stopping,
-            (_, Some(turn)) if turn.is_waiting() => SessionState::Waiting,
+            (_, Some(turn)) if turn.is_waiting() || self.is_parked(now) => SessionState::Waiting,
             (Some(Suspension::Stopped), _) => SessionState::Stopped,
             (None, None)
                 if self.queue.is_empty() && self.context.compaction_due.is_none() && self.team.events.is_empty() =>

@@ -126,7 +126,7 @@ pub struct Prices {
     /// Of input that came from the server's cache, if that is cheaper.
     #[serde(default)]
     pub cached_input: Option<f64>,
-    /// Of input that the server wrote to its cache, if that is dearer.
+    /// Of input that the server wrote to its cache, if that is dearer. What it keeps for an hour costs twice `input`.
     #[serde(default)]
     pub cache_write: Option<f64>,
 }
@@ -142,8 +142,10 @@ impl Prices {
         let (input, output) = (usage.input_tokens?, usage.output_tokens?);
         let cached = usage.cached_tokens.unwrap_or(0).min(input);
         let written = usage.cache_write_tokens.unwrap_or(0).min(input - cached);
+        let for_an_hour = usage.hour_cache_write_tokens.unwrap_or(0).min(written);
         let cost = (input - cached - written) as f64 * self.input
-            + written as f64 * self.cache_write.unwrap_or(self.input)
+            + (written - for_an_hour) as f64 * self.cache_write.unwrap_or(self.input)
+            + for_an_hour as f64 * self.input * 2.0
             + cached as f64 * self.cached_input.unwrap_or(self.input)
             + output as f64 * self.output;
         Some(cost / 1e6)

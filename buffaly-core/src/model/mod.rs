@@ -38,7 +38,9 @@ pub use info::{Catalogue, Describe, ModelInfo, Prices};
 pub use messages::Messages;
 pub use options::{Effort, RequestOptions, ToolChoice};
 pub use reply::{Block, CallBlock, Finish, ModelReply, TextBlock, Usage};
-pub use request::{AssistantMessage, ModelMessage, ModelRequest, ResultMessage, ToolDefinition, UserMessage};
+pub use request::{
+    AssistantMessage, CacheLifetime, ModelMessage, ModelRequest, ResultMessage, ToolDefinition, UserMessage,
+};
 pub(crate) use signature::{signature, usual_signature};
 
 use crate::base::Result;

@@ -177,6 +177,9 @@ pub struct Usage {
     /// The input tokens that the server wrote to its cache, where it counts those apart.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cache_write_tokens: Option<u64>,
+    /// The part of those that it keeps for [an hour](super::CacheLifetime::Hour).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hour_cache_write_tokens: Option<u64>,
     /// The output tokens spent on reasoning.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reasoning_tokens: Option<u64>,
@@ -190,6 +193,12 @@ impl Usage {
     /// Usage with the two main figures.
     pub fn new(input_tokens: u64, output_tokens: u64) -> Self {
         Self { input_tokens: Some(input_tokens), output_tokens: Some(output_tokens), ..Self::default() }
+    }
+
+    /// The share of the input that came from the server's cache, from 0 to 1, if the server said.
+    pub fn cached_share(&self) -> Option<f64> {
+        let (cached, input) = (self.cached_tokens?, self.input_tokens.filter(|input| *input > 0)?);
+        Some(cached.min(input) as f64 / input as f64)
     }
 
     /// Whether it has both main figures.
@@ -210,6 +219,7 @@ impl AddAssign for Usage {
         add(&mut self.output_tokens, other.output_tokens);
         add(&mut self.cached_tokens, other.cached_tokens);
         add(&mut self.cache_write_tokens, other.cache_write_tokens);
+        add(&mut self.hour_cache_write_tokens, other.hour_cache_write_tokens);
         add(&mut self.reasoning_tokens, other.reasoning_tokens);
         add(&mut self.microdollars, other.microdollars);
     }

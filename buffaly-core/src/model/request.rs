@@ -36,6 +36,11 @@ pub struct ModelRequest {
     pub context_tokens: Option<u32>,
     /// The tenant's key for this provider. It takes the place of the provider's own.
     pub credential: Option<Secret>,
+    /// The same in all of a session's requests and in no other's, for a server that routes by it to find the prompt in its
+    /// cache. It reveals nothing about the session. Like the lifetime it is a hint, which a provider may ignore.
+    pub cache_key: Option<String>,
+    /// How long the server should keep the prompt in its cache.
+    pub cache_lifetime: CacheLifetime,
     /// The profile or companion that asks, by which a scripted provider chooses its script.
     pub(crate) asker: Option<Arc<str>>,
 }
@@ -53,9 +58,24 @@ impl ModelRequest {
             reply_schema: None,
             context_tokens: None,
             credential: None,
+            cache_key: None,
+            cache_lifetime: CacheLifetime::default(),
             asker: None,
         }
     }
+}
+
+/// How long a server keeps a prompt after its last use, where that can be chosen.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum CacheLifetime {
+    /// Five minutes.
+    #[default]
+    #[serde(rename = "5m")]
+    FiveMinutes,
+    /// An hour, for which writing costs twice the price of input.
+    #[serde(rename = "1h")]
+    Hour,
 }
 
 /// A tool as the model sees it.

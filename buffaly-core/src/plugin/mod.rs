@@ -33,6 +33,6 @@ pub(crate) use profile::{Offered, check_profile_name};
 pub use recovery::{Recovery, Section};
 pub use scope::Scope;
 pub use status::{
-    BudgetStatus, ChildStatus, CompanionStatus, ContextStatus, ScheduleStatus, SessionInfo, SessionState, Status,
-    TurnStatus, WaitingCall,
+    BudgetStatus, ChildStatus, CompanionStatus, ContextStatus, Retry, ScheduleStatus, SessionInfo, SessionState,
+    Status, TurnStatus, WaitingCall,
 };

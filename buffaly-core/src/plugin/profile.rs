@@ -10,7 +10,7 @@ use super::context::ContextSource;
 use super::tool::{Absence, Tool, ToolSource, ToolSpec};
 use super::{Builtin, Hook, Inspector, Policy};
 use crate::base::{Error, Limits, Result, Timestamp, UtcOffset, check_name};
-use crate::model::{RequestOptions, ToolDefinition, split_model};
+use crate::model::{CacheLifetime, RequestOptions, ToolDefinition, split_model};
 use crate::record::Budget;
 
 /// A kind of agent: its instructions, model, tools and limits.
@@ -41,6 +41,7 @@ pub struct Profile {
     pub(crate) not_found: Vec<String>,
     pub(crate) options: RequestOptions,
     pub(crate) context_tokens: Option<u32>,
+    pub(crate) cache_lifetime: CacheLifetime,
     pub(crate) limits: Limits,
     pub(crate) policies: Vec<Arc<dyn Policy>>,
     pub(crate) hooks: Vec<Arc<dyn Hook>>,
@@ -99,6 +100,7 @@ impl Profile {
             not_found: Vec::new(),
             options: RequestOptions::default(),
             context_tokens: None,
+            cache_lifetime: CacheLifetime::default(),
             limits: Limits::default(),
             policies: Vec::new(),
             hooks: Vec::new(),
@@ -243,6 +245,14 @@ impl Profile {
     #[must_use]
     pub fn options(mut self, options: RequestOptions) -> Self {
         self.options = options;
+        self
+    }
+
+    /// Sets how long servers keep its prompts in their caches, where that can be chosen. An hour costs more to write,
+    /// and pays for sessions that often wait over five minutes for a person, a child or a time.
+    #[must_use]
+    pub fn cache_lifetime(mut self, lifetime: CacheLifetime) -> Self {
+        self.cache_lifetime = lifetime;
         self
     }
 

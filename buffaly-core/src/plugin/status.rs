@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::base::{CallId, Seq, SessionId, SessionKey, Timestamp, TurnKey};
 use crate::model::Usage;
-use crate::record::entry::{Awaited, Deliverable, Failure, Outcome, Selection};
+use crate::record::entry::{Awaited, Body, Deliverable, Entry, Failure, Outcome, Selection};
 use crate::record::layers::{PlanStep, TaskId};
 use crate::record::{Binding, Budget, Cron, Intervention, Lineage, Relation, Spent, StandingApproval};
 
@@ -35,6 +35,9 @@ pub struct Status {
     /// Why the host's [function](crate::RuntimeBuilder::customize) gave no profile when it was last asked.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub profile_failure: Option<Failure>,
+    /// The wait for a model that holds up its turn: its own, or that of a child whose answer it waits for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retry: Option<Retry>,
     /// How many messages wait.
     pub queued: usize,
     /// The number of its epoch, or 0 before the first turn.
@@ -61,6 +64,8 @@ pub struct Status {
     pub latest_turn: Option<TurnStatus>,
     /// What the servers reported for this session's own requests, compactions included.
     pub usage: Usage,
+    /// The share of that input that came from the servers' caches, from 0 to 1, if they said.
+    pub cached_share: Option<f64>,
     /// What budgets count: the whole life of the session with its children and companions, estimates included.
     pub spent: Spent,
     /// Its own budget. Those of the sessions above it bind it too.
@@ -78,6 +83,29 @@ pub struct Status {
     pub companions: Vec<CompanionStatus>,
     /// Its recurring messages.
     pub schedules: Vec<ScheduleStatus>,
+}
+
+/// A request to a model has failed, and the turn waits before it asks again.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[non_exhaustive]
+pub struct Retry {
+    /// When it asks again.
+    pub at: Timestamp,
+    /// Whether the turn is parked: the ordinary retries did not help, and no worker holds the session meanwhile.
+    pub parked: bool,
+    /// Why the request failed. Its message is written for operators.
+    pub failure: Failure,
+    /// The child whose turn it is, unless it is the session's own.
+    pub child: Option<SessionKey>,
+}
+
+impl Retry {
+    /// The wait that an entry begins, if it begins one.
+    pub fn after(entry: &Entry) -> Option<Self> {
+        let Body::ReplyFailed(failed) = &entry.body else { return None };
+        let at = failed.retry_at.filter(|at| *at > entry.at)?;
+        Some(Self { at, parked: failed.parked, failure: failed.failure.clone(), child: None })
+    }
 }
 
 /// How full a model's context is, in tokens.
@@ -107,7 +135,7 @@ pub enum SessionState {
     Pending,
     /// A worker is running a turn.
     Running,
-    /// Its turn waits for approvals, parked calls, children or a time, and for nothing else.
+    /// Its turn waits for approvals, parked calls, children, a time or the end of its model's outage, and for nothing else.
     Waiting,
     /// Its turn is ending after Stop, once the running tools finish.
     Stopping,

@@ -16,7 +16,7 @@ use crate::storage::{List, MAX_ITEM_BYTES, Mail, ReadInbox, SessionRow, Store};
 
 const CHECKPOINT: &str = "snapshot";
 /// Raise this whenever [`State`] or its meaning changes. Other checkpoints are then passed over.
-const CHECKPOINT_VERSION: u32 = 14;
+const CHECKPOINT_VERSION: u32 = 15;
 /// Entries between checkpoints, which bounds the tail that a load replays.
 const CHECKPOINT_INTERVAL: u64 = 128;
 pub(super) const INBOX_PAGE: usize = 64;

@@ -1,6 +1,6 @@
 //! The providers of a runtime, its tenants' keys for them, and what is known about each model.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -24,6 +24,8 @@ pub(super) struct Providers {
     pub(super) catalogue: Catalogue,
     /// What is known about each model in use, and until when that is trusted.
     facts: Mutex<HashMap<String, (Arc<ModelInfo>, Instant)>>,
+    /// The models that have replied to this runtime, so that their addresses are known to be right.
+    pub(super) proven: Mutex<HashSet<String>>,
 }
 
 impl Providers {

@@ -55,6 +55,9 @@ pub(crate) struct RowSummary {
     /// Why its work waits, if only a change of its tenant's settings can help.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) profile_failure: Option<Failure>,
+    /// Whether its turn is parked until its model may be asked again.
+    #[serde(default, skip_serializing_if = "is_default")]
+    parked: bool,
 }
 
 impl RowSummary {
@@ -83,13 +86,14 @@ impl RowSummary {
             assigned_at: None,
             has_read_history: false,
             profile_failure: None,
+            parked: false,
         }
     }
 
     /// Nothing before the session's first entry.
     pub(super) fn from_state(state: &State, now: Timestamp) -> Option<Self> {
         Some(Self {
-            state: state.activity(),
+            state: state.activity(now),
             queued: state.queue.len(),
             queued_bytes: state.queued_bytes(),
             has_schedules: !state.schedules.is_empty(),
@@ -107,6 +111,7 @@ impl RowSummary {
             assigned_at: state.assigned_at(),
             has_read_history: state.has_read_history,
             profile_failure: state.lasting_profile_failure().cloned(),
+            parked: state.is_parked(now),
             ..Self::new(state.created.as_ref()?, now)
         })
     }
@@ -119,6 +124,11 @@ impl RowSummary {
             }
             Err(codec::damaged(&row.session, format!("its summary cannot be read ({cause})")))
         })
+    }
+
+    /// Whether its turn is parked, or may be waiting for one further down that is.
+    pub(super) fn may_be_held_up(&self) -> bool {
+        self.parked || self.state == SessionState::Waiting && !self.members.is_empty()
     }
 
     pub(super) fn to_json(&self) -> String {

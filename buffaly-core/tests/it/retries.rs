@@ -66,7 +66,7 @@ fn retry_after_is_honoured_through_a_handover() {
 #[test]
 fn a_lasting_error_or_too_long_a_wait_is_not_retried() {
     simulate(async |world| {
-        world.script([Step::fail(Error::new(ErrorKind::Unauthorized, "the key is wrong")), busy_for(3 * MINUTE)]);
+        world.script([Step::fail(Error::new(ErrorKind::Unauthorized, "the key is wrong")), busy_for(25 * 60 * MINUTE)]);
         let Process { session, .. } = world.start(profile()).await;
 
         assert_fails(session.send("One.").await, ErrorKind::Unauthorized, "the key is wrong");

@@ -153,6 +153,7 @@ impl Run {
             Update::Delta { delta, .. } => self.translator.delta(&delta),
             Update::Discard => self.copy.reasoning = self.translator.discard(),
             Update::PlanChanged => return true,
+            Update::Retry(retry) => self.translator.ready.push(custom("retry", json!(retry))),
             Update::Queued(queued) => self.translator.ready.push(custom("queued", json!(queued))),
             Update::End(End::Waiting { calls }) if calls.iter().any(|call| self.answered.contains(&call.id)) => {}
             Update::End(End::Waiting { calls }) => {

@@ -222,6 +222,7 @@ impl Source for Stream {
             Update::Item(item) => chunks.item(&item),
             Update::Delta { delta, .. } => chunks.delta(&delta),
             Update::Discard => chunks.discard(),
+            Update::Retry(retry) => chunks.ready.push(json!({"type": "data-retry", "data": retry, "transient": true})),
             Update::Queued(queued) => {
                 chunks.ready.push(json!({"type": "data-queued", "data": queued, "transient": true}))
             }

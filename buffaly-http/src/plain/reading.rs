@@ -2,7 +2,7 @@
 
 use axum::Json;
 use buffaly_core::{
-    CallId, Seq, Session, SessionId, SessionState, Timestamp,
+    CallId, Retry, Seq, Session, SessionId, SessionState, Timestamp,
     chat::Page,
     layers::{PlanDocument, TaskInfo},
 };
@@ -95,6 +95,9 @@ async fn transcript(Named(caller, session): Named, Query(paging): Query<Paging>)
 #[derive(Serialize, JsonSchema)]
 struct Standing {
     state: SessionState,
+    /// The wait for a model that holds up its turn.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    retry: Option<Retry>,
     /// How many messages wait.
     queued: usize,
     /// The calls of the session and its team that wait for a decision.
@@ -130,7 +133,10 @@ struct Granted {
 }
 
 async fn status(Named(caller, session): Named) -> Result<Json<Standing>> {
-    let (status, layers) = (session.status().await?, session.layers());
+    let (mut status, layers) = (session.status().await?, session.layers());
+    if let Some(retry) = &mut status.retry {
+        caller.censor_retry(retry);
+    }
     let approvals = status.approvals.into_iter().map(|call| Approval {
         id: call.id,
         tool: call.tool,
@@ -144,7 +150,15 @@ async fn status(Named(caller, session): Named) -> Result<Json<Standing>> {
     let standing = standing.map(|one| Granted { id: one.id, tool: one.tool, covers: one.covers, since: one.since });
     let (approvals, standing) = (approvals.collect(), standing.collect());
     let (plan, tasks) = (layers.plan().read().await?.value, layers.tasks().await?);
-    Ok(Json(Standing { state: status.state, queued: status.queued, approvals, standing, plan, tasks }))
+    Ok(Json(Standing {
+        state: status.state,
+        retry: status.retry,
+        queued: status.queued,
+        approvals,
+        standing,
+        plan,
+        tasks,
+    }))
 }
 
 async fn state(Named(caller, session): Named) -> Result<Json<Value>> {

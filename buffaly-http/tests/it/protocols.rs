@@ -67,3 +67,29 @@ async fn a_snapshot_leaves_out_older_files_and_such_a_message_is_regenerated_wit
     let snapshot = events.iter().rfind(|event| event["type"] == "MESSAGES_SNAPSHOT").unwrap();
     assert!(snapshot["messages"][0]["content"][1]["source"] == source);
 }
+
+#[tokio::test(start_paused = true)]
+async fn every_protocol_says_until_when_a_turn_is_parked_and_only_an_operator_learns_why() {
+    let site = Site::start().await;
+    let ann = site.person("user acme ann");
+    let streams = [
+        ("c1", "", ann.send("c1", "Wait.").await),
+        ("c2", "/data", ann.stream("ai-sdk", Some(ai_sdk("c2", "m1", "Wait."))).await),
+        ("c3", "/value", ann.stream("ag-ui", Some(ag_ui("c3", "m1", "Wait."))).await),
+    ];
+    for (chat, place, mut stream) in streams {
+        let told = loop {
+            let event = stream.next().await.unwrap();
+            if let Some(retry) = event.pointer(place).filter(|retry| retry["parked"] == true) {
+                break retry.clone();
+            }
+        };
+        let status = ann.get(&format!("status?session={chat}")).await;
+        assert_eq!((&status["state"], &status["retry"]["at"]), (&json!("waiting"), &told["at"]));
+        assert!(!json!([status, told]).to_string().contains("models.internal"));
+    }
+    let operator = site.person("operator acme root");
+    let key = operator.get("sessions").await[0]["key"].take();
+    let status = operator.get(&format!("status?session={}", key.as_str().unwrap())).await;
+    assert_eq!(status["retry"]["failure"]["message"], "models.internal is used up");
+}

@@ -41,6 +41,10 @@ fn script(request: &ModelRequest) -> Step {
         _ if text == "Fail." => {
             Step::fail(Error::new(ErrorKind::Unauthorized, "the key of models.internal was refused"))
         }
+        _ if text == "Wait." => Step::fail(
+            Error::new(ErrorKind::RateLimited, "models.internal is used up")
+                .with_retry_after(Duration::from_secs(7200)),
+        ),
         _ if text == "Take notes." => {
             Step::call("write_scratch", json!({"text": "OPERATOR-ONLY"})).paced(Duration::from_millis(1))
         }

@@ -7,7 +7,7 @@ use buffaly_core::model::{AssistantMessage, Block, ModelMessage, ModelRequest, R
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::body::{OPENING, Part, call_id, fields, kept};
+use crate::body::{OPENING, Part, cache, call_id, fields, kept};
 
 #[derive(Serialize)]
 pub(super) struct Message {
@@ -38,14 +38,14 @@ pub(super) fn encode(request: &ModelRequest, conversation: &[ModelMessage], part
     if part == Part::Last && (request.messages.len() > 1 || !request.tools.is_empty()) {
         // The server looks only 20 blocks back from a breakpoint, so the end of the last request has one too.
         let inputs = messages.iter_mut().rev().filter(|message| message.role == "user");
-        inputs.take(2).filter_map(|message| message.content.last_mut()).for_each(mark);
+        inputs.take(2).filter_map(|message| message.content.last_mut()).for_each(|block| mark(block, request));
     }
     messages
 }
 
 /// Makes a block a cache breakpoint.
-pub(super) fn mark(block: &mut Value) {
-    block["cache_control"] = json!({"type": "ephemeral"});
+pub(super) fn mark(block: &mut Value, request: &ModelRequest) {
+    block["cache_control"] = cache::control(request);
 }
 
 fn parts(said: &str, attachments: &[Attachment]) -> Vec<Value> {

@@ -7,7 +7,7 @@ mod request;
 use buffaly_core::model::{Deltas, Describe, ModelInfo, ModelReply, ModelRequest, Provider};
 use buffaly_core::{Result, Secret, async_trait};
 
-use crate::body::check_choice;
+use crate::body::{cache, check_choice};
 use crate::catalogue::{self, listing};
 use crate::server::{Advice, Exchange, Protocol, Server, segment, settings};
 use crate::variable;
@@ -73,7 +73,9 @@ impl Provider for Anthropic {
 
     async fn respond(&self, request: ModelRequest, deltas: Deltas) -> Result<ModelReply> {
         let exchange = Exchange::post("v1/messages", request::encode(&request, &self.server)?, &request);
-        check_choice(self.server.send(exchange, reply::ReplyDecoder::new(deltas)).await?, &request, &self.server)
+        let mut reply = self.server.send(exchange, reply::ReplyDecoder::new(deltas)).await?;
+        cache::count_writes(&mut reply.usage, &request);
+        check_choice(reply, &request, &self.server)
     }
 
     async fn describe(&self, request: Describe) -> Result<ModelInfo> {

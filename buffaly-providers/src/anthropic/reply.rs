@@ -93,6 +93,8 @@ impl ReplyDecoder {
         usage.output_tokens = figure("output_tokens");
         usage.cached_tokens = figure("cache_read_input_tokens");
         usage.cache_write_tokens = figure("cache_creation_input_tokens");
+        usage.hour_cache_write_tokens =
+            self.figures.get("cache_creation").and_then(|writes| writes["ephemeral_1h_input_tokens"].as_u64());
         usage.reasoning_tokens =
             self.figures.get("output_tokens_details").and_then(|more| more["thinking_tokens"].as_u64());
         usage

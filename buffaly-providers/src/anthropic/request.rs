@@ -24,7 +24,9 @@ pub(super) fn encode(request: &ModelRequest, server: &Server) -> Result<Bytes> {
     let has_system = !request.instructions.trim().is_empty();
     let mut system = Vec::from_iter(has_system.then(|| json!({"type": "text", "text": &*request.instructions})));
     // The cache reads tools first, so one breakpoint covers both, and serves every session of a profile.
-    system.last_mut().or(tools.last_mut()).into_iter().for_each(mark);
+    if let Some(last) = system.last_mut().or(tools.last_mut()) {
+        mark(last, request);
+    }
 
     let cap = options.max_output_tokens.unwrap_or_else(|| default_cap(request, entry));
     let (thinking, effort) = thinking(request, entry, cap).map_err(|problem| server.invalid(&problem))?;

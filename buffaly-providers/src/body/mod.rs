@@ -1,5 +1,6 @@
 //! The JSON body of a request, and the pieces of it that protocols share.
 
+pub(crate) mod cache;
 mod template;
 mod writer;
 

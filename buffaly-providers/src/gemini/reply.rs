@@ -88,7 +88,7 @@ impl ReplyDecoder {
             "MAX_TOKENS" => Finish::Length,
             reason if FILTERS.iter().any(|filter| reason.ends_with(filter)) => Finish::Filtered,
             // Such as a call that the server could not parse, which another attempt may get right.
-            reason => return Err(Refusal::in_stream(format!("its reply ended with the reason {reason:?}").as_bytes())),
+            reason => return Err(Fault::Spoilt(reason.to_owned())),
         };
         Ok(if self.finish.replace(finish).is_none() { Progress::Advanced } else { progress })
     }

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use serde_json::{Value, json};
 
 use super::{OpenAi, input};
-use crate::body::{Body, Part, Template, fields};
+use crate::body::{Body, Part, Template, cache, fields};
 use crate::{catalogue, schema};
 
 /// An ordinary request, perhaps with one more item at the end of its input.
@@ -24,11 +24,13 @@ pub(super) fn encode(request: &ModelRequest, provider: &OpenAi, last: Option<Val
         input::compacted(request),
         |body, messages, part| body.items(input::items(messages).chain(last.clone().filter(|_| part == Part::Last))),
     )?;
+    let takes_key = cache::is_openai(&provider.server, &request.model) || provider.server.is_in("x.ai");
     body.finish(fields([
         ("model", Some(request.model.as_str().into())),
         ("instructions", instructions(request)),
         ("stream", Some(true.into())),
         ("store", Some(false.into())),
+        ("prompt_cache_key", request.cache_key.as_deref().filter(|_| takes_key).map(Value::from)),
         ("include", (entry.info.reasoning != Some(false)).then(|| json!(["reasoning.encrypted_content"]))),
         ("reasoning", options.reasoning.and_then(|effort| entry.level(effort)).map(|level| json!({"effort": level}))),
         ("temperature", options.temperature.map(Value::from)),

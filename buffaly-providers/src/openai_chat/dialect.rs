@@ -21,6 +21,16 @@ pub(super) struct Dialect {
     pub(super) documents: Documents,
     /// How the names begin of the models whose prompts it caches only when asked.
     pub(super) caches_when_asked: &'static [&'static str],
+    pub(super) cache_key: CacheKey,
+}
+
+/// Where a session's cache key goes.
+#[derive(Debug, PartialEq)]
+pub(super) enum CacheKey {
+    /// In `prompt_cache_key` if the server is OpenAI's own, and otherwise nowhere.
+    OnlyAtOpenAi,
+    Field,
+    Header(&'static str),
 }
 
 /// Where a reasoning effort goes.
@@ -76,6 +86,7 @@ pub(super) const PLAIN: Dialect = Dialect {
     foreign_calls: ForeignCalls::Nothing,
     documents: Documents::File,
     caches_when_asked: &[],
+    cache_key: CacheKey::OnlyAtOpenAi,
 };
 const OPENAI: Dialect = Dialect {
     output_cap: "max_completion_tokens",
@@ -93,6 +104,7 @@ const GEMINI: Dialect = Dialect {
 };
 pub(super) const DEEPSEEK: Dialect =
     Dialect { vendor: "deepseek", effort: EffortField::Switched, foreign_calls: ForeignCalls::Reasoning, ..PLAIN };
+pub(super) const FIREWORKS: Dialect = Dialect { cache_key: CacheKey::Header("x-session-affinity"), ..PLAIN };
 pub(super) const GROQ: Dialect = Dialect { vendor: "groq", ..PLAIN };
 pub(super) const MISTRAL: Dialect = Dialect {
     vendor: "mistral",
@@ -101,16 +113,19 @@ pub(super) const MISTRAL: Dialect = Dialect {
     documents: Documents::Url,
     schemas: Schemas::WithoutTools,
     template: Template::Mistral,
+    cache_key: CacheKey::Field,
     ..PLAIN
 };
 pub(super) const OPENROUTER: Dialect = Dialect {
     effort: EffortField::Nested,
     schemas: Schemas::WithoutTools,
     caches_when_asked: &["anthropic/"],
+    cache_key: CacheKey::Header("x-session-id"),
     ..PLAIN
 };
 pub(super) const TOGETHER: Dialect = Dialect { effort: EffortField::Toggled, ..PLAIN };
-pub(super) const XAI: Dialect = Dialect { vendor: "xai", schemas: Schemas::WithoutTools, ..PLAIN };
+pub(super) const XAI: Dialect =
+    Dialect { vendor: "xai", schemas: Schemas::WithoutTools, cache_key: CacheKey::Header("x-grok-conv-id"), ..PLAIN };
 pub(super) const LM_STUDIO: Dialect = Dialect { schemas: Schemas::Grammar, ..PLAIN };
 pub(super) const TEMPLATED: Dialect = Dialect { effort: EffortField::Template, ..LM_STUDIO };
 
@@ -119,6 +134,7 @@ const BY_DOMAIN: &[(&str, &Dialect)] = &[
     ("azure.com", &OPENAI),
     ("generativelanguage.googleapis.com", &GEMINI),
     ("deepseek.com", &DEEPSEEK),
+    ("fireworks.ai", &FIREWORKS),
     ("groq.com", &GROQ),
     ("mistral.ai", &MISTRAL),
     ("openrouter.ai", &OPENROUTER),
@@ -128,6 +144,10 @@ const BY_DOMAIN: &[(&str, &Dialect)] = &[
 ];
 
 impl Dialect {
+    pub(super) fn must_ask_for_cache(&self, model: &str) -> bool {
+        self.caches_when_asked.iter().any(|family| model.starts_with(family))
+    }
+
     pub(super) fn of(server: &Server) -> &'static Self {
         BY_DOMAIN.iter().find(|(domain, _)| server.is_in(domain)).map_or(&PLAIN, |(_, dialect)| dialect)
     }

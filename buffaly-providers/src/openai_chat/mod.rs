@@ -10,10 +10,10 @@ mod request;
 
 use buffaly_core::model::{Deltas, Describe, ModelInfo, ModelReply, ModelRequest, Provider};
 use buffaly_core::{Result, async_trait};
-use dialect::{Dialect, Schemas};
+use dialect::{CacheKey, Dialect, Schemas};
 pub use preset::Preset;
 
-use crate::body::check_choice;
+use crate::body::{cache, check_choice};
 use crate::catalogue::{self, listing};
 use crate::server::{Advice, Exchange, Protocol, Server, settings};
 use crate::variable;
@@ -79,9 +79,17 @@ impl Provider for OpenAiChat {
     }
 
     async fn respond(&self, request: ModelRequest, deltas: Deltas) -> Result<ModelReply> {
-        let body = request::encode(&request, &self.server, self.dialect())?;
-        let exchange = Exchange::post("chat/completions", body, &request);
-        check_choice(self.server.send(exchange, reply::ReplyDecoder::new(deltas)).await?, &request, &self.server)
+        let dialect = self.dialect();
+        let mut exchange =
+            Exchange::post("chat/completions", request::encode(&request, &self.server, dialect)?, &request);
+        if let CacheKey::Header(name) = dialect.cache_key {
+            exchange.cache_key = request.cache_key.as_deref().map(|key| (name, key));
+        }
+        let mut reply = self.server.send(exchange, reply::ReplyDecoder::new(deltas)).await?;
+        if dialect.must_ask_for_cache(&request.model) {
+            cache::count_writes(&mut reply.usage, &request);
+        }
+        check_choice(reply, &request, &self.server)
     }
 
     async fn describe(&self, request: Describe) -> Result<ModelInfo> {

@@ -1,13 +1,15 @@
 //! The common services that speak Chat Completions.
 
 use super::OpenAiChat;
-use super::dialect::{DEEPSEEK, Dialect, GROQ, LM_STUDIO, MISTRAL, OPENROUTER, PLAIN, TEMPLATED, TOGETHER, XAI};
+use super::dialect::{
+    DEEPSEEK, Dialect, FIREWORKS, GROQ, LM_STUDIO, MISTRAL, OPENROUTER, PLAIN, TEMPLATED, TOGETHER, XAI,
+};
 use crate::lookup::{Service, Source, variable};
 
 const PRESETS: &[Preset] = &[
     preset("cerebras", "https://api.cerebras.ai/v1", "CEREBRAS_API_KEY", &PLAIN),
     preset("deepseek", "https://api.deepseek.com", "DEEPSEEK_API_KEY", &DEEPSEEK),
-    preset("fireworks", "https://api.fireworks.ai/inference/v1", "FIREWORKS_API_KEY", &PLAIN),
+    preset("fireworks", "https://api.fireworks.ai/inference/v1", "FIREWORKS_API_KEY", &FIREWORKS),
     preset("groq", "https://api.groq.com/openai/v1", "GROQ_API_KEY", &GROQ),
     preset("llamacpp", "http://127.0.0.1:8080/v1", "LLAMA_API_KEY", &TEMPLATED),
     preset("lmstudio", "http://127.0.0.1:1234/v1", "LM_API_TOKEN", &LM_STUDIO),

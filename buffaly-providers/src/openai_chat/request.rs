@@ -5,9 +5,9 @@ use buffaly_core::model::{Effort, ModelRequest, ToolChoice};
 use bytes::Bytes;
 use serde_json::{Map, Value, json};
 
-use super::dialect::{Dialect, EffortField, Schemas};
+use super::dialect::{CacheKey, Dialect, EffortField, Schemas};
 use super::messages;
-use crate::body::{Body, FunctionTool, Template, fields, may_call};
+use crate::body::{Body, FunctionTool, Template, cache, fields, may_call};
 use crate::catalogue::{self, Entry};
 use crate::schema;
 use crate::server::Server;
@@ -35,7 +35,7 @@ fn settings(request: &ModelRequest, server: &Server, dialect: &Dialect) -> Resul
     let of_reply = schema::of_reply(request).filter(|_| matches!(dialect.schemas, Schemas::Grammar));
     let format =
         |schema| json!({"type": "json_schema", "json_schema": {"name": "answer", "strict": true, "schema": schema}});
-    let asks_for_cache = dialect.caches_when_asked.iter().any(|family| request.model.starts_with(family));
+    let takes_key = dialect.cache_key == CacheKey::Field || cache::is_openai(server, &request.model);
     let mut settings = fields([
         ("model", Some(request.model.as_str().into())),
         ("stream", Some(true.into())),
@@ -44,7 +44,8 @@ fn settings(request: &ModelRequest, server: &Server, dialect: &Dialect) -> Resul
         (dialect.output_cap, options.max_output_tokens.map(Value::from)),
         ("tool_choice", server.tool_choice(request)?.map(tool_choice)),
         ("response_format", schema::of_answer(request).filter(|_| enforces_schema).or(of_reply).map(format)),
-        ("cache_control", asks_for_cache.then(|| json!({"type": "ephemeral"}))),
+        ("cache_control", dialect.must_ask_for_cache(&request.model).then(|| cache::control(request))),
+        ("prompt_cache_key", request.cache_key.as_deref().filter(|_| takes_key).map(Value::from)),
     ]);
     let effort = options.reasoning.and_then(|effort| reasoning(effort, entry, dialect));
     settings.extend(effort.map(|(field, value)| (field.to_owned(), value)));

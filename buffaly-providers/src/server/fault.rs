@@ -21,6 +21,8 @@ pub(crate) enum Fault {
     Idle(Duration),
     /// The response ended before the reply did.
     BrokeOff(Option<Error>),
+    /// The model wrote a reply, which the server then gave up for this reason.
+    Spoilt(String),
     TooLarge {
         what: &'static str,
         limit: usize,
@@ -81,6 +83,10 @@ impl Scene<'_> {
                 let error = self.error(ErrorKind::Unavailable, "broke off before the end of its reply", advice);
                 source.into_iter().fold(error, Error::with_source)
             }
+            Fault::Spoilt(reason) => {
+                let what = format!("ended its reply with the reason {}", self.quote(&reason));
+                self.error(ErrorKind::Unavailable, &what, "Try again.")
+            }
             Fault::TooLarge { what, limit } => {
                 let what = format!("sent more than {} MiB in {what}", limit >> 20);
                 self.error(ErrorKind::Protocol, &what, "Cap the output tokens, or check the server.")
@@ -101,6 +107,10 @@ impl Scene<'_> {
             Cause::BadKey if self.key.is_none() => ("refused a request without a key", &*key_advice),
             Cause::BadKey => ("refused the key", &*key_advice),
             Cause::NoCredit => ("says that the account has no credit", "Add credit, or use another key."),
+            Cause::SpendingCap => {
+                ("says that the account has reached its spending cap", "Raise it, or use another key.")
+            }
+            Cause::Forbidden => ("forbids the request by its policy", "Asking again will not help."),
             Cause::RateLimit => ("is limiting requests", "Try again later."),
             Cause::Overflow => {
                 ("says that the request does not fit the model's window", "Send less, or use a larger window.")
@@ -110,13 +120,16 @@ impl Scene<'_> {
             Cause::NoModel => ("does not have that model", &*model_advice),
             Cause::NoRoute => ("has no such route", self.server.protocol.advice.address),
             Cause::Timeout => ("timed out", "Try again later."),
-            Cause::Outage => ("failed", "Try again later; if it keeps happening, look at the server's log."),
+            Cause::Overloaded | Cause::Outage => {
+                ("failed", "Try again later; if it keeps happening, look at the server's log.")
+            }
             Cause::BadRequest => ("refused the request", "Check the model's options, and that it can use tools."),
         };
         let status = refusal.status.map(|status| format!(" (HTTP {status})")).unwrap_or_default();
         let words = self.quote(&refusal.message);
         let colon = if words.is_empty() { "" } else { ": " };
-        let error = self.error(cause.kind(), &format!("{what}{status}{colon}{words}"), advice);
+        let error =
+            self.error(cause.kind(), &format!("{what}{status}{colon}{words}"), advice).with_outlook(cause.outlook());
         let window = if let Cause::Overflow = cause { refusal.window() } else { None };
         let error = window.into_iter().fold(error, Error::with_window);
         refusal.retry_after.into_iter().fold(error, Error::with_retry_after)

@@ -9,6 +9,7 @@ mod overflow;
 mod refusal;
 mod settings;
 mod stream;
+mod wait;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::{fmt, sync::Arc, time::Duration};
@@ -78,6 +79,8 @@ pub(crate) struct Exchange<'a> {
     pub(crate) model: Option<&'a str>,
     /// A key in place of the server's own.
     pub(crate) credential: Option<&'a Secret>,
+    /// The name of a header that takes the session's cache key, and that key.
+    pub(crate) cache_key: Option<(&'static str, &'a str)>,
     /// An idle timeout in place of the server's own, if that is longer.
     pub(crate) patience: Option<Duration>,
 }
@@ -113,6 +116,11 @@ impl Server {
         host.and_then(|host| host.strip_suffix(domain)).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
     }
 
+    /// Whether the server's address has a path that ends so.
+    pub(crate) fn has_path(&self, end: &str) -> bool {
+        self.address.as_ref().is_ok_and(|address| address.url().path().trim_end_matches('/').ends_with(end))
+    }
+
     pub(crate) fn has_host_key(&self) -> bool {
         let has_header = self.headers.iter().any(|(name, _)| buffaly_core::secrets::is_credential_name(name));
         has_header || self.key.iter().chain(&self.token).any(|key| !key.expose().trim().is_empty())
@@ -129,6 +137,9 @@ impl Server {
         let mut request = Request::new(exchange.body.unwrap_or_default());
         *request.uri_mut() = uri.map_err(|error| unusable(&format!("its address is not usable: {error}")))?;
         (*request.method_mut(), *request.headers_mut()) = (method, self.headers(key)?);
+        if let Some((name, Ok(value))) = exchange.cache_key.map(|(name, key)| (name, HeaderValue::try_from(key))) {
+            request.headers_mut().entry(name).or_insert(value);
+        }
 
         let idle = exchange.patience.map_or(self.idle_timeout, |patience| patience.min(self.idle_timeout));
         let mut written = 0;
@@ -140,6 +151,8 @@ impl Server {
         let key = key.or(self.token.as_ref());
         let scene = Scene { server: self, model: exchange.model, address: &address, key };
         let outcome = outcome.await;
+        // Such a reply is billed, although none of it may have come.
+        let written = written.max(matches!(outcome, Err(Fault::Spoilt(_))).into());
         outcome.map_err(|fault| scene.explain(fault).with_output_tokens(written))
     }
 

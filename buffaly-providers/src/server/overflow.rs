@@ -66,8 +66,34 @@ pub(super) fn is_described_by(text: &str) -> bool {
     (is_too_long || has(text, ATTACHMENTS) && has(text, ATTACHMENT_EXCESSES)) && !blames_output_cap(text)
 }
 
+/// What an account may use in a minute or a day.
+pub(super) enum Allowance {
+    Nothing,
+    Input(u64),
+    Output,
+}
+
+/// The allowance, if this lower-case message of a rate limit says that the request by itself is larger.
+pub(super) fn allowance_exceeded_in(text: &str) -> Option<Allowance> {
+    // Gemini has the first form, and OpenAI and Groq the second.
+    if text.contains("quota") && number_after(text, ", limit: ") == Some(0) {
+        return Some(Allowance::Nothing);
+    }
+    let (measure, figures) = text.split_once(": limit ")?;
+    let (limit, requested) = (number(figures.split_whitespace().next()?)?, number_after(figures, "requested")?);
+    match limit {
+        0 => Some(Allowance::Nothing),
+        _ if requested <= limit || !measure.contains("token") => None,
+        _ if measure.contains("output token") => Some(Allowance::Output),
+        _ => Some(Allowance::Input(limit)),
+    }
+}
+
 /// The window in tokens that such a message names. A limit on bytes or images is not one.
 pub(super) fn window_named_by(text: &str) -> Option<u32> {
+    if let Some(Allowance::Input(tokens)) = allowance_exceeded_in(text) {
+        return tokens.try_into().ok();
+    }
     if !text.contains("token") {
         return None;
     }

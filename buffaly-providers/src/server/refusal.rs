@@ -2,16 +2,44 @@
 //!
 //! Compatible servers agree on little here, so words count as much as the status.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use buffaly_core::ErrorKind;
-use http::header::{HeaderMap, RETRY_AFTER};
+use buffaly_core::{ErrorKind, Outlook};
+use http::header::HeaderMap;
 use serde_json::Value;
 
+use super::overflow::Allowance;
+use super::wait::Waits;
 use super::{Fault, overflow};
 
-const NO_CREDIT: &[&str] =
-    &["insufficient_quota", "insufficient balance", "insufficient credit", "credit balance", "billing_hard_limit"];
+const NO_CREDIT: &[&str] = &[
+    "insufficient_quota",
+    "insufficient balance",
+    "insufficient credit",
+    "credit balance",
+    "credit_balance",
+    "credits are depleted",
+    "billing_hard_limit",
+    "billing_error",
+    "usage_not_included",
+];
+/// Limits on money, which someone has set and only a person should lift. Most come with the status of a rate limit.
+const SPENDING_CAP: &[&str] = &[
+    "spend_limit",
+    "spend limit",
+    "spending limit",
+    "spending cap",
+    "api usage limits",
+    "organization_usage_limit",
+    "key limit exceeded",
+    "budget_exceeded",
+    "blocked_api_access",
+];
+/// Parts of the codes by which a service's policy forbids a request.
+const FORBIDDEN: &[&str] = &["_policy", "content_filter", "moderation_blocked", "data_residency"];
+/// Parts of the codes that blame the request. Inside a stream there is no status to say so.
+const BAD_REQUEST: &[&str] =
+    &["invalid_", "unsupported_", "image_", "_image", "badrequest", "bad_request", "not_found"];
 const BAD_KEY: &[&str] = &[
     "invalid_api_key",
     "invalid api key",
@@ -22,8 +50,17 @@ const BAD_KEY: &[&str] = &[
     "permission_error",
     "unauthenticated",
 ];
-const RATE_LIMIT: &[&str] =
-    &["rate limit", "rate_limit", "ratelimit", "tokens per min", "too many requests", "resource_exhausted", "throttl"];
+const RATE_LIMIT: &[&str] = &[
+    "rate limit",
+    "rate_limit",
+    "ratelimit",
+    "tokens per min",
+    "too many requests",
+    "resource_exhausted",
+    "throttl",
+    "usage_limit_reached",
+    "slow_down",
+];
 const NO_MODEL: &[&str] = &[
     "model_not_found",
     "model not found",
@@ -73,6 +110,8 @@ pub(crate) struct Refusal {
 pub(super) enum Cause {
     BadKey,
     NoCredit,
+    SpendingCap,
+    Forbidden,
     RateLimit,
     Overflow,
     Opaque,
@@ -80,25 +119,40 @@ pub(super) enum Cause {
     NoModel,
     NoRoute,
     Timeout,
+    /// An outage that the server itself announces.
+    Overloaded,
     Outage,
     BadRequest,
 }
 
 impl Refusal {
     pub(super) fn of_response(status: u16, headers: &HeaderMap, body: &[u8]) -> Self {
-        let parsed = Self::parse(body);
-        Self { status: Some(status), retry_after: retry_after(headers).or(parsed.retry_after), ..parsed }
+        let waits = Waits::new(headers);
+        let parsed = Self::parse(body, &waits);
+        let reset = || waits.in_reset_headers().filter(|_| status == 429);
+        Self {
+            status: Some(status),
+            retry_after: waits.in_retry_header().or(parsed.retry_after).or_else(reset),
+            ..parsed
+        }
     }
 
     /// A failure in a frame of a response whose status was 200.
     pub(crate) fn in_stream(data: &[u8]) -> Fault {
-        Fault::Refused(Self::parse(data))
+        Fault::Refused(Self::parse(data, &Waits::new(&HeaderMap::new())))
     }
 
-    fn parse(body: &[u8]) -> Self {
+    fn parse(body: &[u8], waits: &Waits<'_>) -> Self {
         let plain = || String::from_utf8_lossy(body).into_owned();
         let Ok(json) = serde_json::from_slice::<Value>(body) else {
-            return Self { status: None, message: plain(), codes: String::new(), retry_after: None, window: None };
+            let message = plain();
+            return Self {
+                status: None,
+                retry_after: waits.in_message(&message),
+                message,
+                codes: String::new(),
+                window: None,
+            };
         };
         // Gemini wraps its error in an array.
         let outer = json.get(0).unwrap_or(&json);
@@ -113,9 +167,16 @@ impl Refusal {
         let number = |label: &Value| label.as_u64().or_else(|| label.as_str()?.parse().ok())?.try_into().ok();
         Self {
             status: labels().filter_map(number).find(|status| (400..600).contains(status)),
-            codes: labels().filter_map(Value::as_str).collect::<Vec<_>>().join(" "),
+            codes: labels()
+                .chain([&error["details"]["error_code"]])
+                .filter_map(Value::as_str)
+                .collect::<Vec<_>>()
+                .join(" "),
+            retry_after: waits
+                .in_fields(error)
+                .or_else(|| waits.in_fields(outer))
+                .or_else(|| waits.in_message(&message)),
             message,
-            retry_after: error["details"].as_array().into_iter().flatten().find_map(retry_delay),
             window: error["n_ctx"].as_u64().and_then(|tokens| tokens.try_into().ok()),
         }
     }
@@ -128,11 +189,21 @@ impl Refusal {
     pub(super) fn cause(&self) -> Cause {
         let text = format!("{} {}", self.message, self.codes).to_lowercase();
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
+        let codes = self.codes.to_lowercase();
+        let is_coded = |parts: &[&str]| parts.iter().any(|part| codes.contains(part));
         let is = |status| self.status == Some(status);
         let lacks_model = text.contains("model") && (is(404) || says(&["not found", "does not exist"]));
         match self.status {
             _ if is(402) || says(NO_CREDIT) => Cause::NoCredit,
+            _ if says(SPENDING_CAP) => Cause::SpendingCap,
             Some(401) => Cause::BadKey,
+            _ if is_coded(FORBIDDEN) || is_coded(&["invalid_prompt"]) && says(&["policy"]) => Cause::Forbidden,
+            // No wait makes room for a request that is larger than the whole allowance.
+            _ if let Some(allowance) = overflow::allowance_exceeded_in(&text) => match allowance {
+                Allowance::Nothing => Cause::NoCredit,
+                Allowance::Output => Cause::BadRequest,
+                Allowance::Input(_) => Cause::Overflow,
+            },
             // Before overflow: a limit of tokens a minute is worded much like one.
             _ if is(429) || says(RATE_LIMIT) => Cause::RateLimit,
             _ if says(OPAQUE) => Cause::Opaque,
@@ -140,18 +211,13 @@ impl Refusal {
             _ if text.contains("requires more system memory") => Cause::NoMemory,
             _ if says(LASTING) => Cause::BadRequest,
             Some(408 | 504) => Cause::Timeout,
+            Some(503 | 529) => Cause::Overloaded,
+            None | Some(500..) if says(&["overloaded"]) => Cause::Overloaded,
             Some(409 | 425 | 500 | 502..) => Cause::Outage,
             _ if says(NO_MODEL) || lacks_model => Cause::NoModel,
             _ if is(403) || is(407) || says(BAD_KEY) => Cause::BadKey,
             Some(404 | 405) => Cause::NoRoute,
-            None if !says(&[
-                "invalid_request",
-                "invalid_argument",
-                "invalid_prompt",
-                "invalid_image",
-                "badrequest",
-            ]) =>
-            {
+            None if !is_coded(BAD_REQUEST) && !says(&["invalid_request", "invalid_argument", "badrequest"]) => {
                 Cause::Outage
             }
             _ => Cause::BadRequest,
@@ -162,14 +228,22 @@ impl Refusal {
 impl Cause {
     pub(super) fn kind(self) -> ErrorKind {
         match self {
-            Self::BadKey | Self::NoCredit => ErrorKind::Unauthorized,
+            Self::BadKey | Self::NoCredit | Self::SpendingCap => ErrorKind::Unauthorized,
             Self::RateLimit => ErrorKind::RateLimited,
             Self::Overflow => ErrorKind::ContextOverflow,
             Self::Opaque => ErrorKind::OpaqueRefused,
             Self::NoModel => ErrorKind::NotFound,
             Self::Timeout => ErrorKind::Timeout,
-            Self::Outage => ErrorKind::Unavailable,
-            Self::NoMemory | Self::NoRoute | Self::BadRequest => ErrorKind::Invalid,
+            Self::Overloaded | Self::Outage => ErrorKind::Unavailable,
+            Self::NoMemory | Self::NoRoute | Self::Forbidden | Self::BadRequest => ErrorKind::Invalid,
+        }
+    }
+
+    pub(super) fn outlook(self) -> Outlook {
+        match self {
+            Self::Overloaded => Outlook::Passing,
+            Self::Forbidden => Outlook::Forbidden,
+            _ => Outlook::Unknown,
         }
     }
 }
@@ -188,21 +262,4 @@ fn describe(error: &Value) -> Option<String> {
         }
         _ => None,
     }
-}
-
-/// Gemini gives the delay among the details of an error, as `34s`.
-fn retry_delay(detail: &Value) -> Option<Duration> {
-    Duration::try_from_secs_f64(detail["retryDelay"].as_str()?.strip_suffix('s')?.parse().ok()?).ok()
-}
-
-fn retry_after(headers: &HeaderMap) -> Option<Duration> {
-    let text = |name: &str| Some(headers.get(name)?.to_str().ok()?.trim());
-    let span = |text: &str, per_second: f64| Duration::try_from_secs_f64(text.parse::<f64>().ok()? / per_second).ok();
-    let date = |text: &str| httpdate::parse_http_date(text).ok();
-    text("retry-after-ms").and_then(|milliseconds| span(milliseconds, 1000.0)).or_else(|| {
-        let value = text(RETRY_AFTER.as_str())?;
-        // A date is on the server's clock, which ours may not match.
-        let now = || text("date").and_then(date).unwrap_or_else(SystemTime::now);
-        span(value, 1.0).or_else(|| Some(date(value)?.duration_since(now()).unwrap_or_default()))
-    })
 }

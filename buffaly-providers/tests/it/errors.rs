@@ -11,15 +11,15 @@ use crate::mock::{Ending, Reply};
 use crate::support::PROTOCOLS;
 use crate::support::Protocol::Chat;
 
-fn said(message: &str) -> Value {
+pub(crate) fn said(message: &str) -> Value {
     json!({"error": {"message": message}})
 }
 
-fn coded(code: &str) -> Value {
+pub(crate) fn coded(code: &str) -> Value {
     json!({"error": {"message": "Sorry.", "code": code}})
 }
 
-async fn assert_kind(kind: ErrorKind, cases: impl IntoIterator<Item = (u16, Value)>) {
+pub(crate) async fn assert_kind(kind: ErrorKind, cases: impl IntoIterator<Item = (u16, Value)>) {
     for (status, body) in cases {
         for protocol in PROTOCOLS {
             let error = protocol.decode(Reply::status(status, &body)).await.unwrap_err();
@@ -162,7 +162,7 @@ async fn output_caps_and_token_rates_are_not_overflow() {
     assert_kind(Invalid, [(422, echo)]).await;
     let rates = [
         (429, said("This would exceed your limit of 30000 input tokens a minute.")),
-        (413, said("Request too large on tokens per minute (TPM): Limit 6000, Requested 7000")),
+        (429, said("Too fast on tokens per minute (TPM): Limit 6000, Used 5000, Requested 4000")),
         (400, said("ThrottlingException: too many input tokens")),
     ];
     assert_kind(RateLimited, rates).await;

@@ -4,6 +4,7 @@
 
 mod anthropic;
 mod attachments;
+mod caches;
 mod calls;
 mod catalogue;
 mod compaction;
@@ -13,6 +14,7 @@ mod environment;
 mod errors;
 mod gemini;
 mod histories;
+mod limits;
 #[cfg(feature = "local")]
 mod local;
 mod mock;

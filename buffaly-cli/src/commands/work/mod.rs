@@ -5,7 +5,7 @@ mod shift;
 use std::collections::BTreeSet;
 
 use buffaly_core::{
-    Binding, Event, Runtime, SessionKey, SessionState,
+    Binding, Event, Runtime, SessionKey, SessionState, Status,
     entry::{Body, Outcome},
 };
 use futures::{StreamExt, stream::SelectAll};
@@ -108,14 +108,22 @@ async fn say_what_is_left(runtime: &Runtime, settings: &Settings, failed: &BTree
             && info.pool == settings.pool
             && let Ok(session) = runtime.find(info.session.clone()).await
             && let Ok(status) = session.status().await
-            && status.approvals.iter().any(|call| call.session == info.session.key)
+            && let Some(awaited) = awaited(&status)
         {
             if shown == SHOWN {
                 return note(&format!("More sessions wait; see `{}`.", hint::command("sessions --all", &[])));
             }
             let key = info.session.key.as_str();
-            note(&format!("Session {key} still waits for approval; see `{}`.", hint::command("status", &[key])));
+            note(&format!("Session {key} still waits for {awaited}; see `{}`.", hint::command("status", &[key])));
             shown += 1;
         }
+    }
+}
+
+/// What the session itself waits for, if a person should know.
+fn awaited(status: &Status) -> Option<String> {
+    match &status.retry {
+        Some(retry) if retry.child.is_none() => Some(format!("its model until {}", retry.at)),
+        _ => status.approvals.iter().any(|call| call.session == status.session.key).then(|| "approval".to_owned()),
     }
 }

@@ -1,6 +1,6 @@
 //! What the model sees of a session, and how much room it has.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -28,6 +28,8 @@ pub(crate) struct ContextState {
     pub(crate) compaction_due: Option<Trigger>,
     pub(crate) rebuild_due: Option<EpochReason>,
     pub(crate) counter: TokenCounter,
+    /// The models that have replied since the session was last bound, so that their addresses are known to be right.
+    pub(crate) proven: BTreeSet<String>,
     /// The latest reply, compaction, and exclusion or redaction.
     pub(crate) last_reply: Seq,
     pub(crate) last_compaction: Seq,
@@ -162,6 +164,9 @@ impl ContextState {
             }
             Body::Reply(reply) => {
                 self.last_reply = entry.seq;
+                if let Some(epoch) = self.epoch.as_ref().filter(|_| reply.estimate.is_some()) {
+                    self.proven.insert(epoch.start.model.clone());
+                }
                 // A window that was guessed from a refusal is disproved by a larger request that passes.
                 self.counter.learned.take_if(|learned| reply.usage.input_tokens > Some(u64::from(learned.window)));
                 if let Some(estimate) = reply.estimate.filter(|estimate| *estimate > 0) {
@@ -174,6 +179,7 @@ impl ContextState {
                     (self.counter.tokens, self.counter.window) = (self.counter.calibrate(estimate), reply.window);
                 }
             }
+            Body::SessionBound(_) => self.proven.clear(),
             Body::TurnCompleted(_) => _ = self.compaction_due.take_if(|due| *due == Trigger::Overflow),
             _ => {}
         }

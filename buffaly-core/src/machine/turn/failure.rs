@@ -1,8 +1,9 @@
-//! What follows a model request that failed: a retry, a smaller context, another model, or the end.
+//! What follows a model request that failed: a retry, a smaller context, another model, a long wait, or the end.
 
 use std::{collections::HashSet, time::Duration};
 
-use crate::base::{Error, ErrorKind, Seq, json};
+use super::Turn;
+use crate::base::{Error, ErrorKind, Outlook, Seq, Timestamp, json};
 use crate::machine::Machine;
 use crate::model::Usage;
 use crate::record::entry::{Body, CompactionDue, EpochReason, Failure, Outcome, ReplyFailed, Trigger};
@@ -29,11 +30,15 @@ pub(crate) struct Sent {
     pub(crate) attachments: Option<(Seq, Seq)>,
     /// The first of the turn's own messages whose attachments no model has seen.
     pub(crate) unseen: Option<Seq>,
+    /// Whether it failed in a way that is worth a long wait.
+    pub(crate) is_outage: bool,
 }
 
 enum Remedy {
     Wait(Duration),
-    Compact(Option<u32>),
+    /// Until this model may be asked.
+    Park(String, Timestamp),
+    Compact(CompactionDue),
     Shed(Seq),
     DropOpaque,
     FallBack(String),
@@ -41,46 +46,56 @@ enum Remedy {
 
 impl Machine {
     pub(crate) fn model_failed(&mut self, error: &Error, sent: &Sent, usage: Usage) {
-        self.asking = false;
-        let remedy = self.remedy(error, sent).or_else(|| self.fallback_after_fallback().map(Remedy::FallBack));
-        let delay =
-            remedy.as_ref().map(|remedy| if let Remedy::Wait(delay) = remedy { *delay } else { Duration::ZERO });
-        let (failure, retry_at) = (Failure::from(error), delay.map(|delay| self.now.after(delay)));
-        self.record(Body::ReplyFailed(ReplyFailed { failure: failure.clone(), retry_at, usage, rejected: None }));
-        match remedy {
-            Some(Remedy::Wait(_)) => {}
-            Some(Remedy::Compact(window)) => {
-                self.record(Body::CompactionDue(CompactionDue {
-                    trigger: Trigger::Overflow,
-                    window,
-                    assumed: sent.assumed,
-                    guessed: error.window().is_none(),
-                }));
-            }
-            Some(Remedy::Shed(before)) => self.shed_attachments(before),
-            Some(Remedy::DropOpaque) => self.start_epoch(EpochReason::OpaqueRefused, |_| {}),
-            Some(Remedy::FallBack(model)) => self.start_epoch(EpochReason::Fallback, |next| next.model = model),
-            None => {
-                // An attachment that was refused must not fail every later turn too.
-                if matches!(error.kind(), ErrorKind::Invalid | ErrorKind::ContextOverflow) && self.has_untried(sent) {
-                    self.shed_attachments(self.state.head);
-                }
-                self.fail_turn(failure);
-            }
+        let may_move = !error.kind().is_transient() && error.outlook() != Outlook::Forbidden;
+        let remedy = self.remedy(error, sent).or_else(|| self.after_fallback().filter(|_| may_move));
+        let (mut failure, available_at) = (Failure::from(error), self.available_at(error, sent));
+        if let Some(time) = available_at.filter(|time| remedy.is_none() && *time > self.now) {
+            failure.message += &format!(" The server takes requests again at {time}.");
         }
+        let failed = ReplyFailed { available_at, ..ReplyFailed::new(failure.clone(), None, usage) };
+        let Some(remedy) = remedy else {
+            self.record(Body::ReplyFailed(failed));
+            // An attachment that was refused must not fail every later turn too.
+            if matches!(error.kind(), ErrorKind::Invalid | ErrorKind::ContextOverflow) && self.has_untried(sent) {
+                self.shed_attachments(self.state.head);
+            }
+            return self.fail_turn(failure);
+        };
+        self.apply_remedy(failed, remedy);
     }
 
     /// The request cannot be made to fit this model.
     pub(crate) fn step_failed(&mut self, failure: Failure) {
-        let Some(model) = self.fallback_after_fallback() else { return self.fail_turn(failure) };
+        match self.after_fallback() {
+            Some(remedy) => self.apply_remedy(ReplyFailed::new(failure, None, Usage::default()), remedy),
+            None => self.fail_turn(failure),
+        }
+    }
+
+    fn apply_remedy(&mut self, failed: ReplyFailed, remedy: Remedy) {
         self.asking = false;
-        self.record(Body::ReplyFailed(ReplyFailed {
-            failure,
-            retry_at: Some(self.now),
-            usage: Usage::default(),
-            rejected: None,
-        }));
-        self.start_epoch(EpochReason::Fallback, |next| next.model = model);
+        let (retry_at, parked) = match remedy {
+            Remedy::Wait(delay) => (self.now.after(delay), false),
+            Remedy::Park(_, until) => (until, true),
+            _ => (self.now, false),
+        };
+        self.record(Body::ReplyFailed(ReplyFailed { retry_at: Some(retry_at), parked, ..failed }));
+        match remedy {
+            Remedy::Wait(_) => {}
+            Remedy::Compact(due) => self.record(Body::CompactionDue(due)),
+            Remedy::Shed(before) => self.shed_attachments(before),
+            Remedy::DropOpaque => self.start_epoch(EpochReason::OpaqueRefused, |_| {}),
+            Remedy::FallBack(model) | Remedy::Park(model, _) => self.switch_model(model),
+        }
+    }
+
+    fn switch_model(&mut self, model: String) {
+        let context = &self.state.context;
+        if context.epoch.as_ref().is_some_and(|epoch| epoch.start.model != model) {
+            let is_own = model == context.chosen_model(&self.profile);
+            let reason = if is_own { EpochReason::FallbackEnded } else { EpochReason::Fallback };
+            self.start_epoch(reason, |next| next.model = model);
+        }
     }
 
     pub(crate) fn fail_turn(&mut self, failure: Failure) {
@@ -97,11 +112,13 @@ impl Machine {
             return Some(Remedy::Wait(Duration::ZERO));
         }
         if error.kind().is_transient() {
-            return self.ride_out(error, turn.failures);
+            return self.ride_out(error, sent, turn);
         }
         if turn.rebuilds >= MAX_REBUILDS {
             return None;
         }
+        let (assumed, guessed) = (sent.assumed, error.window().is_none());
+        let compact = |window| Remedy::Compact(CompactionDue { trigger: Trigger::Overflow, window, assumed, guessed });
         match (error.kind(), sent.attachments) {
             // With no window named, the limit may be on bytes. The newest attachments go last.
             (ErrorKind::ContextOverflow, Some((oldest, newest))) if error.window().is_none() => match sent.unseen {
@@ -111,13 +128,13 @@ impl Machine {
                 Some(own) => {
                     let is_long = sent.tokens > u64::from(sent.window.unwrap_or(MODEST_WINDOW) / 2);
                     let can_shrink = context.last_reply > context.summarised && context.last_compaction < own;
-                    (is_long && can_shrink).then_some(Remedy::Compact(None))
+                    (is_long && can_shrink).then(|| compact(None))
                 }
             },
             (ErrorKind::ContextOverflow, _) => {
                 let shown = u32::try_from((sent.tokens * 9 / 10).max(context.counter.tokens.min(sent.tokens))).ok();
                 let shown = shown.into_iter().chain(sent.window).min();
-                Some(Remedy::Compact(error.window().or(shown).map(|window| window.max(SMALLEST_WINDOW))))
+                Some(compact(error.window().or(shown).map(|window| window.max(SMALLEST_WINDOW))))
             }
             (ErrorKind::OpaqueRefused, _) => {
                 let epoch = context.epoch.as_ref()?;
@@ -142,38 +159,59 @@ impl Machine {
     }
 
     /// Retries with backoff. With a fallback at hand, one short retry is enough.
-    fn ride_out(&self, error: &Error, failures: u32) -> Option<Remedy> {
+    fn ride_out(&self, error: &Error, sent: &Sent, turn: &Turn) -> Option<Remedy> {
         const PATIENCE: Duration = Duration::from_secs(10);
-        let limits = &self.profile.limits;
-        // Jitter spreads out the sessions that one outage hit together.
-        let jitter = json::digest(&[&self.incarnation.to_string(), &self.state.head.to_string()]) % 256;
-        let backoff = limits.retry_delay.saturating_mul(2u32.saturating_pow(failures)).min(limits.max_retry_delay);
-        let backoff = backoff - backoff / 1024 * u32::try_from(jitter).unwrap_or(0);
+        let (limits, failures) = (&self.profile.limits, turn.failures);
+        let backoff = self.backoff(limits.retry_delay, failures, limits.max_retry_delay);
         let delay = backoff.max(error.retry_after().unwrap_or(Duration::ZERO));
-        let may_retry = failures < limits.retries && delay <= limits.max_retry_delay;
+        // One request tells whether an outage that has parked the turn goes on.
+        let goes_on = sent.is_outage && turn.outage.parks > 0;
+        let may_retry = failures < limits.retries && delay <= limits.max_retry_delay && !goes_on;
         match self.next_fallback() {
             Some(model) if !may_retry || failures > 0 || delay > PATIENCE => Some(Remedy::FallBack(model)),
-            _ => may_retry.then_some(Remedy::Wait(delay)),
+            _ if may_retry => Some(Remedy::Wait(delay)),
+            _ => self.park_turn(self.available_at(error, sent)),
         }
     }
 
-    /// The next fallback, if a fallback has the turn. Whatever is wrong with one says nothing of the next.
-    fn fallback_after_fallback(&self) -> Option<String> {
+    /// A wait that has doubled so many times. Jitter spreads out the sessions that one outage hit together.
+    pub(super) fn backoff(&self, first: Duration, doublings: u32, longest: Duration) -> Duration {
+        let jitter = json::digest(&[&self.incarnation.to_string(), &self.state.head.to_string()]) % 256;
+        let wait = first.saturating_mul(2u32.saturating_pow(doublings)).min(longest);
+        wait - wait / 1024 * u32::try_from(jitter).unwrap_or(0)
+    }
+
+    fn available_at(&self, error: &Error, sent: &Sent) -> Option<Timestamp> {
+        sent.is_outage.then(|| self.now.after(error.retry_after().unwrap_or(Duration::ZERO)))
+    }
+
+    fn park_turn(&self, available_at: Option<Timestamp>) -> Option<Remedy> {
+        self.soonest_model(available_at).map(|(model, until)| Remedy::Park(model, until))
+    }
+
+    /// What follows if a fallback has the turn and cannot work. Whatever is wrong with one says nothing of the others.
+    fn after_fallback(&self) -> Option<Remedy> {
         let context = &self.state.context;
         let current = &context.epoch.as_ref()?.start.model;
-        let is_fallback = current != context.chosen_model(&self.profile) && self.profile.fallbacks.contains(current);
-        let goes_on = self.state.turn.is_some() && context.rebuild_due != Some(EpochReason::ModelSelected);
-        self.next_fallback().filter(|_| is_fallback && goes_on)
+        let is_fallback = self.models().skip(1).any(|model| model == current);
+        if !is_fallback || self.state.turn.is_none() || context.rebuild_due == Some(EpochReason::ModelSelected) {
+            return None;
+        }
+        self.next_fallback().map(Remedy::FallBack).or_else(|| self.park_turn(None))
     }
 
     fn next_fallback(&self) -> Option<String> {
-        let context = &self.state.context;
-        let (chosen, current) = (context.chosen_model(&self.profile), &context.epoch.as_ref()?.start.model);
-        // A model that is listed twice is tried once, or the list would have no end.
-        let mut listed = HashSet::from([chosen]);
-        let others: Vec<_> = self.profile.fallbacks.iter().filter(|model| listed.insert(model.as_str())).collect();
-        others
-            .get(others.iter().position(|model| *model == current).map_or(0, |index| index + 1))
-            .map(|model| (*model).clone())
+        let (current, outage) = (&self.state.context.epoch.as_ref()?.start.model, &self.state.turn.as_ref()?.outage);
+        let passed = self.models().position(|model| model == current).unwrap_or(0);
+        self.models().skip(passed + 1).find(|model| !outage.bars(model, self.now)).map(str::to_owned)
+    }
+
+    /// The session's own model, and then its fallbacks. One that is listed twice is tried once, or the list would have no end.
+    pub(super) fn models(&self) -> impl Iterator<Item = &str> {
+        let (chosen, mut listed) = (self.state.context.chosen_model(&self.profile), HashSet::new());
+        [chosen]
+            .into_iter()
+            .chain(self.profile.fallbacks.iter().map(String::as_str))
+            .filter(move |model| listed.insert(*model))
     }
 }

@@ -4,6 +4,7 @@ mod approval;
 mod calls;
 mod failure;
 mod nested;
+mod outage;
 mod queue;
 mod repeats;
 mod reply;
@@ -17,6 +18,7 @@ mod writes;
 
 pub(crate) use calls::{CallEnd, Checked, shown_result};
 pub(crate) use failure::Sent;
+use outage::Outage;
 use repeats::{Repeat, Repeats};
 pub(crate) use slot::{Slot, Stage, fingerprint};
 pub(crate) use state::{Last, Turn};

@@ -68,7 +68,7 @@ impl Machine {
         });
         let retry_at = advice.is_some().then_some(self.now);
         let rejected = Some(Rejected { text, advice, constraint, is_doubt: intent == Some(Intent::Answer) });
-        self.record(Body::ReplyFailed(ReplyFailed { failure: failure.clone(), retry_at, usage, rejected }));
+        self.record(Body::ReplyFailed(ReplyFailed { rejected, ..ReplyFailed::new(failure.clone(), retry_at, usage) }));
         if retry_at.is_none() {
             if earlier > 0 {
                 failure.message +=
@@ -133,7 +133,7 @@ impl Machine {
         } else if usage != Usage::default() {
             let failure = Failure::new(ErrorKind::Stopped, "the request was cancelled");
             let retry_at = (!self.state.is_ending()).then_some(self.now);
-            self.record(Body::ReplyFailed(ReplyFailed { failure, retry_at, usage, rejected: None }));
+            self.record(Body::ReplyFailed(ReplyFailed::new(failure, retry_at, usage)));
         }
     }
 }

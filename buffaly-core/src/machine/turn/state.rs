@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Repeats, Slot, Stage};
+use super::{Outage, Repeats, Slot, Stage};
 use crate::base::{CallId, ErrorKind, Seq, Timestamp, TurnKey, json, text};
 use crate::machine::State;
 use crate::model::{CallBlock, Finish, RequestOptions, ToolDefinition, Usage};
@@ -53,6 +53,7 @@ pub(crate) struct Turn {
     /// Compactions in a row that left the context nearly full.
     pub(crate) small_gains: u32,
     pub(crate) retry_at: Option<Timestamp>,
+    pub(crate) outage: Outage,
     /// Workers that died since the turn last made progress.
     pub(crate) crashes: u32,
     /// Whether a crash lost a call's end since the last reply, so that the next reply is no progress.
@@ -109,6 +110,7 @@ impl Turn {
             needs_context: false,
             small_gains: 0,
             retry_at: None,
+            outage: Outage::default(),
             crashes: 0,
             lost_a_call: false,
             hops: None,
@@ -188,7 +190,11 @@ impl Turn {
                     self.status.usage += snapshot.usage;
                     self.needs_context = true;
                 }
-                None if matches!(epoch.reason, EpochReason::Fallback | EpochReason::ModelSelected) => {
+                None if matches!(
+                    epoch.reason,
+                    EpochReason::Fallback | EpochReason::FallbackEnded | EpochReason::ModelSelected
+                ) =>
+                {
                     (self.failures, self.rebuilds, self.small_gains) = (0, 0, 0);
                 }
                 None => {}

@@ -94,6 +94,7 @@ impl Body {
         match self {
             Self::ApprovalCovered(_)
             | Self::ApprovalRevoked(_)
+            | Self::ReplyFailed(ReplyFailed { parked: true, .. })
             | Self::ApprovalRequested(ApprovalRequested { preview: Some(_), .. }) => 5,
             Self::ApprovalDecided(decided) if decided.decision.always => 5,
             Self::BudgetSet(set) if set.budget.period.is_some() => 4,

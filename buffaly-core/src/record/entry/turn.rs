@@ -299,12 +299,24 @@ pub struct ReplyFailed {
     /// When it is tried again. Without this the turn fails.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retry_at: Option<Timestamp>,
+    /// Whether the turn is parked until then: the ordinary retries did not help, and no worker holds the session.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub parked: bool,
+    /// The earliest time at which this model may be asked again, if it is worth waiting for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) available_at: Option<Timestamp>,
     /// What it cost all the same.
     #[serde(default, skip_serializing_if = "is_default")]
     pub usage: Usage,
     /// The reply, if one came and was no answer.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rejected: Option<Rejected>,
+}
+
+impl ReplyFailed {
+    pub(crate) fn new(failure: Failure, retry_at: Option<Timestamp>, usage: Usage) -> Self {
+        Self { failure, retry_at, parked: false, available_at: None, usage, rejected: None }
+    }
 }
 
 /// A reply that was no answer: it was empty, fell into a loop, or only promised or spelt out a call.

@@ -9,7 +9,8 @@ use super::projection::Projection;
 use super::transcript::{MAX_ITEMS, read_back};
 use super::{Call, Content, End, Queued, Update, Updates};
 use crate::base::{Error, ErrorKind, InputId, Result, Seq};
-use crate::plugin::SessionState;
+use crate::machine::State;
+use crate::plugin::{Retry, SessionState};
 use crate::record::Receipt;
 use crate::record::entry::{Body, Entry, Failure, Input};
 use crate::runtime::client::approvals;
@@ -31,6 +32,9 @@ pub(crate) async fn follow(link: &Link, receipt: &Receipt) -> Result<Updates> {
     let mut follower = Follower::new(link, listener.join(head.next()), stage, (from, &entries)).await?;
     match end {
         Some(end) => follower.end(end),
+        None if entries.iter().any(|entry| Retry::after(entry).is_some()) => {
+            follower.report_retry(&link.state().await?)
+        }
         None => follower.report_queue(Some(head)).await?,
     }
     Ok(Updates { ends_at_a_wait: true, ..follower.into_updates() })
@@ -43,7 +47,9 @@ pub(crate) async fn subscribe(link: &Link, from: Option<Seq>) -> Result<Updates>
     // A specialist's approval may have waited since an earlier turn, and the reader must hear what comes of it.
     let oldest = if state.team.raised.iter().any(|(_, waits)| *waits) { Seq::FIRST } else { end };
     let (entries, from) = read_back(link, end, MAX_ITEMS, from.unwrap_or(end).min(oldest)).await?;
-    Ok(Follower::new(link, listener.join(end), Stage::Everything, (from, &entries)).await?.into_updates())
+    let mut follower = Follower::new(link, listener.join(end), Stage::Everything, (from, &entries)).await?;
+    follower.report_retry(&state);
+    Ok(follower.into_updates())
 }
 
 /// Which entries concern the reader.
@@ -82,14 +88,15 @@ struct Follower {
     /// What the reader was last told that the turn and the message wait for.
     waiting: Vec<Call>,
     queued: Option<Queued>,
+    retry: Option<Retry>,
     ready: VecDeque<Update>,
 }
 
 impl Follower {
     async fn new(link: &Link, events: Events, stage: Stage, (from, entries): (Seq, &[Entry])) -> Result<Self> {
-        let (mut projection, draft, waiting, queued): (Projection, _, _, _) = Default::default();
+        let (mut projection, draft, waiting, queued, retry): (Projection, _, _, _, _) = Default::default();
         let ready = [Update::SoFar { from, items: projection.apply_all(link, entries).await? }].into();
-        let mut follower = Self { link: link.clone(), events, stage, projection, draft, waiting, queued, ready };
+        let mut follower = Self { link: link.clone(), events, stage, projection, draft, waiting, queued, retry, ready };
         follower.report_waiting();
         Ok(follower)
     }
@@ -147,6 +154,7 @@ impl Follower {
             (Body::PlanWritten(_) | Body::TaskWritten(_), _) => self.ready.push_back(Update::PlanChanged),
             _ => {}
         }
+        self.tell(Retry::after(entry));
         self.ready.extend(items.into_iter().map(Update::Item));
         match (end, &entry.body) {
             (Some(end), _) => self.end(end),
@@ -174,6 +182,16 @@ impl Follower {
         }
     }
 
+    fn report_retry(&mut self, state: &State) {
+        self.tell(state.retry(self.link.shared.clock.now()).cloned());
+    }
+
+    fn tell(&mut self, retry: Option<Retry>) {
+        if let Some(retry) = retry.filter(|retry| self.retry.as_ref() != Some(retry)) {
+            self.ready.push_back(Update::Retry(self.retry.insert(retry).clone()));
+        }
+    }
+
     /// Says what the message waits behind. `read` is how far the timeline has just been searched for it in vain.
     async fn report_queue(&mut self, read: Option<Seq>) -> Result<()> {
         let Stage::Queued(id) = &self.stage else { return Ok(()) };
@@ -186,13 +204,14 @@ impl Follower {
             return Ok(());
         };
         let calls = approvals(&self.link, &state).await?.into_iter().map(|call| Call::waiting(call, &row.session.key));
-        let activity = seen_from_outside(state.activity(), &row);
+        let activity = seen_from_outside(state.activity(self.link.shared.clock.now()), &row);
         let queued = Queued { state: activity, ahead, approvals: calls.collect() };
         let is_held = matches!(activity, SessionState::Stopped | SessionState::Halted | SessionState::Archived);
         // A message that only a worker's next look keeps from its turn waits behind nothing.
         if (is_held || ahead > 0 || state.turn.is_some()) && self.queued.as_ref() != Some(&queued) {
             self.ready.push_back(Update::Queued(self.queued.insert(queued).clone()));
         }
+        self.report_retry(&state);
         match activity {
             SessionState::Stopped => self.end(End::Stopped),
             _ if is_held => {
@@ -214,5 +233,5 @@ fn may_change_the_queue(body: &Body) -> bool {
     use Body::*;
     matches!(body, Input(_) | InputWithdrawn(_) | TurnCompleted(_) | SessionStopped(_) | SessionHalted(_))
         || matches!(body, ApprovalRequested(_) | ApprovalDecided(_) | ApprovalRaised(_) | ApprovalSettled(_))
-        || matches!(body, ApprovalCovered(_) | CallParked(_) | SessionPaused(_) | ProfileFailed(_))
+        || matches!(body, ApprovalCovered(_) | CallParked(_) | SessionPaused(_) | ProfileFailed(_) | ReplyFailed(_))
 }

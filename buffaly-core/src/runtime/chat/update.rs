@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::{Call, End, Item};
 use crate::base::{Result, Seq};
 use crate::model::Delta;
-use crate::plugin::SessionState;
+use crate::plugin::{Retry, SessionState};
 
 /// A change to what a person sees. It serialises as one flat object, whose `update` names its variant.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
@@ -40,6 +40,8 @@ pub enum Update {
     },
     /// The deltas since the last reply are void: their request failed, its reply was rejected, or its worker died.
     Discard,
+    /// The session's request to its model has failed, and is made again later. Any next update ends this wait.
+    Retry(Retry),
     /// A new item, or a call in a new state. A reply takes the place of the deltas before it.
     Item(Item),
     /// A message was regenerated or edited.

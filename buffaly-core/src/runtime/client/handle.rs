@@ -6,6 +6,7 @@ use async_trait::async_trait;
 
 use super::intake::Route;
 use super::session::Session;
+use super::wait::IfParked;
 use super::{context, intake, promoted, recovery, schedules, status, wait};
 use crate::base::{
     Attachment, CallId, Error, ErrorKind, InputId, Limits, Result, Sealed, Seq, SessionId, SessionKey, TurnKey, json,
@@ -22,7 +23,7 @@ use crate::record::{
 };
 use crate::runtime::chat::{self, Page, Updates};
 use crate::runtime::data::copies;
-use crate::runtime::event::{Events, Listener, session_events};
+use crate::runtime::event::{Events, Listener};
 use crate::runtime::team::{companions, orders};
 use crate::runtime::worker::Interest;
 use crate::runtime::{Link, RowSummary, Runtime, Shared, team};
@@ -132,12 +133,15 @@ impl Session for Handle {
             Route::Direct => listener.live(receipt.after.next()),
             Route::Inbox => listener.replay(receipt.after.next()),
         };
-        wait::for_answer(self.shared(), self, &receipt, events).await
+        wait::for_answer(self.shared(), self, &receipt, events, IfParked::Fail).await
     }
 
     async fn wait(&self, receipt: &Receipt) -> Result<Answer> {
-        wait::for_answer(self.shared(), self, receipt, session_events(self.shared(), self.id(), receipt.after.next()))
-            .await
+        wait::for_answer(self.shared(), self, receipt, self.events(receipt.after.next()), IfParked::Wait).await
+    }
+
+    async fn wait_unless_parked(&self, receipt: &Receipt) -> Result<Answer> {
+        wait::for_answer(self.shared(), self, receipt, self.events(receipt.after.next()), IfParked::Fail).await
     }
 
     async fn queued(&self) -> Result<Vec<Input>> {

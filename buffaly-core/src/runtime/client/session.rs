@@ -56,13 +56,17 @@ pub trait Session: Sealed + fmt::Debug + Send + Sync {
     #[doc(hidden)]
     async fn send_message(&self, message: Message) -> Result<Answer>;
 
-    /// Waits for the turn that takes a message to end, through restarts of other workers, approvals
-    /// and parked calls. For a turn that has ended it returns at once.
+    /// Waits for the turn that takes a message to end, through restarts of other workers, approvals,
+    /// parked calls and outages of its model. For a turn that has ended it returns at once.
     ///
     /// The error's kind is that of the turn's failure; or [`Stopped`](crate::ErrorKind::Stopped) or
     /// [`Halted`](crate::ErrorKind::Halted) if the turn was ended, or the message is held in the
     /// queue; or [`Withdrawn`](crate::ErrorKind::Withdrawn).
     async fn wait(&self, receipt: &Receipt) -> Result<Answer>;
+
+    /// The second half of `send`.
+    #[doc(hidden)]
+    async fn wait_unless_parked(&self, receipt: &Receipt) -> Result<Answer>;
 
     /// The messages that wait, in the order of their turns.
     async fn queued(&self) -> Result<Vec<Input>>;
@@ -222,6 +226,11 @@ impl dyn Session + '_ {
     }
 
     /// Sends a message and [waits](Session::wait) for the answer.
+    ///
+    /// If an outage or a limit [parks](crate::Retry::parked) the turn, one ahead of it or a child that it waits for, this fails
+    /// at once, with an error that [may pass](ErrorKind::is_transient) and says [for how long](Error::retry_after). The message
+    /// stays stored and its turn goes on by itself, so do not send it again without a [key](Message::key).
+    /// To wait that out, use [`submit`](#method.submit) and [`wait`](Session::wait).
     pub async fn send(&self, message: impl Into<Message>) -> Result<Answer> {
         self.send_message(message.into()).await
     }

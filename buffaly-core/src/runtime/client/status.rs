@@ -1,9 +1,9 @@
 //! Where a session and its team stand.
 
 use crate::base::{ErrorKind, Result, SessionKey};
-use crate::machine::{AnswerProgress, Child, Room, Stage, State, Suspension};
+use crate::machine::{AnswerProgress, Child, Room, Slot, Stage, State, Suspension};
 use crate::plugin::{
-    BudgetStatus, ChildStatus, CompanionStatus, ContextStatus, ScheduleStatus, SessionInfo, Status, WaitingCall,
+    BudgetStatus, ChildStatus, CompanionStatus, ContextStatus, Retry, ScheduleStatus, SessionInfo, Status, WaitingCall,
 };
 use crate::record::Spent;
 use crate::record::entry::{Failure, ScheduleSet};
@@ -15,6 +15,7 @@ pub(crate) async fn status(link: &Link) -> Result<Status> {
     let approvals = approvals(link, &state).await?;
     let parked = waiting_calls(&link.id().key, &state).filter(|call| call.awaited.is_some()).collect();
     let (children, companions) = (children(link, &state).await?, companions(link, &state).await?);
+    let retry = retry(link, &state).await?;
     let (spent, budget) = spending(link, &state).await?;
     let schedule =
         |set: &ScheduleSet| ScheduleStatus { name: set.name.clone(), cron: set.cron.clone(), next: set.next };
@@ -28,7 +29,7 @@ pub(crate) async fn status(link: &Link) -> Result<Status> {
         compaction_due: context.compaction_due.is_some(),
     };
     Ok(Status {
-        state: seen_from_outside(state.activity(), &row),
+        state: seen_from_outside(state.activity(link.shared.clock.now()), &row),
         pool: pool::parts(&row.pool).1.map(str::to_owned),
         binding: state.binding().cloned().unwrap_or_default(),
         session: row.session,
@@ -41,6 +42,7 @@ pub(crate) async fn status(link: &Link) -> Result<Status> {
             _ => None,
         },
         profile_failure: state.profile_fault.as_ref().map(|fault| fault.failure.clone()),
+        retry,
         queued: state.queue.len(),
         epoch: context.epoch.as_ref().map_or(0, |epoch| epoch.start.number),
         model: context.epoch.as_ref().map(|epoch| epoch.start.model.clone()),
@@ -54,6 +56,7 @@ pub(crate) async fn status(link: &Link) -> Result<Status> {
         turns: state.turns,
         latest_turn: state.turn.map(|turn| turn.status).or(state.last_turn),
         usage: state.spending.usage,
+        cached_share: state.spending.usage.cached_share(),
         spent,
         budget,
         approvals,
@@ -62,6 +65,24 @@ pub(crate) async fn status(link: &Link) -> Result<Status> {
         children,
         companions,
     })
+}
+
+/// The wait for a model that holds up a session's turn. Of its children's waits, only those that have parked a turn count.
+pub(super) async fn retry(link: &Link, state: &State) -> Result<Option<Retry>> {
+    if let Some(own) = state.retry(link.shared.clock.now()) {
+        return Ok(Some(own.clone()));
+    }
+    let is_awaited = |child: &&Child| child.unanswered.iter().any(|call| state.slot(*call).is_some_and(Slot::is_open));
+    for Child { key, .. } in state.team.children.iter().filter(is_awaited) {
+        let below = link.beside(key);
+        if member(link, key).await?.is_some_and(|(_, summary)| summary.may_be_held_up())
+            && let Some(state) = unless_gone(below.state().await)?
+            && let Some(retry) = Box::pin(retry(&below, &state)).await?.filter(|retry| retry.parked)
+        {
+            return Ok(Some(Retry { child: retry.child.or_else(|| Some(key.clone())), ..retry }));
+        }
+    }
+    Ok(None)
 }
 
 /// A session directly below this one, with the last event that it has dealt with.

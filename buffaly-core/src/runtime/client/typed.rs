@@ -36,7 +36,7 @@ impl dyn Session + '_ {
         let (context, options) = (message.context.clone(), message.options.clone());
         let (mut receipt, mut repairs) = (self.submit(message).await?, 0);
         loop {
-            let answer = self.wait(&receipt).await?.text;
+            let answer = self.wait_unless_parked(&receipt).await?.text;
             let fault = match json::from_answer(&answer) {
                 Ok(value) => return Ok(value),
                 Err(fault) => text::shorten(&fault, 500),

@@ -4,13 +4,21 @@ use std::{pin::pin, sync::Arc};
 
 use super::queue_watcher::Waiter;
 use super::session::Session;
+use super::status;
 use crate::base::{Error, ErrorKind, Result, TurnKey};
 use crate::model::Finish;
-use crate::plugin::SessionState;
+use crate::plugin::{Retry, SessionState};
 use crate::record::entry::{Body, Outcome};
 use crate::record::{Answer, Receipt};
 use crate::runtime::event::{Event, Events};
-use crate::runtime::{RowSummary, Shared};
+use crate::runtime::{Link, RowSummary, Shared};
+
+/// What a wait does when the turn is parked until its model may be asked again.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum IfParked {
+    Wait,
+    Fail,
+}
 
 /// `events` are the session's, from just after the receipt.
 pub(super) async fn for_answer(
@@ -18,12 +26,13 @@ pub(super) async fn for_answer(
     session: &dyn Session,
     receipt: &Receipt,
     mut events: Events,
+    if_parked: IfParked,
 ) -> Result<Answer> {
     let id = session.id();
     let (mut turn, mut text, mut finish) = (None, String::new(), Finish::Complete);
     let mut has_queue = false;
     loop {
-        let event = unless_stuck(shared, session, receipt, turn, events.next()).await?;
+        let event = unless_stuck(shared, session, receipt, turn, if_parked, events.next()).await?;
         let entry = match event {
             Some(Ok(Event::Entry { entry, .. })) => entry,
             Some(Err(error)) if !error.kind().is_transient() => return Err(set_back(&error)),
@@ -40,6 +49,14 @@ pub(super) async fn for_answer(
                 return Err(Error::new(ErrorKind::Withdrawn, format!("the message to session {id} was withdrawn")));
             }
             (Body::Reply(reply), Some(_)) => (text, finish) = (reply.text(), reply.finish),
+            (Body::ReplyFailed(failed), _) if failed.parked && if_parked == IfParked::Fail => {
+                // The entry may be an old one. Trouble with the store is left to the next look.
+                if let Ok(Some((turn, error))) = Box::pin(parked_turn(shared, session)).await
+                    && entry.turn == Some(turn)
+                {
+                    return Err(error);
+                }
+            }
             (Body::TurnCompleted(completed), Some(turn)) => {
                 let (kind, what) = match &completed.outcome {
                     Outcome::Answered => return Ok(Answer { text, finish, turn, usage: completed.usage }),
@@ -56,7 +73,7 @@ pub(super) async fn for_answer(
             && let Some(mut waiter) = Waiter::take(shared, id, &receipt.id, entry.seq.next())
         {
             drop(events);
-            let from = unless_stuck(shared, session, receipt, turn, waiter.dequeued()).await?;
+            let from = unless_stuck(shared, session, receipt, turn, if_parked, waiter.dequeued()).await?;
             events = session.events(from.map_err(|error| set_back(&error))?);
         }
     }
@@ -64,10 +81,11 @@ pub(super) async fn for_answer(
 
 /// Waits for news, and in the quiet looks for reasons why none will ever come.
 async fn unless_stuck<T>(
-    shared: &Shared,
+    shared: &Arc<Shared>,
     session: &dyn Session,
     receipt: &Receipt,
     turn: Option<TurnKey>,
+    if_parked: IfParked,
     news: impl Future<Output = T>,
 ) -> Result<T> {
     let (mut news, mut change) = (pin!(news), None);
@@ -76,7 +94,12 @@ async fn unless_stuck<T>(
             tokio::time::sleep(shared.settings.poll_interval.saturating_mul(4)).await;
             shared.while_unchanged(change.take(), shared.settings.lease).await;
             change = shared.store.next_change(Some(session.id()));
-            why_stuck(shared, session, receipt, turn.is_some()).await
+            let may_be_held_up = why_stuck(shared, session, receipt, turn.is_some()).await?;
+            if may_be_held_up && if_parked == IfParked::Fail {
+                Box::pin(parked_turn(shared, session)).await
+            } else {
+                Ok(None)
+            }
         };
         tokio::select! {
             biased;
@@ -84,10 +107,27 @@ async fn unless_stuck<T>(
             looked = look => match looked {
                 Err(error) if !error.kind().is_transient() => return Err(error),
                 Err(_) => change = None,
-                Ok(()) => {}
+                Ok(Some((_, error))) => return Err(error),
+                Ok(None) => {}
             },
         }
     }
+}
+
+/// The running turn and what to tell a sender, if that turn or a child that it waits for is parked.
+async fn parked_turn(shared: &Arc<Shared>, session: &dyn Session) -> Result<Option<(TurnKey, Error)>> {
+    let link = Link::new(shared, session.id());
+    let state = link.view().await?.state;
+    let retry = status::retry(&link, &state).await?.filter(|retry| retry.parked);
+    Ok(state.turn.zip(retry).map(|(turn, Retry { at, failure, .. })| {
+        let message = format!(
+            "session {} waits for a model until {at}. The message is stored, and its turn goes on by itself unless it is stopped. {}",
+            session.id(),
+            failure.message
+        );
+        let kind = Some(failure.kind).filter(|kind| kind.is_transient()).unwrap_or(ErrorKind::Unavailable);
+        (turn.status.key, Error::new(kind, message).with_retry_after(shared.clock.now().until(at)))
+    }))
 }
 
 fn set_back(error: &Error) -> Error {
@@ -96,31 +136,35 @@ fn set_back(error: &Error) -> Error {
 }
 
 /// Fails if the store is in lasting trouble, the session is gone, or the message is held in the queue.
-async fn why_stuck(shared: &Shared, session: &dyn Session, receipt: &Receipt, has_begun: bool) -> Result<()> {
+/// Otherwise says whether a parked turn may be what holds it up.
+async fn why_stuck(shared: &Shared, session: &dyn Session, receipt: &Receipt, has_begun: bool) -> Result<bool> {
     let id = session.id();
     if let Some(error) = shared.trouble_with(id) {
         return Err(set_back(&error));
     }
     if shared.leases.token(id).is_some() {
-        return Ok(());
+        return Ok(false);
     }
     shared.until_poll().await;
     let row = shared.row(id).await?;
     let summary = RowSummary::of(&row)?;
+    if summary.may_be_held_up() && summary.profile_failure.is_none() {
+        return Ok(true);
+    }
     if let Some(failure) = summary.profile_failure.filter(|_| row.mail == 0 && !row.leased) {
         return Err(set_back(&Error::new(failure.kind, failure.message)));
     }
     let (kind, advice) = match summary.state {
-        _ if has_begun || row.mail > 0 => return Ok(()),
+        _ if has_begun || row.mail > 0 => return Ok(false),
         SessionState::Stopped => {
             (ErrorKind::Stopped, "is stopped; the message stays queued until it is resumed or sent another")
         }
         SessionState::Halted => (ErrorKind::Halted, "is halted; the message stays queued until it is resumed"),
         SessionState::Archived => (ErrorKind::Halted, "is archived; the message stays queued until it is resumed"),
-        _ => return Ok(()),
+        _ => return Ok(false),
     };
     if session.queued().await?.iter().any(|input| input.id == receipt.id) {
         return Err(Error::new(kind, format!("session {id} {advice}")));
     }
-    Ok(())
+    Ok(false)
 }

@@ -299,7 +299,7 @@ async fn stage(link: Link, mut commit: Commit, purpose: &Purpose, renamed: Optio
         }
         summary.to_json()
     });
-    let is_at_rest = state.activity() == SessionState::Idle && !state.has_unfinished_work();
+    let is_at_rest = state.activity(now) == SessionState::Idle && !state.has_unfinished_work();
     commit.then = if is_at_rest { Then::Release } else { Then::WakeAfter(Duration::ZERO) };
     let has_work = has_work(&state, &load::inbox(&*shared.store, link.id()).await?);
     Ok(Staged { link, last: commit, has_work })

@@ -6,9 +6,9 @@ use super::bill::Bill;
 use super::caller::ModelCaller;
 use super::gather::Gathering;
 use super::tasks::Stepped;
-use crate::base::{Error, ErrorKind, Result};
+use crate::base::{Error, ErrorKind, Outlook, Result, lock};
 use crate::machine::{Room, Sent, State, Transcript};
-use crate::model::{Deltas, Finish, ModelInfo, ModelReply, ModelRequest, ToolChoice};
+use crate::model::{Deltas, Finish, ModelInfo, ModelReply, ModelRequest, ToolChoice, Usage};
 use crate::plugin::Scope;
 use crate::plugin::context::ContextRequest;
 use crate::record::entry::Constraint;
@@ -33,6 +33,8 @@ pub(super) struct Question {
     /// A task that this turn wrote and has left open.
     open_task: Option<TaskId>,
     suspect_write: Option<SuspectWrite>,
+    /// Whether the model has replied to this session before.
+    is_proven: bool,
 }
 
 impl Question {
@@ -61,7 +63,8 @@ impl Question {
             turn.filter(|turn| turn.rejections < scope.own.limits.corrections).map(|turn| turn.objections.clone());
         let open_task = turn.and_then(|turn| state.contents.task_open_since(turn.requests.last()?.0));
         let suspect_write = turn.and_then(|turn| turn.suspect_write.clone());
-        Self { request, sent, room, message, gathering, constraint, objections, open_task, suspect_write }
+        let is_proven = context.proven.contains(&request.model);
+        Self { request, sent, room, message, gathering, constraint, objections, open_task, suspect_write, is_proven }
     }
 
     /// The tokens that it sends, and the limit of its reply if it has one.
@@ -91,8 +94,12 @@ impl Question {
         }
         let mut reply = match self.send(caller, scope, info, deltas, bill).await {
             Ok(reply) => reply,
-            Err(error) => return Stepped::RequestFailed(error, self.sent, bill.usage()),
+            Err(error) => {
+                self.sent.is_outage = self.is_outage(caller, &error, bill.usage());
+                return Stepped::RequestFailed(error, self.sent, bill.usage());
+            }
         };
+        lock(&caller.shared.providers.proven).insert(self.request.model.clone());
         // A small model often stops halfway. For a large one, an objection is more often a waste.
         let is_small = info.makes_json_calls();
         let asked = Asked {
@@ -139,6 +146,17 @@ impl Question {
         }
         let only = if let Some(Constraint::ToolOrAnswer(tool)) = &self.constraint { Some(tool.clone()) } else { None };
         caller.respond(scope, self.request.clone(), only, deltas, bill).await
+    }
+
+    /// Whether a failure is worth a long wait. It is not if the address may be wrong, or if each attempt is billed
+    /// because the reply breaks off. Nor does a replay wait.
+    fn is_outage(&self, caller: &ModelCaller, error: &Error, cost: Usage) -> bool {
+        let is_there = error.kind() == ErrorKind::RateLimited
+            || error.retry_after().is_some()
+            || error.outlook() == Outlook::Passing
+            || self.is_proven
+            || lock(&caller.shared.providers.proven).contains(&self.request.model);
+        error.kind().is_transient() && is_there && cost == Usage::default() && caller.shared.playback.is_none()
     }
 
     /// Some servers show a full window only by ending the reply as if at its output limit.

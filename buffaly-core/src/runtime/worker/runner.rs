@@ -151,6 +151,9 @@ impl Runner {
                 self.tasks.customize(&mut self.machine).await;
             }
             let actions = self.machine.decide();
+            // No entry marks the end of a parked turn's wait, but the row must stop saying that it waits.
+            let has_parked = self.machine.state().turn.as_ref().is_some_and(|turn| turn.outage.has_parked());
+            self.is_row_stale |= has_parked && !actions.is_empty();
             let then = if actions.is_empty() && self.tasks.is_empty() { self.at_rest() } else { Then::Keep };
             self.commit(then).await?;
             if then != Then::Keep {
@@ -283,7 +286,7 @@ impl Runner {
             return Then::Keep;
         }
         let is_crowded = !shared.has_room(self.guard.session());
-        let stays = match state.activity() {
+        let stays = match state.activity(shared.clock.now()) {
             // It waits only to retry the model.
             SessionState::Running => !self.machine.lacks_profile() || self.wake_after() == Some(Duration::ZERO),
             SessionState::Idle => !is_crowded && (state.head > self.head || self.last_commit.elapsed() < LINGER),

@@ -6,7 +6,7 @@ use super::caller::ModelCaller;
 use super::leases::Signal;
 use super::question::Question;
 use super::tasks::Stepped;
-use crate::base::{Error, ErrorKind, Limits, Result, Seq, catch_panic, json, lock, text};
+use crate::base::{Error, ErrorKind, Limits, Result, Seq, SessionId, catch_panic, json, lock, text};
 use crate::machine::{Epoch, Last, Planned, Room, Sent, State, TokenCounter, Transcript, plan_compaction};
 use crate::model::{ModelInfo, ModelRequest, split_model};
 use crate::plugin::Scope;
@@ -15,6 +15,7 @@ use crate::record::Summary;
 use crate::record::entry::{Failure, Snapshot, Trigger};
 use crate::runtime::Link;
 use crate::runtime::replay::Cue;
+use crate::storage::Incarnation;
 
 /// Compactions in a row that leave the context nearly full before the turn fails.
 const MAX_SMALL_GAINS: u32 = 3;
@@ -73,6 +74,7 @@ pub(crate) fn next(
     epoch: &Epoch,
     transcript: &Transcript,
     fixed: u64,
+    incarnation: Incarnation,
 ) -> Step {
     let (context, profile, limits) = (&state.context, &*scope.own, &scope.own.limits);
     let mut options = profile.options.clone();
@@ -95,6 +97,8 @@ pub(crate) fn next(
         reply_schema: None,
         context_tokens: stated,
         credential: None,
+        cache_key: Some(cache_key(scope.session(), incarnation)),
+        cache_lifetime: profile.cache_lifetime,
         asker: Some(Arc::clone(&profile.name)),
     };
     let (estimate, assumed, attachments) =
@@ -107,6 +111,7 @@ pub(crate) fn next(
         window: context.counter.corrected(assumed),
         attachments: attachments.first().copied().zip(attachments.last().copied()),
         unseen: state.first_unseen(attachments),
+        is_outage: false,
     };
     // Half go at once, so that the epochs that this costs are few.
     if attachments.len() > limits.attachments
@@ -149,6 +154,11 @@ pub(crate) fn next(
         return Step::Fail(too_full(ErrorKind::ContextOverflow, "nothing is left to compact", &sent));
     }
     Step::Ask(Box::new(Question::new(request, sent, room, scope, state, transcript)))
+}
+
+/// The incarnation is random and stays in the store, so no guess at a tenant or a key can be checked against this.
+fn cache_key(session: &SessionId, incarnation: Incarnation) -> String {
+    format!("{:016x}", json::digest(&[&incarnation.to_string(), session.tenant.as_str(), session.key.as_str()]))
 }
 
 fn too_full(kind: ErrorKind, fact: &str, sent: &Sent) -> Failure {

@@ -256,7 +256,7 @@ impl Tasks {
             Some(current) => current,
             None => (self.guard.retry(|| self.link.transcript(state, state.head)).await?, step::fixed_tokens(epoch)),
         };
-        let mut step = step::next(&scope, &info, state, epoch, &transcript, fixed);
+        let mut step = step::next(&scope, &info, state, epoch, &transcript, fixed, self.guard.lease.incarnation);
         self.transcript = Some((transcript, fixed));
         let (attempt, deltas) = Attempt::begin(&self.link.shared, scope.session(), scope.turn, state.head);
         let is_free = state.spending.budget.budget.is_unlimited() && scope.own.tenant_budgets.is_empty();

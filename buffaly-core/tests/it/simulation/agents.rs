@@ -95,6 +95,7 @@ pub(super) fn profiles(dice: &Dice) -> [Profile; 2] {
     (limits.retries, limits.crashes, limits.guidance) = (dice.pick(&[1, 4]), dice.pick(&[1, 3, 5]), dice.pick(&[1, 2]));
     // With the longer wait, an answer that is lost leaves its team stuck.
     limits.answer_timeout = dice.pick(&[2 * LEASE, Duration::from_secs(86_400), Duration::from_secs(86_400)]);
+    limits.outage = dice.pick(&[60 * SECOND, limits.outage, limits.outage]);
     limits.approval_timeout = dice.one_in(3).then_some(LEASE);
     let (window, groups) = (dice.pick(&[3000, 100_000]), [Builtin::Scratch, Builtin::Delegation, Builtin::Sleep]);
     let base = |name| {

@@ -37,6 +37,7 @@ pub(super) async fn at_rest(world: &World) {
         replacements(id, entries);
         notes(world, id, entries);
         schedules(id, entries);
+        parked_turns_wait(world, entries);
         count_features(world, entries);
     }
     let reader = reader(world, None).await;
@@ -215,6 +216,24 @@ fn schedules(id: &SessionId, entries: &[Entry]) {
 pub(super) fn has_a_schedule(entries: &[Entry]) -> bool {
     let last = entries.iter().map(Entry::kind).rfind(|kind| matches!(*kind, "schedule.set" | "schedule.removed"));
     last == Some("schedule.set")
+}
+
+/// Only the host's word ends a parked turn's wait before its time.
+fn parked_turns_wait(world: &World, entries: &[Entry]) {
+    let mut until = None;
+    for entry in entries {
+        match (&entry.body, until) {
+            (Body::Reply(_) | Body::ReplyFailed(_), Some(time)) => {
+                assert!(entry.at >= time, "[parked turns wait] {entry:?} comes before {time}");
+                world.count("parked turn asked again");
+            }
+            (Body::TurnCompleted(_), Some(_)) => world.count("parked turn ended"),
+            (Body::Reply(_) | Body::ReplyFailed(_) | Body::ModelSelected(_), _) => {}
+            (Body::InputQueued(input), _) if input.origin.is_order() => {}
+            _ => continue,
+        }
+        until = buffaly_core::Retry::after(entry).filter(|retry| retry.parked).map(|retry| retry.at);
+    }
 }
 
 fn count_features(world: &World, entries: &[Entry]) {

@@ -40,7 +40,8 @@ const REQUIRED: &str = "\
     approval.raised, call.nested, parked for Host, \
     parked for Session, parked for Time, schedule.fired, child Bounded, child Specialist, review.recorded, \
     guidance.sent, guidance.stale, guidance.escalated, companion.detached, budget.set, edit by Agent, edit by Host, \
-    announcement, epoch Compacted, epoch Fallback, epoch ModelSelected, request extended, snapshot compared";
+    announcement, epoch Compacted, epoch Fallback, epoch ModelSelected, request extended, snapshot compared, \
+    parked turn asked again, parked turn ended, epoch FallbackEnded";
 
 /// Runs the seeds, fails if any does, and gives what occurred in them all.
 fn check(seeds: Range<u64>, inspect: impl Fn(&Run)) -> Tally {

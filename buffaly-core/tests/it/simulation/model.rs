@@ -26,10 +26,10 @@ fn failure(world: &World) -> Step {
     cut_off.finish = Finish::Length;
     let (name, step) = match world.dice.below(10) {
         0 => ("model down", Step::fail(error(ErrorKind::Unavailable))),
-        // After the longer wait, a fallback takes over at once.
+        // After a longer wait a fallback takes over at once, and without one the longest parks the turn.
         1 => (
             "model rate-limited",
-            Step::fail(error(ErrorKind::RateLimited).with_retry_after(world.dice.pick(&[1, 11]) * SECOND)),
+            Step::fail(error(ErrorKind::RateLimited).with_retry_after(world.dice.pick(&[1, 11, 150]) * SECOND)),
         ),
         2 | 3 => ("model failed mid-stream", Step::fail(error(ErrorKind::Timeout)).streaming("I was about to")),
         4 => ("request too long", Step::fail(overflow())),

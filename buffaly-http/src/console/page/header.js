@@ -25,10 +25,11 @@ export function showBlankHeader(session, state) {
  * @param {Status} status
  * @param {Set<string>} decided Calls that this page has sent a decision on, which the status may not know yet.
  */
-export function showHeader({ key, state, model, turns, queued, relation, approvals, standing = [] }, decided) {
+export function showHeader({ key, state, model, turns, queued, relation, approvals, retry, standing = [] }, decided) {
   showControls(key, state);
   const facts = [model, `${turns} ${turns === 1 ? "turn" : "turns"}`, queued && `${queued} queued`];
-  fill($("facts"), facts.filter(Boolean).join(" · "));
+  const wait = retry?.parked ? [" · waits for a model until ", dateAndTime(retry.at)] : [];
+  fill($("facts"), facts.filter(Boolean).join(" · "), ...wait);
   showApprovals(key, approvals, decided);
   showStanding(standing);
   // Bounded children and companions take their orders from the session above.

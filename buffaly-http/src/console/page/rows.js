@@ -19,7 +19,10 @@ const NOTES = {
   "conversation.rewound": () => "Rewound: the dimmed entries above no longer count",
   "turn.recovered": () => "The worker died, and another took the turn over",
   "turn.completed": (entry) => entry.outcome.failed && `The turn failed: ${entry.text}`,
-  "reply.failed": (entry) => entry.retry_at && `The model failed, and will be asked again: ${entry.text}`,
+  "reply.failed": ({ retry_at, parked, text }) =>
+    parked
+      ? ["The turn waits for its model until ", dateAndTime(retry_at), `: ${text}`]
+      : retry_at && `The model failed, and will be asked again: ${text}`,
   "epoch.started": ({ snapshot }) =>
     snapshot && `Compacted: ${snapshot.tokens_before} tokens to ${snapshot.tokens_after}`,
   "approval.requested": ({ tool, deadline }) => deadline && [`${tool} needs a decision by `, dateAndTime(deadline)],

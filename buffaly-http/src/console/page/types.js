@@ -50,6 +50,7 @@
  * @property {number} epoch
  * @property {Approval[]} approvals
  * @property {Standing[]} [standing]
+ * @property {{at: string, parked: boolean}} [retry]
  * @property {{id: number}} [next_step]
  * @property {{tokens: number, window?: number}} context
  */

@@ -2,8 +2,9 @@
 
 use std::time::{Duration, SystemTime};
 
+use buffaly_core::Timestamp;
 use http::header::HeaderMap;
-use jiff::{Span, SpanRelativeTo, Timestamp};
+use jiff::{Span, SpanRelativeTo};
 use serde_json::Value;
 
 /// Headers that say when to ask again, and how many of their unit make a second.

@@ -162,6 +162,9 @@ fn work(message: &str) -> Vec<Step> {
     vec![match message {
         _ if message.starts_with("Think.") => Step::reply(thinking),
         "Promise." => Step::say("Let me check the depot."),
+        "Wait." => {
+            Step::fail(Error::new(ErrorKind::RateLimited, "used up").with_retry_after(Duration::from_secs(7200)))
+        }
         "Fail." => Step::fail(Error::new(ErrorKind::Unauthorized, "the key was refused")),
         _ if calls.is_empty() => Step::say("Done."),
         _ => Step::calls(calls),

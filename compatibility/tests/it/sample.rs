@@ -140,8 +140,17 @@ impl Sample {
         if self.kinds().contains("approval.covered") {
             keeps_its_standing_approval(&*runtime.find("Trusted").await?).await?;
         }
+        let limited = exported.iter().find(|session| session.key.as_str() == "Limited");
+        if let Some(session) = limited {
+            assert!(runtime.find(session).await?.status().await?.retry.is_some_and(|retry| retry.parked));
+        }
         runtime.shutdown().await;
-        keeps_its_schedule(&host.runtime(store).start().await?).await
+        let later = host.runtime(store).start().await?;
+        if let Some(session) = limited {
+            let message = buffaly_core::Message::new("Go on.").key("parked").steer();
+            assert_eq!(later.find(session).await?.send(message).await?.text, "Done.");
+        }
+        keeps_its_schedule(&later).await
     }
 }
 

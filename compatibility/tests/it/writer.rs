@@ -207,6 +207,9 @@ async fn loose_ends(runtime: &Runtime, host: &Host) -> Result<()> {
     until(&*team, "approval.raised", team.submit(delegate("till", r#"Call refund {"order": 9}"#))).await?;
     chat(&*runtime.session("Page", "desk").await?).await?;
     standing(&*runtime.session("Trusted", "desk").await?).await?;
+    let limited = runtime.session("Limited", "desk").await?;
+    until(&*limited, "reply.failed", limited.submit("Wait.")).await?;
+    until(&*limited, "input", limited.submit(Message::new("Go on.").key("parked").steer())).await?;
     charge(runtime, host, "Crashed").await
 }
 

@@ -92,13 +92,12 @@ impl Details {
 pub(super) async fn show(server: &Server, model: &str, credential: Option<&Secret>) -> Result<Details> {
     let body = Some(json!({"model": model}).to_string().into());
     let exchange = Exchange {
-        cache_key: None,
         route: "api/show",
         body,
         model: Some(model),
         credential,
         patience: Some(SHOW_WAIT),
-        query: &[],
+        ..Exchange::default()
     };
     server.send(exchange, Document::new()).await
 }

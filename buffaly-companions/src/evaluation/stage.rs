@@ -126,7 +126,14 @@ impl<'a> Stage<'a> {
             }
         }
         runtime.until_idle().await?;
-        session.companion(companion).await
+        let critic = session.companion(companion).await?;
+        // A review that waits for its model must not be scored as one that found nothing.
+        match critic.status().await?.retry.map(|retry| retry.failure) {
+            Some(failure) => {
+                Err(Error::new(failure.kind, format!("the model cannot be evaluated: {}", failure.message)))
+            }
+            None => Ok(critic),
+        }
     }
 }
 

@@ -20,14 +20,12 @@ fn a_cache_key_lasts_as_long_as_its_session_and_cannot_be_worked_out_from_its_na
         let first = world.start(profile()).await.runtime;
         let own = key_of(&first, ("default", KEY)).await;
         first.shutdown().await;
-        let Process { runtime, session, .. } = world.start(profile().instructions("Begin an epoch.")).await;
+        let Process { runtime, .. } = world.start(profile().instructions("Begin an epoch.")).await;
         assert_eq!(key_of(&runtime, ("default", KEY)).await, own);
 
         let others = [key_of(&runtime, ("acme", KEY)).await, key_of(&runtime, ("default", "other")).await];
-        drop(session);
-        runtime.shutdown().await;
-        world.purge().await;
-        let namesake = key_of(&world.start(profile()).await.runtime, ("default", KEY)).await;
+        runtime.purge(("default", "other")).await.unwrap();
+        let namesake = key_of(&runtime, ("default", "other")).await;
 
         let keys: HashSet<_> = others.into_iter().chain([own, namesake]).collect();
         assert_eq!(keys.len(), 4);

@@ -87,6 +87,9 @@ impl ReplyDecoder {
             "STOP" => Finish::Complete,
             "MAX_TOKENS" => Finish::Length,
             reason if FILTERS.iter().any(|filter| reason.ends_with(filter)) => Finish::Filtered,
+            "MISSING_THOUGHT_SIGNATURE" => {
+                return Err(Refusal::in_stream(b"its reply ended with the reason MISSING_THOUGHT_SIGNATURE"));
+            }
             // Such as a call that the server could not parse, which another attempt may get right.
             reason => return Err(Fault::Spoilt(reason.to_owned())),
         };

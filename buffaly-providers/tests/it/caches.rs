@@ -85,7 +85,7 @@ async fn every_breakpoint_has_the_lifetime_and_writes_count_as_the_server_says_o
         let mut request = request_with_tool();
         request.cache_lifetime = lifetime;
         let usage = Messages.at(&mock.url).respond(request, Deltas::default()).await.unwrap().usage;
-        let count = |part| mock.last().text.matches(part).count();
+        let count = |part: &str| mock.last().text.matches(part).count();
         assert_eq!((count("cache_control"), count(r#""ttl":"1h""#)), (2, marks));
         assert_eq!((usage.cache_write_tokens, usage.hour_cache_write_tokens), (Some(90), for_an_hour));
     }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::errors::{assert_kind, coded, said};
 use crate::mock::{Mock, Reply};
 use crate::support::PROTOCOLS;
-use crate::support::Protocol::{Chat, Responses};
+use crate::support::Protocol::{Chat, Gemini, Responses};
 
 /// The server's clock, which is 1,800,000,000 seconds after 1970.
 const NOW: &str = "Fri, 15 Jan 2027 08:00:00 GMT";
@@ -175,4 +175,20 @@ async fn only_a_server_that_announces_its_outage_is_known_to_be_there() {
     {
         assert_eq!(Chat.decode(Reply::status(status, "")).await.unwrap_err().outlook(), outlook);
     }
+}
+
+#[tokio::test]
+async fn a_reply_that_the_server_gives_up_is_billed_and_so_is_not_waited_out() {
+    let mock =
+        Mock::always(Reply::ok(Gemini.frame(json!({"candidates": [{"finishReason": "MALFORMED_FUNCTION_CALL"}]}))))
+            .await;
+    let mut limits = buffaly_core::Limits::default();
+    limits.retry_delay = Duration::ZERO;
+    let profile = Profile::new("p").model("gemini:m").context_tokens(8000).limits(limits);
+    let runtime =
+        Runtime::builder(MemoryStore::new()).provider(Gemini.at(&mock.url)).profile(profile).start().await.unwrap();
+    let session = runtime.session("s", "p").await.unwrap();
+    assert_eq!(session.send("Work.").await.unwrap_err().kind(), Unavailable);
+    let status = session.status().await.unwrap();
+    assert!(status.retry.is_none() && status.spent.tokens > 0);
 }

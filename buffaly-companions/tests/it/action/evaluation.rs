@@ -50,3 +50,10 @@ async fn a_fallback_never_scores_for_the_model() {
     let error = critic.evaluate(|runtime| runtime.provider(provider.clone()), |_, _| {}).await.unwrap_err();
     assert!(error.to_string().contains("cannot be evaluated"), "{error}");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_limit_of_hours_ends_the_evaluation_and_scores_nothing() {
+    let limited = Error::new(ErrorKind::RateLimited, "used up").with_retry_after(std::time::Duration::from_secs(7200));
+    let error = evaluate(ScriptedProvider::from_fn(move |_| Step::fail(limited.clone()))).await.unwrap_err();
+    assert!(error.to_string().contains("cannot be evaluated"), "{error}");
+}

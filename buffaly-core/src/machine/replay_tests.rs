@@ -247,6 +247,7 @@ impl History {
         let attachments = (self.below(4) == 0).then_some((head, head));
         let sent = Sent {
             least: 0,
+            is_outage: self.below(2) == 0,
             estimate: tokens,
             tokens,
             assumed: Some(8192),

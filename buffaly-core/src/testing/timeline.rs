@@ -11,6 +11,7 @@ use crate::record::entry::{Body, Entry, EpochReason};
 #[allow(clippy::expect_used, reason = "a check fails by panicking")]
 pub fn check_timeline(entries: &[Entry]) {
     let (mut turn, mut open, mut taken) = (None, HashMap::new(), HashSet::new());
+    let mut was_parked = false;
     for (position, entry) in (1..).zip(entries) {
         assert_eq!(entry.seq.0, position, "the timeline has a gap");
         assert_eq!(position == 1, matches!(entry.body, Body::SessionCreated(_)), "misplaced: {entry:?}");
@@ -24,7 +25,8 @@ pub fn check_timeline(entries: &[Entry]) {
             Body::EpochStarted(epoch) => {
                 use EpochReason::{FallbackEnded, First, ProfileChanged};
                 assert!(open.is_empty(), "an epoch begins while the calls {open:?} have no result");
-                let waits_for_a_turn = matches!(epoch.reason, First | ProfileChanged | FallbackEnded);
+                let waits_for_a_turn =
+                    matches!(epoch.reason, First | ProfileChanged) || epoch.reason == FallbackEnded && !was_parked;
                 assert!(!waits_for_a_turn || turn.is_none(), "inside a turn: {entry:?}");
             }
             Body::Input(input) => assert!(taken.insert(&input.id), "taken twice: {entry:?}"),
@@ -41,5 +43,6 @@ pub fn check_timeline(entries: &[Entry]) {
             Body::CallFinished(result) => assert!(open.remove(&result.call).is_some(), "a second result: {entry:?}"),
             _ => {}
         }
+        was_parked = matches!(&entry.body, Body::ReplyFailed(failed) if failed.parked);
     }
 }

@@ -147,8 +147,11 @@ impl Sample {
         runtime.shutdown().await;
         let later = host.runtime(store).start().await?;
         if let Some(session) = limited {
-            let message = buffaly_core::Message::new("Go on.").key("parked").steer();
-            assert_eq!(later.find(session).await?.send(message).await?.text, "Done.");
+            // The store wakes it by its own clock, so a new message does that here.
+            let session = later.find(session).await?;
+            session.send("Good day.").await?;
+            let parked = buffaly_core::Message::new("Go on.").key("parked").steer();
+            assert_eq!(session.send(parked).await?.text, "Done.");
         }
         keeps_its_schedule(&later).await
     }

@@ -53,7 +53,7 @@ pub enum EpochReason {
     ModelSelected,
     /// A model was down or rate-limited, and the next of the profile's fallbacks took over.
     Fallback,
-    /// A new turn went back from a fallback to the session's own model.
+    /// A new turn, or one that has just been parked, went back from a fallback to the session's own model.
     FallbackEnded,
     /// An entry was excluded or redacted.
     EntryRemoved,

@@ -218,9 +218,9 @@ pub(super) fn has_a_schedule(entries: &[Entry]) -> bool {
     last == Some("schedule.set")
 }
 
-/// Only the host's word ends a parked turn's wait before its time.
+/// Another model ends a parked turn's wait before its time. So does a message, unless the server asked for the wait.
 fn parked_turns_wait(world: &World, entries: &[Entry]) {
-    let mut until = None;
+    let (mut until, mut was_asked_for) = (None::<buffaly_core::Timestamp>, false);
     for entry in entries {
         match (&entry.body, until) {
             (Body::Reply(_) | Body::ReplyFailed(_), Some(time)) => {
@@ -229,10 +229,13 @@ fn parked_turns_wait(world: &World, entries: &[Entry]) {
             }
             (Body::TurnCompleted(_), Some(_)) => world.count("parked turn ended"),
             (Body::Reply(_) | Body::ReplyFailed(_) | Body::ModelSelected(_), _) => {}
-            (Body::InputQueued(input), _) if input.origin.is_order() => {}
+            (Body::InputQueued(input), _) if input.origin.is_order() && !was_asked_for => {}
             _ => continue,
         }
         until = buffaly_core::Retry::after(entry).filter(|retry| retry.parked).map(|retry| retry.at);
+        let millis = until.map(|time| time.unix_millis() - entry.at.unix_millis());
+        was_asked_for =
+            millis.and_then(|millis| u128::try_from(millis).ok()) == Some(super::model::LONG_WAIT.as_millis());
     }
 }
 

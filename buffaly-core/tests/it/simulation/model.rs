@@ -12,6 +12,9 @@ use serde_json::{Value, json};
 use super::{agents::SPECIALIST, host::FORGERY, world::World};
 use crate::support::{NOTE, SECOND, calling, is_for_summary, overflow};
 
+/// Longer than the ordinary retries wait.
+pub(super) const LONG_WAIT: Duration = Duration::from_secs(150);
+
 pub(super) fn provider(world: &Arc<World>) -> ScriptedProvider {
     let world = Arc::clone(world);
     ScriptedProvider::from_fn(move |request| {
@@ -24,14 +27,15 @@ fn failure(world: &World) -> Step {
     let error = |kind| Error::new(kind, "the server has failed");
     let mut cut_off = calling([("charge", json!({"item": 0}))]);
     cut_off.finish = Finish::Length;
-    let (name, step) = match world.dice.below(10) {
+    let (name, step) = match world.dice.below(12) {
         0 => ("model down", Step::fail(error(ErrorKind::Unavailable))),
-        // After a longer wait a fallback takes over at once, and without one the longest parks the turn.
+        // After the longer wait, a fallback takes over at once.
         1 => (
             "model rate-limited",
-            Step::fail(error(ErrorKind::RateLimited).with_retry_after(world.dice.pick(&[1, 11, 150]) * SECOND)),
+            Step::fail(error(ErrorKind::RateLimited).with_retry_after(world.dice.pick(&[1, 11]) * SECOND)),
         ),
-        2 | 3 => ("model failed mid-stream", Step::fail(error(ErrorKind::Timeout)).streaming("I was about to")),
+        2 | 10 => ("model used up", Step::fail(error(ErrorKind::RateLimited).with_retry_after(LONG_WAIT))),
+        3 | 11 => ("model failed mid-stream", Step::fail(error(ErrorKind::Timeout)).streaming("I was about to")),
         4 => ("request too long", Step::fail(overflow())),
         5 => ("request too long", Step::fail(overflow().with_window(2500))),
         6 => ("reply cut off", Step::reply(cut_off)),

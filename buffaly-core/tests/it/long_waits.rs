@@ -149,7 +149,8 @@ fn a_new_message_cuts_short_a_wait_that_no_server_asked_for() {
 #[test]
 fn only_a_server_that_is_known_to_be_there_is_waited_for_and_only_while_that_is_free() {
     let overloaded = || Step::fail(Error::new(ErrorKind::Unavailable, "overloaded").with_outlook(Outlook::Passing));
-    let cases: [(bool, fn() -> Step, _); 5] = [
+    type Failing = fn() -> Step;
+    let cases: [(bool, Failing, _); 5] = [
         (false, down, SessionState::Idle),
         (false, overloaded, SessionState::Waiting),
         (false, || Step::fail(Error::new(ErrorKind::RateLimited, "slow down")), SessionState::Waiting),

@@ -7,9 +7,12 @@
 //! | `Gemini` | `gemini` | `gemini` | Google's Gemini API |
 //! | `OpenAiChat` | `openai-chat` | `openai-chat` | Any Chat Completions server |
 //! | `Ollama` | `ollama` | `ollama` | Ollama's native API |
+//! | `Azure` | `azure` | `azure` | Azure OpenAI |
+//! | `Bedrock` | `bedrock` | `bedrock` | Amazon Bedrock's Converse API |
+//! | `Vertex` | `vertex` | `vertex` | Gemini and Claude on Vertex AI |
 //! | `Local` | `local` | `local` | No server: the model runs in this process |
 //!
-//! The five protocols are default features. Each turns on `transport`, which adds the module of that name and
+//! The five protocols are default features, and the three clouds are not. Each turns on `transport`, which adds the module of that name and
 //! `catalogue`. `local` turns on `hub`, which adds the downloading of models.
 //!
 //! [`for_model`] chooses among them by a model's name, and [`Service`] also takes an address and options. A host
@@ -47,6 +50,8 @@ mod anthropic;
 mod body;
 #[cfg(feature = "transport")]
 mod catalogue;
+#[cfg(any(feature = "azure", feature = "bedrock", feature = "vertex"))]
+mod cloud;
 #[cfg(feature = "openai")]
 pub mod compaction;
 #[cfg(feature = "gemini")]
@@ -75,6 +80,12 @@ pub mod transport;
 pub use anthropic::Anthropic;
 #[cfg(feature = "transport")]
 pub use catalogue::catalogue;
+#[cfg(feature = "azure")]
+pub use cloud::azure::Azure;
+#[cfg(feature = "bedrock")]
+pub use cloud::bedrock::Bedrock;
+#[cfg(feature = "vertex")]
+pub use cloud::vertex::Vertex;
 #[cfg(feature = "gemini")]
 pub use gemini::Gemini;
 #[cfg(feature = "local")]

@@ -9,6 +9,26 @@ const BUILT_IN: &[Service] = &[
     service("anthropic", Some("ANTHROPIC_BASE_URL"), &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"], |options| {
         Arc::new(crate::Anthropic::from_env().with_options(options))
     }),
+    #[cfg(feature = "azure")]
+    service("azure", Some("AZURE_OPENAI_ENDPOINT"), &["AZURE_OPENAI_API_KEY", "AZURE_OPENAI_AD_TOKEN"], |options| {
+        Arc::new(crate::Azure::from_env().with_options(options))
+    })
+    .signing_in(&["AZURE_CLIENT_SECRET", "IDENTITY_HEADER"]),
+    #[cfg(feature = "bedrock")]
+    service("bedrock", Some("AWS_ENDPOINT_URL_BEDROCK_RUNTIME"), &["AWS_BEARER_TOKEN_BEDROCK"], |options| {
+        Arc::new(crate::Bedrock::from_env().with_options(options))
+    })
+    .signing_in(&[
+        "AWS_ACCESS_KEY_ID",
+        "AWS_SECRET_ACCESS_KEY",
+        "AWS_SESSION_TOKEN",
+        "AWS_CONTAINER_AUTHORIZATION_TOKEN",
+    ]),
+    #[cfg(feature = "vertex")]
+    service("vertex", Some("GOOGLE_VERTEX_BASE_URL"), &["GOOGLE_OAUTH_ACCESS_TOKEN"], |options| {
+        Arc::new(crate::Vertex::from_env().with_options(options))
+    })
+    .signing_in(&[]),
     #[cfg(feature = "gemini")]
     service("gemini", Some("GOOGLE_GEMINI_BASE_URL"), &["GOOGLE_API_KEY", "GEMINI_API_KEY"], |options| {
         Arc::new(crate::Gemini::from_env().with_options(options))
@@ -29,15 +49,21 @@ const BUILT_IN: &[Service] = &[
     }),
 ];
 
-/// What a provider's name can stand for: a protocol, a preset, or `local`.
+/// The providers that a default build lacks. Each has a Cargo feature of its name.
+const CLOUDS: [&str; 3] = ["azure", "bedrock", "vertex"];
+
+/// What a provider's name can stand for: a protocol, a cloud, a preset, or `local`.
 #[derive(Clone, Copy, Debug)]
 pub struct Service {
     /// The part of a model's name before the colon.
     pub name: &'static str,
-    /// The environment variable that may hold another address. Only a protocol has one.
+    /// The environment variable that may hold another address. Only a protocol or a cloud has one.
     pub address_variable: Option<&'static str>,
     /// The environment variables that may hold its key or token, in the order in which they are tried.
     pub key_variables: &'static [&'static str],
+    /// For a cloud, which without a key signs in as the host: the environment variables that may hold secrets of
+    /// that identity.
+    pub identity_variables: Option<&'static [&'static str]>,
     pub(crate) source: Source,
 }
 
@@ -51,14 +77,20 @@ pub(crate) enum Source {
 }
 
 const fn service(name: &'static str, address: Option<&'static str>, keys: &'static [&str], make: Make) -> Service {
-    Service { name, address_variable: address, key_variables: keys, source: Source::BuiltIn(make) }
+    Service {
+        name,
+        address_variable: address,
+        key_variables: keys,
+        identity_variables: None,
+        source: Source::BuiltIn(make),
+    }
 }
 
 /// Settings that replace a provider's own. The default replaces none.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct ProviderOptions {
-    /// Another name. A renamed provider may be any server, so it keeps no key but [`api_key`](Self::api_key).
+    /// Another name. A renamed provider may be any server, so it keeps no identity, and no key but [`api_key`](Self::api_key).
     pub name: Option<String>,
     /// Another address, which then gets the key. It may hold a password.
     pub base_url: Option<Secret>,
@@ -72,6 +104,16 @@ pub struct ProviderOptions {
 }
 
 impl Service {
+    #[cfg(any(feature = "azure", feature = "bedrock", feature = "vertex"))]
+    const fn signing_in(self, variables: &'static [&str]) -> Self {
+        Self { identity_variables: Some(variables), ..self }
+    }
+
+    /// The Cargo feature that this build lacks for the cloud of this name.
+    pub fn missing_feature(name: &str) -> Option<&'static str> {
+        CLOUDS.into_iter().find(|cloud| *cloud == name && Self::named(name).is_none())
+    }
+
     /// The providers whose features are on and, with `openai-chat`, every preset.
     pub fn all() -> impl Iterator<Item = Self> {
         let all = BUILT_IN.iter().copied();
@@ -89,7 +131,10 @@ impl Service {
     pub fn of_model(model: &str) -> Result<Self> {
         model.split_once(':').and_then(|(name, _)| Self::named(name)).ok_or_else(|| {
             let known = Self::all().map(|service| service.name).collect::<Vec<_>>().join(", ");
-            let advice = format!("write it as provider:name, with one of: {known}");
+            let advice = match model.split_once(':').and_then(|(name, _)| Self::missing_feature(name)) {
+                Some(feature) => format!("turn on the feature `{feature}` of buffaly-providers"),
+                None => format!("write it as provider:name, with one of: {known}"),
+            };
             Error::new(ErrorKind::Invalid, format!("the model {model:?} has no provider; {advice}"))
         })
     }

@@ -1,4 +1,4 @@
-"""Checks each published crate with no feature and with each alone, and what the core depends on."""
+"""Checks each published crate with no feature and with each alone, and what the core and a default build depend on."""
 
 import json
 import re
@@ -9,6 +9,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 # Parts of the names of database drivers, HTTP stacks and model runtimes.
 NOT_FOR_CORE = re.compile(r"sql|postgres|tiberius|http|hyper|reqwest|tls|candle|tokenizers|^ort$|buffaly-(?!core)")
+CLOUDS = ["azure", "bedrock", "vertex"]
+OF_A_CLOUD = re.compile(r"^(aws-(?!lc)|azure|google-cloud)")
 
 
 def cargo(*arguments: str) -> str:
@@ -18,9 +20,23 @@ def cargo(*arguments: str) -> str:
     return done.stdout
 
 
+def dependencies(*selection: str) -> set[str]:
+    tree = cargo("tree", *selection, "--edges=no-dev", "--prefix=none")
+    return {line.split()[0] for line in tree.splitlines() if line}
+
+
+def check_clouds() -> None:
+    if unwanted := sorted(filter(OF_A_CLOUD.search, dependencies("--workspace"))):
+        sys.exit(f"FAILED: a default build depends on {', '.join(unwanted)}")
+    # These need more than a C compiler, or a library of the system.
+    clouds = dependencies("-p", "buffaly-cli", f"--features={','.join(CLOUDS)}")
+    if unwanted := sorted(clouds & {"aws-lc-sys", "cmake", "openssl-sys"}):
+        sys.exit(f"FAILED: the clouds depend on {', '.join(unwanted)}")
+    print("ok   the clouds add nothing to a default build, and need no other tools")
+
+
 def check_core() -> None:
-    tree = cargo("tree", "-p", "buffaly-core", "--all-features", "--edges=no-dev", "--prefix=none")
-    names = {line.split()[0] for line in tree.splitlines() if line}
+    names = dependencies("-p", "buffaly-core", "--all-features")
     if unwanted := sorted(filter(NOT_FOR_CORE.search, names)):
         sys.exit(f"FAILED: buffaly-core depends on {', '.join(unwanted)}")
     print(f"ok   none of the {len(names) - 1} dependencies of buffaly-core is for a database, HTTP or a model")
@@ -30,7 +46,11 @@ def check_features() -> None:
     for package in json.loads(cargo("metadata", "--no-deps", "--format-version=1"))["packages"]:
         if package["publish"] == []:
             continue
-        for feature in ["", *(name for name in package["features"] if name != "default")]:
+        features = [name for name in package["features"] if name != "default"]
+        if package["name"] == "buffaly-cli":
+            # It only passes these on, and each would have all its dependencies checked again.
+            features = [*(name for name in features if name not in CLOUDS), ",".join(CLOUDS)]
+        for feature in ["", *features]:
             alone = ["-p", package["name"], "--no-default-features", f"--features={feature}"]
             done = subprocess.run(
                 ["cargo", "check", "--locked", *alone], cwd=ROOT, capture_output=True, text=True, check=False
@@ -43,4 +63,5 @@ def check_features() -> None:
 
 if __name__ == "__main__":
     check_core()
+    check_clouds()
     check_features()

@@ -45,7 +45,8 @@ impl Activity {
         Some(match &entry.body {
             Body::Reply(reply) => {
                 self.arguments.extend(reply.calls().map(|(id, call)| (id, in_short(&call.arguments))));
-                shortfall(reply)?.to_owned()
+                let lines = sources(reply).into_iter().chain(shortfall(reply).map(str::to_owned));
+                lines.reduce(|all, line| format!("{all}\n{line}"))?
             }
             Body::CallNested(nested) => {
                 self.arguments.insert(nested.call, in_short(&nested.arguments));
@@ -87,6 +88,15 @@ impl Activity {
             _ => team::describe(entry)?,
         })
     }
+}
+
+/// A line for each page that a reply cites.
+fn sources(reply: &Reply) -> Vec<String> {
+    let line = |page: &buffaly_core::model::Citation| {
+        let words = ["Source:", &brief(&page.title), &page.url].join(" ");
+        words.split_whitespace().collect::<Vec<_>>().join(" ")
+    };
+    reply.citations().iter().map(line).collect()
 }
 
 fn shortfall(reply: &Reply) -> Option<&'static str> {
@@ -145,7 +155,15 @@ pub(crate) fn detail(entry: &Entry) -> String {
         Body::Reply(reply) => {
             let calls = reply.calls().map(|(_, call)| format!("→ {} {}", call.name, in_short(&call.arguments)));
             let ending = (reply.finish != Finish::Complete).then(|| format!("({})", name(&reply.finish)));
-            entry.text().map(String::from).into_iter().chain(calls).chain(ending).collect::<Vec<_>>().join("\n")
+            entry
+                .text()
+                .map(String::from)
+                .into_iter()
+                .chain(sources(reply))
+                .chain(calls)
+                .chain(ending)
+                .collect::<Vec<_>>()
+                .join("\n")
         }
         Body::ReplyFailed(ReplyFailed { failure, rejected: Some(rejected), .. }) => {
             format!("{}\n{}", failure.message, rejected.text).trim_end().to_owned()

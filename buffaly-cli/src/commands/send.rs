@@ -66,8 +66,11 @@ async fn converse(host: &Host, settings: &Settings, key: SessionKey, message: Me
     let mut follower = Follower::new(&host.runtime, &session, receipt.after, Replies::Hidden, signals);
     follower.follow(Until::Answered(&receipt.id)).await?;
     let answered = match session.wait(&receipt).await {
-        Ok(Answer { text, finish, turn, usage, .. }) if format == Format::Json => {
-            let answer = json!({"id": receipt.id, "text": text, "finish": finish, "turn": turn, "usage": usage});
+        Ok(Answer { text, finish, turn, usage, citations, .. }) if format == Format::Json => {
+            let mut answer = json!({"id": receipt.id, "text": text, "finish": finish, "turn": turn, "usage": usage});
+            if !citations.is_empty() {
+                answer["citations"] = json!(citations);
+            }
             terminal::json(&answer).map_err(Failure::from)
         }
         Ok(answer) => terminal::write(&(answer.text + "\n")).map_err(Failure::from),

@@ -124,6 +124,7 @@ pub(super) fn equip(profile: Profile, wanted: &ProfileSettings, settings: &Setti
     let (unlisted, tools): (BTreeMap<_, _>, BTreeMap<_, _>) =
         tools.into_iter().partition(|(name, _)| unlisted.contains(name) && !is_finder(name));
     let profile = wanted.specialists.iter().fold(profile, |profile, (name, purpose)| profile.specialist(name, purpose));
+    let profile = if wanted.web_search { profile.web_search() } else { profile };
     // A patch does what these two do, so an agent that is free to use both must not be stopped for using it.
     let may_edit = ["write_file", "edit_file"].iter().all(|name| wanted.allow.iter().any(|allowed| allowed == name));
     let rules = if may_edit { Rules::new().approve("apply_patch") } else { Rules::new() };

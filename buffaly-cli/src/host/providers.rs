@@ -15,9 +15,10 @@ pub(super) const LOCAL: &str = "local";
 /// Local servers take any word as a key, and scrubbing an ordinary word would damage text.
 const SHORTEST_REAL_KEY: usize = 20;
 
-/// Every variable that may hold a provider's key.
+/// Every variable that may hold a provider's key, or a secret of the identity that a cloud signs in with.
 pub(super) fn key_variables(settings: &Settings) -> impl Iterator<Item = &str> {
-    let usual = Service::all().flat_map(|service| service.key_variables.iter().copied());
+    let usual =
+        Service::all().flat_map(|it| it.key_variables.iter().chain(it.identity_variables.unwrap_or_default()).copied());
     usual.chain(settings.servers.values().filter_map(|server| server.key_variable.as_deref()))
 }
 
@@ -77,6 +78,7 @@ impl Providers {
     pub(super) fn check<'a>(&self, model: &'a str) -> Result<&'a str> {
         let name = provider_of(model);
         match self.0.get(name).map(unset_key) {
+            None if let Some(feature) = Service::missing_feature(name) => Err(not_built(feature)),
             None if name != LOCAL => {
                 let known = self.0.keys().map(String::as_str).chain([LOCAL]).collect::<Vec<_>>().join(", ");
                 Err(Failure::Usage(format!(
@@ -93,10 +95,13 @@ impl Providers {
     /// A model's provider, if that speaks Responses and so can compact by itself.
     pub(super) fn responses(&self, model: &str) -> Result<Option<OpenAi>> {
         let name = provider_of(model);
-        match self.0.get(name).filter(|server| server.protocol.as_deref() == Some("openai")) {
-            Some(server) => Ok(Some(OpenAi::from_env().with_options(options(name, server)?))),
-            None => Ok(None),
-        }
+        let Some(server) = self.0.get(name) else { return Ok(None) };
+        Ok(match server.protocol.as_deref() {
+            Some("openai") => Some(OpenAi::from_env().with_options(options(name, server)?)),
+            #[cfg(feature = "azure")]
+            Some("azure") => Some(buffaly_providers::Azure::from_env().with_options(options(name, server)?).into()),
+            _ => None,
+        })
     }
 
     /// One that lacks its own key is left out, since it would fall back on the vendor's.
@@ -104,6 +109,9 @@ impl Providers {
         let mut providers: Vec<Arc<dyn Provider>> = vec![Arc::new(local)];
         for (name, server) in self.0.iter().filter(|(_, server)| unset_key(server).is_none()) {
             let service = service(server).ok_or_else(|| {
+                if let Some(feature) = server.protocol.as_deref().and_then(Service::missing_feature) {
+                    return not_built(feature);
+                }
                 let known = Service::all().filter(is_protocol).map(|service| service.name).collect::<Vec<_>>();
                 Failure::Usage(format!("[providers.{name}] needs a `protocol`, one of: {}", known.join(", ")))
             })?;
@@ -128,8 +136,10 @@ impl Reached {
         let server = Providers::new(settings, own_model)?.0.remove(name).unwrap_or_default();
         let inherited = Service::named(name).and_then(|service| service.address_variable).and_then(variable);
         let headers = server.headers.values().filter_map(|value| expand(value).ok());
+        let signs_in = service(&server).is_some_and(|it| it.name == name && it.identity_variables.is_some());
+        let key = key(name, &server).or_else(|| signs_in.then(|| format!("the identity for {name}")));
         Ok(Self {
-            credentials: key(name, &server).into_iter().chain(headers).collect(),
+            credentials: key.into_iter().chain(headers).collect(),
             is_set: server.base_url.is_some(),
             is_given: server.base_url.is_some() && server.base_url == settings.given.base_url,
             address: server.base_url.or(inherited),
@@ -159,6 +169,10 @@ fn service(server: &Server) -> Option<Service> {
 
 fn is_protocol(service: &Service) -> bool {
     service.address_variable.is_some()
+}
+
+fn not_built(feature: &str) -> Failure {
+    Failure::Usage(format!("this buffaly was built without {feature}; install it again with `--features {feature}`"))
 }
 
 pub(super) fn needs_address(name: &str) -> Failure {

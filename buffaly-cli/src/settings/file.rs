@@ -63,6 +63,7 @@ pub(super) struct Table {
     pub(super) history_prefix: Option<String>,
     pub(super) builtins: Option<Vec<Builtin>>,
     pub(super) reasoning: Option<Effort>,
+    pub(super) web_search: Option<bool>,
     pub(super) temperature: Option<f64>,
     pub(super) max_output_tokens: Option<u32>,
     pub(super) cache_lifetime: Option<CacheLifetime>,
@@ -114,6 +115,8 @@ struct PerMillion {
     output: Dollars,
     cached_input: Option<Dollars>,
     cache_write: Option<Dollars>,
+    /// For a thousand.
+    web_searches: Option<Dollars>,
 }
 
 impl From<&Facts> for ModelInfo {
@@ -123,10 +126,11 @@ impl From<&Facts> for ModelInfo {
             (facts.context_tokens.map(Into::into), Some("the settings file".to_owned()));
         (info.tools, info.images, info.pdfs, info.reasoning) = (facts.tools, facts.images, facts.pdfs, facts.reasoning);
         info.json_calls = facts.json_calls;
-        info.prices = facts.prices.map(|PerMillion { input, output, cached_input, cache_write }| {
+        info.prices = facts.prices.map(|PerMillion { input, output, cached_input, cache_write, web_searches }| {
             let mut prices = Prices::new(input.0, output.0);
             prices.cached_input = cached_input.map(|price| price.0);
             prices.cache_write = cache_write.map(|price| price.0);
+            prices.web_searches = web_searches.map(|price| price.0);
             prices
         });
         info

@@ -104,6 +104,7 @@ pub(crate) struct ProfileSettings {
     pub(crate) builtins: Vec<Builtin>,
     pub(crate) options: RequestOptions,
     pub(crate) cache_lifetime: CacheLifetime,
+    pub(crate) web_search: bool,
     pub(crate) limits: Limits,
     pub(crate) budget: Budget,
     /// The agent names of its companions.
@@ -277,6 +278,7 @@ impl ProfileSettings {
             discoverable: discoverable.map(|names| names.0).unwrap_or_default(),
             options,
             cache_lifetime: own.cache_lifetime.or(top.cache_lifetime).unwrap_or_default(),
+            web_search: own.web_search.or(top.web_search).unwrap_or_default(),
             limits,
             budget: own.budget.or(top.budget).unwrap_or_default().into(),
             with: with.into_iter().flat_map(|names| names.0).collect(),

@@ -95,6 +95,8 @@ fn demand(prefix: &str, key: &str, value: &Value, folder: &Path, flags: &Flags) 
             );
             ("starts programs, or calls servers with your variables", flags.mcp_config.is_some())
         }
+        "web-search" if value.as_bool() == Some(false) => return None,
+        "web-search" => ("lets the model send what it has read to a search engine, at your cost", false),
         "allow" => ("runs these tools without asking you", flags.allow.is_some()),
         "sandbox" if value.as_str() == Some("off") && prefix.is_empty() => return None,
         "sandbox" => ("chooses whether commands are confined and run unasked", flags.sandbox.is_some()),

@@ -60,3 +60,30 @@ fn an_address_goes_with_the_model_beside_it_or_else_with_the_sessions_own() {
     run(&mut desk.bare(&["compact", "s"])).ok();
     assert_eq!((&desk.last_request()["model"], private.requests().len()), (&"small".into(), 2));
 }
+
+#[cfg(not(feature = "bedrock"))]
+#[test]
+fn a_cloud_that_was_not_built_names_its_feature() {
+    let desk = Desk::new([]);
+    desk.run(&["send", "s", "go", "--model", "bedrock:m"]).fails(2, "--features bedrock");
+    desk.write("buffaly.toml", format!("[providers.eu]\nprotocol = 'bedrock'\nbase-url = '{}'", desk.url));
+    desk.run(&["send", "s", "go"]).fails(2, "--features bedrock");
+}
+
+#[cfg(unix)]
+#[test]
+fn the_web_is_searched_only_if_the_settings_ask_and_the_cited_pages_are_shown() {
+    let page = serde_json::json!({"type": "url_citation", "url": "https://plums.invalid/", "title": "All\nplums"});
+    let said = serde_json::json!({"type": "message", "content": [{"text": "Ripe.", "annotations": [page]}]});
+    let desk = Desk::new([(); 3].map(|()| Reply::Json(serde_json::json!({"output": [said]}))));
+    let send = |more: &[&str]| desk.run(&[&["send", "s", "Ripe?", "--model", "openai:m"], more].concat());
+    let searches = || desk.last_request()["tools"].as_array().unwrap().iter().any(|tool| tool["type"] == "web_search");
+    send(&[]).ok();
+    assert!(!searches());
+    desk.write("buffaly.toml", "web-search = true");
+    let ran = send(&[]);
+    assert!(searches() && ran.err.contains("Source: All plums https://plums.invalid/"), "{}", ran.err);
+    assert_eq!(ran.ok(), "Ripe.\n");
+    assert!(send(&["--json"]).ok().contains(r#""citations":[{"#));
+    assert!(desk.run(&["timeline", "s"]).ok().contains("https://plums.invalid/"));
+}

@@ -129,12 +129,15 @@ pub struct Prices {
     /// Of input that the server wrote to its cache, if that is dearer. What it keeps for an hour costs twice `input`.
     #[serde(default)]
     pub cache_write: Option<f64>,
+    /// Of a thousand searches of the web.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub web_searches: Option<f64>,
 }
 
 impl Prices {
     /// Prices that are the same for all input.
     pub fn new(input: f64, output: f64) -> Self {
-        Self { input, output, cached_input: None, cache_write: None }
+        Self { input, output, cached_input: None, cache_write: None, web_searches: None }
     }
 
     /// What this usage costs in US dollars, if the server reported it. A surcharge for a long prompt is not counted.
@@ -148,7 +151,8 @@ impl Prices {
             + for_an_hour as f64 * self.input * 2.0
             + cached as f64 * self.cached_input.unwrap_or(self.input)
             + output as f64 * self.output;
-        Some(cost / 1e6)
+        let searches = usage.web_searches.unwrap_or(0) as f64 * self.web_searches.unwrap_or(0.0);
+        Some(cost / 1e6 + searches / 1e3)
     }
 }
 

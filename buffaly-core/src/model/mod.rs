@@ -37,7 +37,7 @@ pub(crate) use info::split_model;
 pub use info::{Catalogue, Describe, ModelInfo, Prices};
 pub use messages::Messages;
 pub use options::{Effort, RequestOptions, ToolChoice};
-pub use reply::{Block, CallBlock, Finish, ModelReply, TextBlock, Usage};
+pub use reply::{Block, CallBlock, Citation, Finish, ModelReply, TextBlock, Usage};
 pub use request::{
     AssistantMessage, CacheLifetime, ModelMessage, ModelRequest, ResultMessage, ToolDefinition, UserMessage,
 };

@@ -91,12 +91,32 @@ pub struct TextBlock {
     /// A new epoch drops it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub opaque: Option<Value>,
+    /// The pages that the text rests on, if the model [searched the web](crate::Profile::web_search).
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub citations: Vec<Citation>,
+}
+
+/// A web page that a model cites.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[non_exhaustive]
+pub struct Citation {
+    /// Its address. The runtime keeps only those of `http` and `https`.
+    pub url: String,
+    /// Its title, which may be empty.
+    pub title: String,
+}
+
+impl Citation {
+    /// A citation of this page.
+    pub fn new(url: impl Into<String>, title: impl Into<String>) -> Self {
+        Self { url: url.into(), title: title.into() }
+    }
 }
 
 impl TextBlock {
     /// Text with no provider data.
     pub fn new(text: impl Into<String>) -> Self {
-        Self { text: text.into(), opaque: None }
+        Self { text: text.into(), opaque: None, citations: Vec::new() }
     }
 }
 
@@ -183,6 +203,9 @@ pub struct Usage {
     /// The output tokens spent on reasoning.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reasoning_tokens: Option<u64>,
+    /// The searches of the web that the server bills.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub web_searches: Option<u64>,
     /// What they cost, in millionths of a US dollar. Unless the provider says, the runtime works it
     /// out from the model's [prices](super::Prices).
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -221,6 +244,7 @@ impl AddAssign for Usage {
         add(&mut self.cache_write_tokens, other.cache_write_tokens);
         add(&mut self.hour_cache_write_tokens, other.hour_cache_write_tokens);
         add(&mut self.reasoning_tokens, other.reasoning_tokens);
+        add(&mut self.web_searches, other.web_searches);
         add(&mut self.microdollars, other.microdollars);
     }
 }

@@ -41,6 +41,8 @@ pub struct ModelRequest {
     pub cache_key: Option<String>,
     /// How long the server should keep the prompt in its cache.
     pub cache_lifetime: CacheLifetime,
+    /// Whether the model may use its vendor's own search of the web. A provider that has none refuses the request.
+    pub web_search: bool,
     /// The profile or companion that asks, by which a scripted provider chooses its script.
     pub(crate) asker: Option<Arc<str>>,
 }
@@ -60,6 +62,7 @@ impl ModelRequest {
             credential: None,
             cache_key: None,
             cache_lifetime: CacheLifetime::default(),
+            web_search: false,
             asker: None,
         }
     }

@@ -40,6 +40,7 @@ pub struct Profile {
     /// The names that were given to [`without_tool`](Self::without_tool), and that it did not have.
     pub(crate) not_found: Vec<String>,
     pub(crate) options: RequestOptions,
+    pub(crate) web_search: bool,
     pub(crate) context_tokens: Option<u32>,
     pub(crate) cache_lifetime: CacheLifetime,
     pub(crate) limits: Limits,
@@ -99,6 +100,7 @@ impl Profile {
             left_out: Vec::new(),
             not_found: Vec::new(),
             options: RequestOptions::default(),
+            web_search: false,
             context_tokens: None,
             cache_lifetime: CacheLifetime::default(),
             limits: Limits::default(),
@@ -356,6 +358,14 @@ impl Profile {
             Times::Zone(name) => Some(TimeZoneDatabase::bundled().get(name).map_err(|_| unknown(name))?),
             Times::Omitted => None,
         })
+    }
+
+    /// Lets the model search the web on its vendor's side, where no policy or approval sees a query. Its replies then
+    /// have [citations](crate::model::Citation). A fallback or a selected model of another provider does not search.
+    #[must_use]
+    pub fn web_search(mut self) -> Self {
+        self.web_search = true;
+        self
     }
 
     pub(crate) fn has(&self, group: Builtin) -> bool {

@@ -264,6 +264,9 @@ pub struct Answer {
     pub turn: TurnKey,
     /// What the whole turn cost.
     pub usage: Usage,
+    /// The web pages that the text cites.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub citations: Vec<crate::model::Citation>,
 }
 
 impl std::fmt::Display for Answer {

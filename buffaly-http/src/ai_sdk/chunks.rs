@@ -68,7 +68,12 @@ impl Chunks {
             Content::Message { origin, text, .. } if !text.is_empty() => {
                 self.ready.push(json!({"type": "data-message", "data": {"origin": origin, "text": text}}))
             }
-            Content::Reply { text, reasoning, .. } => self.reply(reasoning, text),
+            Content::Reply { text, reasoning, citations, .. } => {
+                self.reply(reasoning, text);
+                self.ready.extend(citations.iter().enumerate().map(|(at, page)| {
+                    json!({"type": "source-url", "sourceId": format!("{}-{at}", item.seq), "url": page.url, "title": page.title})
+                }));
+            }
             Content::Call(call) => self.calls.update(call).iter().for_each(|part| self.call(part)),
             Content::End(end) => self.end(end),
             _ => {}

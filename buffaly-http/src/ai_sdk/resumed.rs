@@ -20,6 +20,7 @@ pub(super) fn keep_what_is_new(chunks: &mut Vec<Value>, shown: &UiMessage) {
         .rposition(|chunk| chunk["type"] == "tool-input-available" && state_of(chunk).is_some())
         .max(last_of("text", "text-end"))
         .max(last_of("reasoning", "reasoning-end"))
+        .max(last_of("source-url", "source-url"))
         .max(last_of("data-message", "data-message"));
     let mut places = 0..;
     chunks.retain(|chunk| {

@@ -75,7 +75,13 @@ fn tool_result(result: &ResultMessage) -> Value {
 
 fn assistant(blocks: &[Block]) -> Vec<Value> {
     let encode = |block: &Block| match block {
-        Block::Text(said) => text(&said.text),
+        Block::Text(said) => {
+            let mut block = text(&said.text)?;
+            if let Some(citations) = kept(&said.opaque, "citations") {
+                block["citations"] = citations.clone();
+            }
+            Some(block)
+        }
         Block::Call(call) => Some(
             json!({"type": "tool_use", "id": pairing_id(&call.wire_id), "name": call.name, "input": call.arguments}),
         ),

@@ -4,8 +4,10 @@ mod messages;
 mod reply;
 mod request;
 
-use buffaly_core::model::{Deltas, Describe, ModelInfo, ModelReply, ModelRequest, Provider};
+use buffaly_core::model::{Deltas, Describe, ModelInfo, ModelMessage, ModelReply, ModelRequest, Provider};
 use buffaly_core::{Result, Secret, async_trait};
+#[cfg(feature = "bedrock")]
+pub(crate) use request::Thinking;
 
 use crate::body::{cache, check_choice};
 use crate::catalogue::{self, listing};
@@ -14,6 +16,8 @@ use crate::variable;
 
 const VENDOR: &str = "anthropic";
 const DOMAIN: &str = "api.anthropic.com";
+/// After this many pauses, a reply counts as cut short.
+const MAX_PAUSES: usize = 8;
 
 const PROTOCOL: Protocol = Protocol {
     name: VENDOR,
@@ -61,6 +65,31 @@ impl Anthropic {
     }
 }
 
+/// Asks any server that speaks Messages at this route. One that pauses its own tools is sent its reply so far, and goes on.
+pub(crate) async fn respond(server: &Server, route: &str, request: ModelRequest, deltas: Deltas) -> Result<ModelReply> {
+    let (mut reply, mut next) = (ModelReply::new(Vec::new()), request.clone());
+    for _ in 0..=MAX_PAUSES {
+        let exchange = Exchange::post(route, request::encode(&next, server)?, &request);
+        let reply::Leg { reply: mut leg, is_paused } =
+            server.send(exchange, reply::ReplyDecoder::new(deltas.clone())).await?;
+        cache::count_writes(&mut leg.usage, &request);
+        reply.blocks.append(&mut leg.blocks);
+        reply.usage += leg.usage;
+        reply.finish = leg.finish;
+        if !is_paused {
+            break;
+        }
+        next.messages = request
+            .messages
+            .iter()
+            .cloned()
+            .chain([ModelMessage::assistant(reply.blocks.clone())])
+            .collect::<Vec<_>>()
+            .into();
+    }
+    check_choice(reply, &request, server)
+}
+
 #[async_trait]
 impl Provider for Anthropic {
     fn name(&self) -> &str {
@@ -72,10 +101,7 @@ impl Provider for Anthropic {
     }
 
     async fn respond(&self, request: ModelRequest, deltas: Deltas) -> Result<ModelReply> {
-        let exchange = Exchange::post("v1/messages", request::encode(&request, &self.server)?, &request);
-        let mut reply = self.server.send(exchange, reply::ReplyDecoder::new(deltas)).await?;
-        cache::count_writes(&mut reply.usage, &request);
-        check_choice(reply, &request, &self.server)
+        respond(&self.server, "v1/messages", request, deltas).await
     }
 
     async fn describe(&self, request: Describe) -> Result<ModelInfo> {

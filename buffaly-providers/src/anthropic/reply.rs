@@ -1,12 +1,13 @@
 //! Decodes a Messages reply, streamed or whole.
 //!
 //! Thinking keeps its `signature` in its opaque data. Redacted thinking, and any block that only
-//! the server understands, is reasoning without text that keeps the whole `block` there.
+//! the server understands, is reasoning without text that keeps the whole `block` there. Text keeps its
+//! `citations` of the web as they came.
 
 use buffaly_core::model::{Block, CallBlock, Deltas, Finish, ModelReply, TextBlock, Usage};
 use serde_json::{Map, Value, json};
 
-use crate::body::{items_of, text_in};
+use crate::body::{items_of, search, text_in};
 use crate::server::{Decoder, Fault, Joined, MAX_BLOCKS, Progress, Refusal};
 
 /// A block that is arriving. llama.cpp opens the next before it closes the last.
@@ -16,6 +17,13 @@ struct Open {
     /// Its text, thinking or arguments.
     text: String,
     signature: String,
+    citations: Vec<Value>,
+}
+
+/// One response, which is the whole reply unless the server paused its own tools.
+pub(super) struct Leg {
+    pub(super) reply: ModelReply,
+    pub(super) is_paused: bool,
 }
 
 #[derive(Default)]
@@ -27,6 +35,7 @@ pub(super) struct ReplyDecoder {
     /// The latest of each usage figure.
     figures: Map<String, Value>,
     begun: bool,
+    is_paused: bool,
 }
 
 impl ReplyDecoder {
@@ -42,7 +51,8 @@ impl ReplyDecoder {
             return Err(Fault::Violation("sent an empty block, or a tool call without a name"));
         }
         self.joined.add_whole(start, text_in(start, "text").len() + text_in(start, "thinking").len())?;
-        self.blocks.push(Open { index, start: start.clone(), text: String::new(), signature: String::new() });
+        let (text, signature, citations) = (String::new(), String::new(), items_of(&start["citations"]).to_vec());
+        self.blocks.push(Open { index, start: start.clone(), text, signature, citations });
         self.extend(start, index).map(|_| Progress::Advanced)
     }
 
@@ -54,6 +64,10 @@ impl ReplyDecoder {
             }
             None => return Err(Fault::Violation("added to a block that it had not opened")),
         };
+        if let Some(citation) = delta.get("citation") {
+            self.joined.add_whole(citation, 0)?;
+            self.blocks[at].citations.push(citation.clone());
+        }
         let pieces = ["text", "thinking", "partial_json", "signature"].map(|field| text_in(delta, field));
         pieces.iter().try_for_each(|piece| self.joined.add(piece))?;
         let [text, thinking, arguments, signature] = pieces;
@@ -71,6 +85,7 @@ impl ReplyDecoder {
     }
 
     fn stop(&mut self, reason: &Value) {
+        self.is_paused |= reason == "pause_turn";
         self.finish = match reason.as_str() {
             None => self.finish,
             Some("max_tokens" | "model_context_window_exceeded" | "pause_turn") => Some(Finish::Length),
@@ -97,6 +112,8 @@ impl ReplyDecoder {
             self.figures.get("cache_creation").and_then(|writes| writes["ephemeral_1h_input_tokens"].as_u64());
         usage.reasoning_tokens =
             self.figures.get("output_tokens_details").and_then(|more| more["thinking_tokens"].as_u64());
+        let searches = self.figures.get("server_tool_use").and_then(|uses| uses["web_search_requests"].as_u64());
+        usage.web_searches = searches.filter(|count| *count > 0);
         usage
     }
 }
@@ -109,7 +126,13 @@ impl Open {
             Some(Block::Reasoning(block))
         };
         match text_in(&self.start, "type") {
-            "text" => (!self.text.is_empty()).then(|| Block::text(self.text)),
+            "text" => {
+                self.citations.retain(|citation| citation["type"] == "web_search_result_location");
+                let mut block = TextBlock::new(self.text);
+                block.citations = self.citations.iter().filter_map(|page| search::citation(page, "url")).collect();
+                block.opaque = (!self.citations.is_empty()).then(|| json!({"citations": self.citations}));
+                (!block.text.is_empty()).then_some(Block::Text(block))
+            }
             "thinking" => reasoning(self.text, json!({"signature": self.signature})),
             "tool_use" => {
                 let arguments = if self.text.is_empty() { self.start["input"].clone() } else { self.text.into() };
@@ -126,7 +149,7 @@ impl Open {
 }
 
 impl Decoder for ReplyDecoder {
-    type Output = ModelReply;
+    type Output = Leg;
 
     fn accept(&mut self, data: &[u8]) -> Result<Progress, Fault> {
         if !data.starts_with(b"{") {
@@ -169,10 +192,10 @@ impl Decoder for ReplyDecoder {
         self.finish.is_some()
     }
 
-    fn finish(self) -> Result<ModelReply, Fault> {
+    fn finish(self) -> Result<Leg, Fault> {
         let (finish, usage) = (self.finish.unwrap_or(Finish::Complete), self.usage());
         let mut reply = ModelReply::new(self.blocks.into_iter().filter_map(Open::close).collect());
         (reply.finish, reply.usage) = (finish, usage);
-        Ok(reply)
+        Ok(Leg { reply, is_paused: self.is_paused })
     }
 }

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use serde_json::{Value, json};
 
 use super::messages::{self, mark};
-use crate::body::{Body, Template, calls_of, fields, object};
+use crate::body::{Body, Template, calls_of, fields, object, search};
 use crate::catalogue::{self, Entry};
 use crate::schema;
 use crate::server::Server;
@@ -21,6 +21,7 @@ pub(super) fn encode(request: &ModelRequest, server: &Server) -> Result<Bytes> {
     server.refuse_compacted(request)?;
     let (options, entry) = (&request.options, catalogue::entry(super::VENDOR, &request.model));
     let mut tools: Vec<_> = request.tools.iter().map(tool).collect();
+    tools.extend(search::is_offered(request).then(|| json!({"type": "web_search_20250305", "name": "web_search"})));
     let has_system = !request.instructions.trim().is_empty();
     let mut system = Vec::from_iter(has_system.then(|| json!({"type": "text", "text": &*request.instructions})));
     // The cache reads tools first, so one breakpoint covers both, and serves every session of a profile.
@@ -28,9 +29,7 @@ pub(super) fn encode(request: &ModelRequest, server: &Server) -> Result<Bytes> {
         mark(last, request);
     }
 
-    let cap = options.max_output_tokens.unwrap_or_else(|| default_cap(request, entry));
-    let (thinking, effort) = thinking(request, entry, cap).map_err(|problem| server.invalid(&problem))?;
-    check_sampling(request, thinking.as_ref()).map_err(|problem| server.invalid(&problem))?;
+    let Thinking { cap, thinking, effort } = Thinking::of(request, server)?;
     let format = schema::of_answer(request).filter(|_| entry.schemas);
     let format = format.map(|schema| json!({"type": "json_schema", "schema": schema}));
 
@@ -52,6 +51,23 @@ pub(super) fn encode(request: &ModelRequest, server: &Server) -> Result<Bytes> {
         ("thinking", thinking),
         ("output_config", object([("effort", effort), ("format", format)])),
     ]))
+}
+
+/// How Claude is asked to think, and the output cap that bounds it.
+pub(crate) struct Thinking {
+    pub(crate) cap: u32,
+    pub(crate) thinking: Option<Value>,
+    pub(crate) effort: Option<Value>,
+}
+
+impl Thinking {
+    pub(crate) fn of(request: &ModelRequest, server: &Server) -> Result<Self> {
+        let entry = catalogue::entry(super::VENDOR, &request.model);
+        let cap = request.options.max_output_tokens.unwrap_or_else(|| default_cap(request, entry));
+        let (thinking, effort) = thinking(request, entry, cap).map_err(|problem| server.invalid(&problem))?;
+        check_sampling(request, thinking.as_ref()).map_err(|problem| server.invalid(&problem))?;
+        Ok(Self { cap, thinking, effort })
+    }
 }
 
 fn tool(tool: &ToolDefinition) -> Value {
@@ -118,7 +134,9 @@ fn check_sampling(request: &ModelRequest, thinking: Option<&Value>) -> Result<()
 /// Whether a tool loop is under way that did not open with thinking, as after a new epoch. With a
 /// budget, the server refuses to start thinking before that loop ends.
 fn is_in_unsigned_loop(messages: &[ModelMessage]) -> bool {
-    let replies = messages.iter().rev().filter_map(|message| match message {
+    // A reply that was paused goes on as it began.
+    let before = messages.iter().rev().skip_while(|message| matches!(message, ModelMessage::Assistant(_)));
+    let replies = before.filter_map(|message| match message {
         ModelMessage::Assistant(AssistantMessage { blocks, .. }) => Some(blocks),
         _ => None,
     });

@@ -1,6 +1,7 @@
 //! The JSON body of a request, and the pieces of it that protocols share.
 
 pub(crate) mod cache;
+pub(crate) mod search;
 mod template;
 mod writer;
 

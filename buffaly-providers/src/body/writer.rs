@@ -93,6 +93,7 @@ impl<'a> Body<'a> {
     pub(crate) fn finish(mut self, mut settings: Map<String, Value>) -> Result<Bytes> {
         merge(&mut settings, self.extra);
         let has_tools = self.bytes.starts_with(br#"{"tools":"#)
+            || settings.get("toolConfig").is_some_and(|config| config.get("tools").is_some())
             || settings.get("tools").is_some_and(|tools| !items_of(tools).is_empty());
         settings.retain(|field, _| has_tools || !ONLY_BESIDE_TOOLS.contains(&field.as_str()));
         for (field, value) in &settings {

@@ -13,9 +13,20 @@ pub(crate) const PATIENCE: Duration = Duration::from_secs(3);
 pub(crate) const SERVER: &str = "the server";
 /// Every vendor's levels of effort, from the least.
 const LEVELS: [&str; 5] = ["none", "minimal", "low", "medium", "high"];
+/// Dollars for a thousand searches of the web, by how a model's name starts, as of January 2027.
+const SEARCH_PRICES: [(&str, f64); 4] =
+    [("anthropic:", 10.0), ("openai:", 10.0), ("gemini:gemini-2.", 35.0), ("gemini:", 14.0)];
 
-static ENTRIES: LazyLock<BTreeMap<String, Entry>> =
-    LazyLock::new(|| serde_json::from_str(include_str!("models.json")).unwrap_or_default());
+static ENTRIES: LazyLock<BTreeMap<String, Entry>> = LazyLock::new(|| {
+    let mut entries: BTreeMap<String, Entry> = serde_json::from_str(include_str!("models.json")).unwrap_or_default();
+    for (model, entry) in &mut entries {
+        if let Some(prices) = &mut entry.info.prices {
+            prices.web_searches =
+                SEARCH_PRICES.iter().find(|(start, _)| model.starts_with(start)).map(|(_, price)| *price);
+        }
+    }
+    entries
+});
 
 /// The facts about one model, with those that only shape its requests.
 #[derive(Default, Deserialize)]

@@ -78,10 +78,7 @@ impl Provider for Gemini {
     }
 
     async fn respond(&self, request: ModelRequest, deltas: Deltas) -> Result<ModelReply> {
-        let route = format!("v1beta/models/{}:streamGenerateContent", segment(bare(&request.model)));
-        let body = request::encode(&request, &self.server)?;
-        let exchange = Exchange { query: &[("alt", "sse")], ..Exchange::post(&route, body, &request) };
-        check_choice(self.server.send(exchange, reply::ReplyDecoder::new(deltas)).await?, &request, &self.server)
+        respond(&self.server, &format!("v1beta/models/{}", segment(bare(&request.model))), request, deltas).await
     }
 
     async fn describe(&self, request: Describe) -> Result<ModelInfo> {
@@ -90,6 +87,18 @@ impl Provider for Gemini {
         let exchange = Exchange { route, model: Some(model), credential, ..Exchange::default() };
         Ok(catalogue::complete(listing::fetch(&self.server, DOMAIN, exchange).await?, VENDOR, bare(model)))
     }
+}
+
+/// Asks any server that speaks this protocol, given the model's route there.
+pub(crate) async fn respond(server: &Server, model: &str, request: ModelRequest, deltas: Deltas) -> Result<ModelReply> {
+    let (route, body) = (format!("{model}:streamGenerateContent"), request::encode(&request, server)?);
+    let exchange = Exchange { query: &[("alt", "sse")], ..Exchange::post(&route, body, &request) };
+    let mut reply = server.send(exchange, reply::ReplyDecoder::new(deltas)).await?;
+    // These models are billed for each request that searched, and not for each query.
+    if is_early(&request.model) {
+        reply.usage.web_searches = reply.usage.web_searches.map(|_| 1);
+    }
+    check_choice(reply, &request, server)
 }
 
 /// A model's name without the prefix that Google's listings give it.

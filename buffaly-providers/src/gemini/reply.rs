@@ -3,10 +3,12 @@
 //! A block's opaque data holds the `signature` of its part, and a call's the server's `id`. A part
 //! that only the server understands is reasoning without text that keeps the whole `part` there.
 
-use buffaly_core::model::{Block, CallBlock, Deltas, Finish, ModelReply, TextBlock, Usage};
+use std::collections::HashSet;
+
+use buffaly_core::model::{Block, CallBlock, Citation, Deltas, Finish, ModelReply, TextBlock, Usage};
 use serde_json::{Value, json};
 
-use crate::body::{items_of, object, text_in};
+use crate::body::{items_of, object, search, text_in};
 use crate::server::{Decoder, Fault, Joined, MAX_BLOCKS, Progress, Refusal};
 
 const FILTERS: &[&str] = &["SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII"];
@@ -19,6 +21,8 @@ pub(super) struct ReplyDecoder {
     finish: Option<Finish>,
     usage: Usage,
     begun: bool,
+    citations: Vec<Citation>,
+    queries: HashSet<String>,
 }
 
 impl ReplyDecoder {
@@ -80,6 +84,7 @@ impl ReplyDecoder {
         for part in parts {
             progress = progress.max(self.part(part)?);
         }
+        self.ground(&candidate["groundingMetadata"])?;
         let finish = match text_in(candidate, "finishReason") {
             "" | "FINISH_REASON_UNSPECIFIED" => return Ok(progress),
             // The server says this also before it runs code, and then goes on.
@@ -94,6 +99,19 @@ impl ReplyDecoder {
             reason => return Err(Fault::Spoilt(reason.to_owned())),
         };
         Ok(if self.finish.replace(finish).is_none() { Progress::Advanced } else { progress })
+    }
+
+    /// Notes what a search asked and found. Later chunks may repeat it.
+    fn ground(&mut self, grounding: &Value) -> Result<(), Fault> {
+        for page in items_of(&grounding["groundingChunks"]).iter().map(|chunk| &chunk["web"]) {
+            self.joined.add_whole(page, 0)?;
+            self.citations.extend(search::citation(page, "uri"));
+        }
+        for query in items_of(&grounding["webSearchQueries"]).iter().filter_map(Value::as_str) {
+            self.joined.add(query)?;
+            self.queries.extend((!query.is_empty()).then(|| query.to_owned()));
+        }
+        Ok(())
     }
 
     /// Figures are running totals, and one that is zero is left out.
@@ -140,7 +158,11 @@ impl Decoder for ReplyDecoder {
         self.finish.is_some()
     }
 
-    fn finish(self) -> Result<ModelReply, Fault> {
+    fn finish(mut self) -> Result<ModelReply, Fault> {
+        if let Some(Block::Text(last)) = self.blocks.iter_mut().rfind(|block| matches!(block, Block::Text(_))) {
+            last.citations = self.citations;
+        }
+        self.usage.web_searches = Some(self.queries.len() as u64).filter(|count| *count > 0);
         let mut reply = ModelReply::new(self.blocks);
         (reply.finish, reply.usage) = (self.finish.unwrap_or(Finish::Complete), self.usage);
         Ok(reply)

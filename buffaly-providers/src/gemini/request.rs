@@ -5,8 +5,8 @@ use buffaly_core::model::{Effort, ModelRequest, ToolChoice};
 use bytes::Bytes;
 use serde_json::{Value, json};
 
-use super::{VENDOR, bare, contents, is_early, tools};
-use crate::body::{Body, Template, fields, may_call, object};
+use super::{PROTOCOL, VENDOR, bare, contents, is_early, tools};
+use crate::body::{Body, Template, fields, may_call, object, search};
 use crate::catalogue::{self, Entry};
 use crate::schema;
 use crate::server::Server;
@@ -16,7 +16,19 @@ pub(super) fn encode(request: &ModelRequest, server: &Server) -> Result<Bytes> {
     contents::refuse_gif(request, server)?;
     let (options, entry) = (&request.options, catalogue::entry(VENDOR, bare(&request.model)));
     let tools = request.tools.iter().map(|tool| tools::declare(tool, server)).collect::<Result<Vec<_>>>()?;
-    let is_enforced = entry.schemas && if is_early(&request.model) { tools.is_empty() } else { !may_call(request) };
+    let searches = search::is_offered(request);
+    if searches && !tools.is_empty() && is_early(&request.model) {
+        return Err(server.invalid("only Gemini 3 and later can both search the web and call tools. Remove either."));
+    }
+    // Google's own API demands this of a search beside tools, and then has no mode AUTO. Vertex AI lacks the field.
+    let shows_searches = searches && !tools.is_empty() && server.is_of(&PROTOCOL);
+    let choice = server.tool_choice(request)?.filter(|choice| !shows_searches || **choice != ToolChoice::Auto);
+    let config = object([
+        ("functionCallingConfig", choice.map(calling)),
+        ("includeServerSideToolInvocations", shows_searches.then_some(true.into())),
+    ]);
+    let is_free = if is_early(&request.model) { tools.is_empty() } else { !may_call(request) };
+    let is_enforced = entry.schemas && is_free && !searches;
     let schema = schema::of_answer(request).filter(|_| is_enforced);
     let generation = object([
         ("temperature", options.temperature.map(Value::from)),
@@ -28,7 +40,8 @@ pub(super) fn encode(request: &ModelRequest, server: &Server) -> Result<Bytes> {
     let system = (!request.instructions.is_empty()).then(|| json!({"parts": [{"text": &*request.instructions}]}));
 
     let mut body = Body::new(options)?;
-    body.list("tools", (!tools.is_empty()).then(|| json!({"functionDeclarations": tools})))?;
+    let functions = (!tools.is_empty()).then(|| json!({"functionDeclarations": tools}));
+    body.list("tools", functions.into_iter().chain(searches.then(|| json!({"googleSearch": {}}))))?;
     body.conversation(
         "contents",
         (request, server),
@@ -36,11 +49,7 @@ pub(super) fn encode(request: &ModelRequest, server: &Server) -> Result<Bytes> {
         contents::opening(request),
         |body, part, _| body.items(contents::encode(part, &request.model)),
     )?;
-    body.finish(fields([
-        ("systemInstruction", system),
-        ("toolConfig", server.tool_choice(request)?.map(|choice| json!({"functionCallingConfig": calling(choice)}))),
-        ("generationConfig", generation),
-    ]))
+    body.finish(fields([("systemInstruction", system), ("toolConfig", config), ("generationConfig", generation)]))
 }
 
 fn thinking(model: &str, effort: Effort, entry: &Entry) -> Value {

@@ -89,6 +89,9 @@ impl Card {
         if let Some(attachment) = request.messages.iter().flat_map(|message| message.attachments()).next() {
             return Err(invalid(format!("it reads only text, and not {attachment}; choose another model")));
         }
+        if request.web_search {
+            return Err(invalid("it cannot search the web; turn that off, or choose another model"));
+        }
         if request.compacted.is_some() {
             return Err(invalid("it cannot read another provider's opaque summary; use the summary compactor"));
         }

@@ -28,6 +28,7 @@ pub(super) fn encode(request: &ModelRequest, window: u32, server: &Server) -> Re
         return Err(server.invalid(&format!("Ollama cannot carry {document}. Send its text, or its pages as images.")));
     }
     server.refuse_compacted(request)?;
+    crate::body::search::refuse(request, server)?;
     let tools: Vec<_> = tools.iter().map(schema::plain).collect();
     let mut body = Body::new(&request.options)?;
     body.list("tools", tools.iter().map(FunctionTool::from))?;

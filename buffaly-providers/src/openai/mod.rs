@@ -40,7 +40,7 @@ const PROTOCOL: Protocol = Protocol {
 /// ```
 #[derive(Clone, Debug)]
 pub struct OpenAi {
-    server: Server,
+    pub(crate) server: Server,
 }
 
 settings!(OpenAi);

@@ -1,12 +1,13 @@
 //! Turns the items of a response into a reply.
 //!
 //! A block's opaque data holds its item's `id`, and a message's `phase`. That of reasoning also
-//! holds the `item` to send back, and the id of the one that came `next`.
+//! holds the `item` to send back, and the id of the one that came `next`. A search of the web is
+//! kept as reasoning without text.
 
 use buffaly_core::model::{Block, CallBlock, Finish, ModelReply, TextBlock, Usage};
 use serde_json::Value;
 
-use crate::body::{items_of, object, text_in};
+use crate::body::{items_of, object, search, text_in};
 
 /// A whole response.
 pub(super) struct Output {
@@ -61,7 +62,17 @@ impl Item {
         };
         let id = ("id", self.field("id"));
         match self.kind() {
-            "message" => Some(Block::Text(text(object([id, ("phase", self.field("phase"))])))),
+            "message" => {
+                let mut said = text(object([id, ("phase", self.field("phase"))]));
+                let notes = items_of(&self.value["content"]).iter().flat_map(|part| items_of(&part["annotations"]));
+                let pages = notes.filter(|note| note["type"] == "url_citation");
+                said.citations = pages.filter_map(|page| search::citation(page, "url")).collect();
+                Some(Block::Text(said))
+            }
+            "web_search_call" => {
+                let item = self.is_done.then(|| self.value.clone());
+                Some(Block::Reasoning(text(object([id, ("item", item), ("next", next)]))))
+            }
             "reasoning" => Some(Block::Reasoning(text(object([id, ("item", self.sealed()), ("next", next)])))),
             "function_call" => {
                 let arguments = self.field("arguments").filter(|_| self.is_done || self.streamed.is_empty());

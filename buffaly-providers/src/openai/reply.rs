@@ -108,6 +108,11 @@ impl ReplyDecoder {
         self.usage.cached_tokens = figure("/input_tokens_details/cached_tokens");
         self.usage.cache_write_tokens = figure("/input_tokens_details/cache_write_tokens");
         self.usage.reasoning_tokens = figure("/output_tokens_details/reasoning_tokens");
+        // Opening a page is no search, and is not billed as one.
+        let is_search = |item: &&Item| item.kind() == "web_search_call" && item.value["action"]["type"] == "search";
+        let billed = response.pointer("/tool_usage/web_search/num_requests").and_then(Value::as_u64);
+        let searches = billed.unwrap_or_else(|| self.items.iter().filter(is_search).count() as u64);
+        self.usage.web_searches = Some(searches).filter(|count| *count > 0);
         Ok(Progress::Ended)
     }
 }

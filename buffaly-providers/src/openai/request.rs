@@ -6,7 +6,7 @@ use bytes::Bytes;
 use serde_json::{Value, json};
 
 use super::{OpenAi, input};
-use crate::body::{Body, Part, Template, cache, fields};
+use crate::body::{Body, Part, Template, cache, fields, search};
 use crate::{catalogue, schema};
 
 /// An ordinary request, perhaps with one more item at the end of its input.
@@ -15,7 +15,8 @@ pub(super) fn encode(request: &ModelRequest, provider: &OpenAi, last: Option<Val
     let format =
         |schema| json!({"format": {"type": "json_schema", "name": "answer", "strict": true, "schema": schema}});
     let mut body = Body::new(options)?;
-    body.list("tools", request.tools.iter().map(tool))?;
+    let search = search::is_offered(request).then(|| json!({"type": "web_search"}));
+    body.list("tools", request.tools.iter().map(tool).chain(search))?;
     let template = Template::of(&request.model);
     body.conversation(
         "input",

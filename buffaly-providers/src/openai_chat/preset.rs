@@ -86,6 +86,12 @@ impl Preset {
 
     pub(crate) fn service(&'static self) -> Service {
         let key_variables = std::slice::from_ref(&self.key_variable);
-        Service { name: self.name, address_variable: None, key_variables, source: Source::Preset(self) }
+        Service {
+            name: self.name,
+            address_variable: None,
+            key_variables,
+            identity_variables: None,
+            source: Source::Preset(self),
+        }
     }
 }

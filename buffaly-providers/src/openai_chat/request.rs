@@ -14,6 +14,7 @@ use crate::server::Server;
 
 pub(super) fn encode(request: &ModelRequest, server: &Server, dialect: &Dialect) -> Result<Bytes> {
     server.refuse_compacted(request)?;
+    crate::body::search::refuse(request, server)?;
     let mut body = Body::new(&request.options)?;
     body.list("tools", request.tools.iter().map(FunctionTool::from))?;
     let template = Template::of(&request.model).max(dialect.template);

@@ -11,9 +11,12 @@ use super::{Address, Refusal, Server};
 const QUOTED_CHARS: usize = 600;
 /// Servers that need no key are given placeholders such as `x`, and hiding those garbles messages.
 const SHORTEST_SECRET: usize = 4;
+const SIGN_IN: &str = "Sign in to the cloud as someone who may use the model, or give the provider a key.";
 
 /// A failure that does not yet say where it happened.
 pub(crate) enum Fault {
+    /// The host's identity gave no token or keys, so nothing was sent.
+    SignIn(Error),
     /// No response began.
     Unreachable(Error),
     Redirected(Option<Address>),
@@ -55,6 +58,8 @@ pub(super) struct Scene<'a> {
     pub(super) model: Option<&'a str>,
     pub(super) address: &'a Address,
     pub(super) key: Option<&'a Secret>,
+    /// The secrets that an identity sent, if that stood in for a key.
+    pub(super) proofs: Option<&'a [Secret]>,
 }
 
 impl Scene<'_> {
@@ -62,6 +67,11 @@ impl Scene<'_> {
         let Advice { address, unreachable, .. } = &self.server.protocol.advice;
         let protocol = |what: String| self.error(ErrorKind::Protocol, &what, address);
         match fault {
+            Fault::SignIn(error) => {
+                let what = format!("was not asked, since signing in failed: {}", self.quote(&error.to_string()));
+                let advice = if error.kind().is_transient() { "Try again later." } else { SIGN_IN };
+                self.error(error.kind(), &what, advice)
+            }
             Fault::Unreachable(error) => {
                 let what = format!("cannot be reached: {}", self.quote(&error.to_string()));
                 // A lasting failure is the transport's to advise on.
@@ -104,6 +114,7 @@ impl Scene<'_> {
         let key_advice = format!("Give the provider a valid key{}.", usual.unwrap_or_default());
         let model_advice = self.server.protocol.advice.model.replace("{model}", self.model.unwrap_or_default());
         let (what, advice) = match cause {
+            Cause::BadKey if self.proofs.is_some() => ("refused the identity", SIGN_IN),
             Cause::BadKey if self.key.is_none() => ("refused a request without a key", &*key_advice),
             Cause::BadKey => ("refused the key", &*key_advice),
             Cause::NoCredit => ("says that the account has no credit", "Add credit, or use another key."),
@@ -145,6 +156,7 @@ impl Scene<'_> {
     /// Outside text as one short line, without secrets or terminal controls.
     fn quote(&self, text: &str) -> String {
         let secrets = self.key.into_iter().chain(self.server.headers.iter().map(|(_, value)| value));
+        let secrets = secrets.chain(self.proofs.unwrap_or_default());
         let secrets = secrets.map(|secret| secret.expose().trim().to_owned()).chain(self.address.private_parts());
         let text = secrets
             .filter(|secret| secret.len() >= SHORTEST_SECRET)

@@ -5,6 +5,7 @@
 mod address;
 mod fault;
 mod frames;
+mod identity;
 mod overflow;
 mod refusal;
 mod settings;
@@ -23,6 +24,7 @@ pub(crate) use fault::{Advice, Fault};
 use futures::StreamExt;
 use http::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION, USER_AGENT};
 use http::{Method, Uri};
+pub(crate) use identity::Identity;
 pub(crate) use refusal::Refusal;
 pub(crate) use settings::settings;
 pub(crate) use stream::{Decoder, Document, Joined, MAX_BLOCKS, MAX_CALLS, Progress};
@@ -58,6 +60,8 @@ pub(crate) struct Server {
     pub(crate) key: Option<Secret>,
     /// A bearer token for requests that have no key.
     pub(crate) token: Option<Secret>,
+    /// Who the host is, for requests that were given no key, not even a blank one.
+    pub(crate) identity: Option<Arc<dyn Identity>>,
     /// Unknown once the host has renamed the provider, since it may then be any service.
     pub(crate) key_variable: Option<&'static str>,
     pub(crate) headers: Vec<(String, Secret)>,
@@ -101,6 +105,7 @@ impl Server {
             name: protocol.name.into(),
             key: None,
             token: None,
+            identity: None,
             key_variable: Some(protocol.key_variable),
             headers: Vec::new(),
             idle_timeout: DEFAULT_IDLE_TIMEOUT,
@@ -108,6 +113,17 @@ impl Server {
             address: Address::parse(address),
             protocol,
         }
+    }
+
+    /// A server whose every request fails with this problem, until it is given an address.
+    #[cfg(any(feature = "azure", feature = "bedrock", feature = "vertex"))]
+    pub(crate) fn without_address(protocol: &'static Protocol, problem: &str) -> Self {
+        Self { address: Err(problem.to_owned()), ..Self::new(protocol, "") }
+    }
+
+    /// Whether the server was made for this protocol, and not for a cloud that shares it.
+    pub(crate) fn is_of(&self, protocol: &Protocol) -> bool {
+        self.protocol.name == protocol.name
     }
 
     /// Whether the server's host is this domain, or lies in it.
@@ -123,14 +139,18 @@ impl Server {
 
     pub(crate) fn has_host_key(&self) -> bool {
         let has_header = self.headers.iter().any(|(name, _)| buffaly_core::secrets::is_credential_name(name));
-        has_header || self.key.iter().chain(&self.token).any(|key| !key.expose().trim().is_empty())
+        has_header
+            || self.identity.is_some()
+            || self.key.iter().chain(&self.token).any(|key| !key.expose().trim().is_empty())
     }
 
     /// Makes one attempt, and decodes the response as it arrives.
     pub(crate) async fn send<D: Decoder>(&self, exchange: Exchange<'_>, decoder: D) -> Result<D::Output> {
         let unusable = |problem: &str| self.invalid(&format!("{problem}. {}", self.protocol.advice.address));
         let address = self.address.as_ref().map_err(|problem| unusable(problem))?.route(exchange.route, exchange.query);
-        let key = exchange.credential.or(self.key.as_ref()).filter(|key| !key.expose().trim().is_empty());
+        let key = exchange.credential.or(self.key.as_ref());
+        let identity = self.identity.as_deref().filter(|_| key.is_none());
+        let key = key.filter(|key| !key.expose().trim().is_empty());
 
         let method = if exchange.body.is_some() { Method::POST } else { Method::GET };
         let uri = Uri::try_from(address.url().as_str());
@@ -142,17 +162,16 @@ impl Server {
         }
 
         let idle = exchange.patience.map_or(self.idle_timeout, |patience| patience.min(self.idle_timeout));
-        let mut written = 0;
+        let (mut written, mut proofs) = (0, Vec::new());
         let outcome = async {
-            let sent = timeout(idle, self.transport.send(request)).await;
-            let response = sent.map_err(|_| Fault::Idle(idle))?.map_err(Fault::Unreachable)?;
+            let response = self.deliver(request, identity, idle, &mut proofs).await?;
             stream::read(accepted(response, &address, idle).await?, decoder, idle, &mut written).await
         };
-        let key = key.or(self.token.as_ref());
-        let scene = Scene { server: self, model: exchange.model, address: &address, key };
         let outcome = outcome.await;
         // Such a reply is billed, although none of it may have come.
         let written = written.max(matches!(outcome, Err(Fault::Spoilt(_))).into());
+        let (key, proofs) = (key.or(self.token.as_ref()), identity.map(|_| &proofs[..]));
+        let scene = Scene { server: self, model: exchange.model, address: &address, key, proofs };
         outcome.map_err(|fault| scene.explain(fault).with_output_tokens(written))
     }
 

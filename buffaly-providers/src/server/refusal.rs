@@ -71,6 +71,8 @@ const NO_MODEL: &[&str] = &[
     "not a valid model",
     "model not exist",
     "supported api model names",
+    "model identifier is invalid",
+    "deploymentnotfound",
 ];
 /// Refusals of signed or encrypted content, and of items that belong with it.
 const OPAQUE: &[&str] = &[
@@ -89,6 +91,10 @@ const OPAQUE: &[&str] = &[
     "without its required following item",
     "without its required 'reasoning' item",
     "items are not persisted",
+    "web_search_tool_result",
+    "web_search_call",
+    "encrypted_index",
+    "`encrypted_content`",
 ];
 /// Failures that come with status 500 although asking again cannot help.
 const LASTING: &[&str] = &["requires --jinja", "does not support tools"];

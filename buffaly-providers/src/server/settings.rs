@@ -6,7 +6,7 @@ use super::Server;
 macro_rules! settings {
     ($provider:ty $(, $kept:ident)*) => {
         impl $provider {
-            /// Replaces the address, given as to [`new`](Self::new). Every other setting stays, so the key goes there too.
+            /// Replaces the address, in the form that its constructors describe. Every other setting stays, so the key goes there too.
             #[must_use]
             pub fn base_url(self, base_url: impl AsRef<str>) -> Self {
                 let mut moved = Self::new(base_url);
@@ -58,7 +58,7 @@ macro_rules! settings {
             #[must_use]
             pub fn with_options(mut self, options: crate::ProviderOptions) -> Self {
                 if let Some(name) = options.name.filter(|name| *name != self.server.name) {
-                    (self.server.key, self.server.token) = (None, None);
+                    (self.server.key, self.server.token, self.server.identity) = (None, None, None);
                     self = self.name(name);
                 }
                 if let Some(address) = options.base_url {
@@ -79,7 +79,7 @@ pub(crate) use settings;
 impl Server {
     /// This server's address with another's settings.
     pub(crate) fn set_like(self, other: Self) -> Self {
-        let Self { name, key, token, key_variable, headers, idle_timeout, transport, .. } = other;
-        Self { name, key, token, key_variable, headers, idle_timeout, transport, ..self }
+        let Self { name, key, token, identity, key_variable, headers, idle_timeout, transport, .. } = other;
+        Self { name, key, token, identity, key_variable, headers, idle_timeout, transport, ..self }
     }
 }

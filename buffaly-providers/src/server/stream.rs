@@ -71,6 +71,11 @@ impl Joined {
 pub(crate) trait Decoder {
     type Output;
 
+    /// The body as events or lines, for a protocol that frames it otherwise.
+    fn as_text(body: Body) -> Body {
+        body
+    }
+
     /// Reads the data of one frame.
     fn accept(&mut self, data: &[u8]) -> Result<Progress, Fault>;
 
@@ -115,11 +120,12 @@ impl<T: DeserializeOwned> Decoder for Document<T> {
 }
 
 pub(super) async fn read<D: Decoder>(
-    mut body: Body,
+    body: Body,
     decoder: D,
     idle: Duration,
     written: &mut u32,
 ) -> Result<D::Output, Fault> {
+    let mut body = D::as_text(body);
     let mut reader = Reader { framer: Framer::default(), decoder, received: 0, written, opening: Vec::new() };
     let mut last_data = Instant::now();
     let interruption = loop {

@@ -35,6 +35,8 @@ const STALE_WITHIN: Duration = Duration::from_secs(1);
 #[debug("Http {{ proxy: {:?}, .. }}", self.proxy)]
 pub struct Http {
     proxy: Option<Secret>,
+    /// Whether the proxy variables are ignored.
+    is_direct: bool,
     roots: Vec<Vec<u8>>,
     /// One for each [`Reach`].
     clients: Arc<[[OnceCell<Client>; 2]; 2]>,
@@ -51,6 +53,12 @@ impl Http {
     /// The defaults.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// A client that uses no proxy.
+    #[cfg(any(feature = "azure", feature = "bedrock"))]
+    pub(crate) fn direct() -> Self {
+        Self { is_direct: true, ..Self::default() }
     }
 
     /// Sends every request through this `http` or `https` proxy, whatever the variables say.
@@ -78,7 +86,7 @@ impl Http {
             let url = Url::parse(proxy.expose().trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
             let unusable = || invalid("the proxy's address is not usable. Write it as http://host:port.");
             builder = builder.proxy(url.and_then(|url| Proxy::all(url).ok()).ok_or_else(unusable)?);
-        } else if reach.is_loopback {
+        } else if reach.is_loopback || self.is_direct {
             builder = builder.no_proxy();
         }
         let http = builder.build().map_err(|error| invalid(root_cause(&error)))?;
@@ -93,7 +101,7 @@ impl Http {
         let builder = builder.with_safe_default_protocol_versions().map_err(failed)?;
         let roots = self.extra_roots()?;
         // Plain HTTP needs roots only to reach an HTTPS proxy, so it must work without any.
-        let may_need_roots = reach.is_secure || !reach.is_loopback || self.proxy.is_some();
+        let may_need_roots = reach.is_secure || !(reach.is_loopback || self.is_direct) || self.proxy.is_some();
         let builder = match may_need_roots.then(|| verifier(roots)) {
             Some(Ok(verifier)) => builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier)),
             Some(Err(error)) if reach.is_secure => return Err(failed(error)),

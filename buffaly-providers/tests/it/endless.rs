@@ -71,14 +71,19 @@ fn call(protocol: Protocol, index: usize) -> String {
     protocol.frame(match protocol {
         Chat => return delta(json!({"tool_calls": [{"index": index, "id": "c", "function": {"name": "f"}}]})),
         Ollama => json!({"message": {"tool_calls": [{"function": {"name": "f"}}]}}),
-        Responses => {
+        Responses | Protocol::Azure => {
             let item = json!({"type": "function_call", "name": "f"});
             json!({"type": "response.output_item.added", "output_index": index, "item": item})
         }
-        Messages => {
+        Protocol::Converse => {
+            json!({"contentBlockStart": {"contentBlockIndex": index, "start": {"toolUse": {"name": "f"}}}})
+        }
+        Messages | Protocol::VertexClaude => {
             json!({"type": "content_block_start", "index": index, "content_block": {"type": "tool_use", "name": "f"}})
         }
-        Gemini => json!({"candidates": [{"content": {"parts": [{"functionCall": {"name": "f"}}]}}]}),
+        Gemini | Protocol::VertexGemini => {
+            json!({"candidates": [{"content": {"parts": [{"functionCall": {"name": "f"}}]}}]})
+        }
     })
 }
 

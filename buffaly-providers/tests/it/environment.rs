@@ -13,11 +13,11 @@ use crate::support::{Protocol, ask, request};
 
 const CHILD: &str = "BUFFALY_TEST_CHILD";
 
-fn is_child() -> bool {
+pub(crate) fn is_child() -> bool {
     env::var_os(CHILD).is_some()
 }
 
-async fn run_again_with(variables: &[(&str, &str)]) {
+pub(crate) async fn run_again_with(variables: &[(&str, &str)]) {
     let test = thread::current().name().unwrap().to_owned();
     let mut child = Command::new(env::current_exe().unwrap());
     for name in ["NO_PROXY", "no_proxy", "http_proxy", "all_proxy", "ALL_PROXY"] {

@@ -7,6 +7,8 @@ mod attachments;
 mod caches;
 mod calls;
 mod catalogue;
+#[cfg(all(feature = "azure", feature = "bedrock", feature = "vertex"))]
+mod clouds;
 mod compaction;
 mod connections;
 mod endless;
@@ -32,3 +34,4 @@ mod strict;
 mod support;
 mod templates;
 mod transport;
+mod web_search;

@@ -128,6 +128,13 @@ async fn serve(
     loop {
         let request = receive(&mut socket, connection).await?;
         let reply = script(&request);
+        #[cfg(all(feature = "azure", feature = "bedrock", feature = "vertex"))]
+        let reply = match &reply.pieces[..] {
+            [lines] if request.target.ends_with("/converse-stream") && reply.status == 200 => {
+                Reply { pieces: vec![crate::clouds::event_stream(lines).map_or(lines.clone(), Into::into)], ..reply }
+            }
+            _ => reply,
+        };
         log.lock().unwrap().push(request);
         match reply.ending {
             Ending::NoResponse => std::future::pending().await,

@@ -89,7 +89,7 @@ async fn a_broken_group_returns_without_any_reasoning_or_id() {
         reply
     };
     let unsealed = json!({"type": "reasoning", "id": "rs_1", "summary": []});
-    let hosted = json!({"type": "web_search_call", "id": "ws_1"});
+    let hosted = json!({"type": "file_search_call", "id": "fs_1"});
     for reply in [
         without(0),
         without(1),

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::mock::{Offline, Reply};
 use crate::support::Protocol::{self, Chat, Gemini, Messages, Ollama, Responses};
-use crate::support::{PROTOCOLS, after, ask, calls, continued, provider, request_with_tool, set, text};
+use crate::support::{VENDORS, after, ask, calls, continued, provider, request_with_tool, set, text};
 
 #[derive(Deserialize)]
 struct Case {
@@ -62,7 +62,7 @@ fn holds(value: &Value, wanted: &Value) -> bool {
 #[tokio::test]
 #[ignore = "needs recordings in BUFFALY_TEST_WIRE"]
 async fn every_reply_decodes_and_returns_in_the_next_request() {
-    for protocol in PROTOCOLS {
+    for protocol in VENDORS {
         for Case { name, body, expect, .. } in accepted(protocol) {
             let reply = protocol.decode(Reply::ok(&body)).await.unwrap_or_else(|error| panic!("{name}: {error}"));
             let next = protocol.replay(&reply).await;
@@ -84,7 +84,7 @@ async fn every_reply_decodes_and_returns_in_the_next_request() {
 #[ignore = "needs recordings in BUFFALY_TEST_WIRE"]
 async fn a_reply_is_the_same_wherever_it_is_split() {
     let mut random = fastrand::Rng::with_seed(7);
-    for protocol in PROTOCOLS {
+    for protocol in VENDORS {
         for Case { name, body, .. } in accepted(protocol) {
             let whole = decode(protocol, Reply::ok(&body)).await.unwrap();
             for longest in [7, 100, 5000] {
@@ -102,7 +102,7 @@ async fn a_reply_is_the_same_wherever_it_is_split() {
 #[tokio::test]
 #[ignore = "needs recordings in BUFFALY_TEST_WIRE"]
 async fn error_bodies_give_typed_errors() {
-    for protocol in PROTOCOLS {
+    for protocol in VENDORS {
         for Case { name, status, body, .. } in cases(protocol).into_iter().filter(|case| case.status != 200) {
             let error = protocol.decode(Reply::status(status, &body)).await.unwrap_err();
             // Some services answer 400 for everything, so the recording's name says what was wrong.
@@ -158,6 +158,7 @@ fn unrecorded(protocol: Protocol) -> &'static [&'static str] {
         Responses => &["<output_text>", "<message>.id", "<message>.phase", "<message>.status"],
         Messages => &[".cache_control", "<redacted_thinking>.data"],
         Gemini => &["<model>.parts[].text"],
+        cloud => panic!("{cloud:?} has no recordings"),
     }
 }
 
@@ -165,7 +166,7 @@ fn unrecorded(protocol: Protocol) -> &'static [&'static str] {
 #[ignore = "needs recordings in BUFFALY_TEST_WIRE"]
 async fn our_requests_have_the_shape_of_accepted_ones() {
     let mut faults = Vec::new();
-    for protocol in PROTOCOLS {
+    for protocol in VENDORS {
         let (mut theirs, mut ours) = (BTreeSet::new(), BTreeSet::new());
         for case in accepted(protocol) {
             case.request.iter().for_each(|request| shape(request, "", &mut theirs));

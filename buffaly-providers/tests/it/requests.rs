@@ -92,11 +92,15 @@ async fn every_protocol_demands_a_call_or_refuses_before_it_sends() {
         let mock = Mock::always(Reply::ok(protocol.end("length"))).await;
         let request = choosing(request_with_tool(), ToolChoice::Required);
         let outcome = protocol.at(&mock.url).respond(request, Deltas::default()).await;
-        let (place, word) = match protocol {
+        let (place, word) = match protocol.wire() {
             Protocol::Chat | Protocol::Responses => ("/tool_choice", "required"),
             Protocol::Messages => ("/tool_choice/type", "any"),
             Protocol::Gemini => ("/toolConfig/functionCallingConfig/mode", "ANY"),
-            Protocol::Ollama => {
+            Protocol::Converse => {
+                assert_eq!(mock.last().body["toolConfig"]["toolChoice"], json!({"any": {}}));
+                continue;
+            }
+            _ => {
                 assert!(outcome.unwrap_err().kind() == ErrorKind::Invalid && mock.requests().is_empty());
                 continue;
             }
@@ -107,7 +111,8 @@ async fn every_protocol_demands_a_call_or_refuses_before_it_sends() {
 
 #[tokio::test]
 async fn vendor_fields_about_tools_are_sent_only_beside_tools() {
-    for protocol in PROTOCOLS {
+    // Converse has its tools inside one of these fields.
+    for protocol in PROTOCOLS.into_iter().filter(|protocol| *protocol != Protocol::Converse) {
         for field in ["parallel_tool_calls", "tool_choice", "toolConfig"] {
             let options = RequestOptions::new().extra(field, false);
             let vendor_tools = options.clone().extra("tools", json!([{"type": "web_search"}]));
@@ -168,8 +173,9 @@ async fn vendor_fields_merge_replace_and_remove() {
 
 #[tokio::test]
 async fn the_bytes_of_a_conversation_open_the_next_request() {
-    // The cache breakpoints of Messages move, and are no part of what it caches.
-    for protocol in PROTOCOLS.into_iter().filter(|protocol| *protocol != Messages) {
+    // The cache breakpoints of Messages move, and are no part of what it caches. Converse has its tools last.
+    for protocol in PROTOCOLS.into_iter().filter(|protocol| ![Messages, Protocol::Converse].contains(&protocol.wire()))
+    {
         let mock = Mock::always(protocol.says("a")).await;
         let (provider, mut next) = (protocol.at(&mock.url), with(conversation(), RequestOptions::new()));
         next.messages.push(ModelMessage::user("more"));
@@ -203,6 +209,7 @@ async fn a_conversation_that_grew_is_sent_as_if_it_were_new() {
             match round {
                 6 => grown.instructions = "Be a good deal less brief.".into(),
                 8 => grown.messages.to_mut()[0] = ModelMessage::user("Another opening."),
+                10 if protocol == Protocol::VertexClaude => grown.model = "claude-haiku-4-5".into(),
                 10 => grown.model = "gemini-2.5-flash".into(),
                 _ => {}
             }

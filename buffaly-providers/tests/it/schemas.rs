@@ -13,13 +13,15 @@ use crate::support::{PROTOCOLS, request};
 async fn sent(protocol: Protocol, schema: &Value) -> Value {
     let mut request = request();
     request.tools = Arc::new(vec![ToolDefinition::new("look", "Looks.", schema.clone())]);
-    let tool = &protocol.encode(request).await.unwrap()["tools"][0];
+    let body = protocol.encode(request).await.unwrap();
+    let tool = &body["tools"][0];
     let declared = &tool["functionDeclarations"][0];
     match protocol {
         Chat | Ollama => &tool["function"]["parameters"],
-        Responses => &tool["parameters"],
-        Messages => &tool["input_schema"],
-        Gemini => declared.get("parameters").unwrap_or(&declared["parametersJsonSchema"]),
+        Responses | Protocol::Azure => &tool["parameters"],
+        Protocol::Converse => &body["toolConfig"]["tools"][0]["toolSpec"]["inputSchema"]["json"],
+        Messages | Protocol::VertexClaude => &tool["input_schema"],
+        Gemini | Protocol::VertexGemini => declared.get("parameters").unwrap_or(&declared["parametersJsonSchema"]),
     }
     .clone()
 }

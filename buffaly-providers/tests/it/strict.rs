@@ -10,7 +10,9 @@ use crate::anthropic::{start, thinking, tool_use};
 use crate::gemini::chunk;
 use crate::mock::{Mock, Reply};
 use crate::openai::{done, function, reasoning};
-use crate::support::Protocol::{self, Chat, Gemini, Messages, Ollama, Responses};
+use crate::support::Protocol::{
+    self, Azure, Chat, Converse, Gemini, Messages, Ollama, Responses, VertexClaude, VertexGemini,
+};
 
 pub(crate) async fn server(protocol: Protocol) -> Mock {
     let count = AtomicUsize::new(0);
@@ -44,13 +46,18 @@ fn calls(protocol: Protocol, round: usize) -> Reply {
     protocol.streams(match protocol {
         Chat => vec![json!({"choices": [{"delta": {"reasoning_content": seal, "tool_calls": [wire(0), wire(1)]}}]})],
         Ollama => vec![json!({"message": {"thinking": seal, "tool_calls": [wire(0), wire(1)]}})],
-        Responses => {
+        Converse => {
+            let signed = json!({"contentBlockIndex": 0, "delta": {"reasoningContent": {"signature": seal}}});
+            let call = |n: usize| json!({"contentBlockIndex": n + 1, "start": {"toolUse": {"toolUseId": id(n), "name": "look"}}});
+            vec![json!({"contentBlockDelta": signed}), json!({"contentBlockStart": call(0)}), json!({"contentBlockStart": call(1)})]
+        }
+        Responses | Azure => {
             let mut thought = reasoning("rs");
             thought["encrypted_content"] = seal.into();
             [thought, function("fc_0", &id(0)), function("fc_1", &id(1))].map(done).into()
         }
-        Messages => vec![start(0, thinking("", &seal)), start(1, tool_use(&id(0))), start(2, tool_use(&id(1)))],
-        Gemini => {
+        Messages | VertexClaude => vec![start(0, thinking("", &seal)), start(1, tool_use(&id(0))), start(2, tool_use(&id(1)))],
+        Gemini | VertexGemini => {
             let function = json!({"name": "look"});
             vec![chunk(json!([{"functionCall": function, "thoughtSignature": seal}, {"functionCall": function}]))]
         }
@@ -67,21 +74,22 @@ pub(crate) fn pairing(protocol: Protocol, message: &Value) -> (Vec<&Value>, Vec<
     let own = |kind: &str| Vec::from_iter(message.get("call_id").filter(|_| message["type"] == kind));
     match protocol {
         Chat | Ollama => (each("tool_calls", "/id"), Vec::from_iter(message.get("tool_call_id"))),
-        Responses => (own("function_call"), own("function_call_output")),
-        Messages => (each("content", "/id"), each("content", "/tool_use_id")),
-        Gemini => (each("parts", "/functionCall/name"), each("parts", "/functionResponse/name")),
+        Converse => (each("content", "/toolUse/toolUseId"), each("content", "/toolResult/toolUseId")),
+        Responses | Azure => (own("function_call"), own("function_call_output")),
+        Messages | VertexClaude => (each("content", "/id"), each("content", "/tool_use_id")),
+        Gemini | VertexGemini => (each("parts", "/functionCall/name"), each("parts", "/functionResponse/name")),
     }
 }
 
 pub(crate) fn check(protocol: Protocol, history: &[Value]) -> Result<(), &'static str> {
     let ensure = |holds: bool, fault| if holds { Ok(()) } else { Err(fault) };
-    let mut open = Vec::new();
+    let (protocol, mut open) = (protocol.wire(), Vec::new());
     for (at, message) in history.iter().enumerate() {
         let (calls, results) = pairing(protocol, message);
         let before = at.checked_sub(1).map_or(&Value::Null, |at| &history[at]);
         ensure(open.starts_with(&results), "a result has no call")?;
         open.drain(..results.len());
-        let may_wait = !matches!(protocol, Messages | Gemini) && calls.len() + results.len() > 0;
+        let may_wait = !matches!(protocol, Messages | Gemini | Converse) && calls.len() + results.len() > 0;
         let is_own_item = protocol == Responses && message["id"].is_string();
         ensure(open.is_empty() || may_wait || is_own_item, "a call has no result")?;
         let ids = || calls.iter().map(|id| id.as_str().unwrap());
@@ -91,12 +99,14 @@ pub(crate) fn check(protocol: Protocol, history: &[Value]) -> Result<(), &'stati
                 ensure(before["type"] != "reasoning" || message["id"].is_string(), "reasoning lacks its item")?;
                 ensure(message["id"] != "fc_0" || before["type"] == "reasoning", "an item lacks its reasoning")?;
             }
-            Messages => {
+            Messages | Converse => {
                 let is_plain = |id: &str| id.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
                 ensure(ids().all(is_plain), "an id does not match the pattern")?;
                 ensure(message["role"] == ["user", "assistant"][at % 2], "roles must alternate")?;
                 ensure(
-                    list(&message["content"])[..results.len()].iter().all(|part| part["type"] == "tool_result"),
+                    list(&message["content"])[..results.len()]
+                        .iter()
+                        .all(|part| part["type"] == "tool_result" || part["toolResult"].is_object()),
                     "results come first",
                 )?;
             }
@@ -106,7 +116,7 @@ pub(crate) fn check(protocol: Protocol, history: &[Value]) -> Result<(), &'stati
                 ensure(first.is_none_or(|call| call["thoughtSignature"].is_string()), "a call is not signed")?;
                 ensure(results.is_empty() || results.len() == parts.len(), "results must be alone")?;
             }
-            Chat | Ollama => {}
+            _ => {}
         }
         open.extend(calls);
     }

@@ -13,17 +13,36 @@ use serde_json::{Value, json};
 use crate::mock::{Mock, Reply};
 
 pub(crate) const KEY: &str = "sk-provider-key";
-pub(crate) const PROTOCOLS: [Protocol; 5] =
+pub(crate) const VENDORS: [Protocol; 5] =
     [Protocol::Chat, Protocol::Ollama, Protocol::Responses, Protocol::Messages, Protocol::Gemini];
+#[cfg(not(all(feature = "azure", feature = "bedrock", feature = "vertex")))]
+pub(crate) const PROTOCOLS: [Protocol; 5] = VENDORS;
+#[cfg(all(feature = "azure", feature = "bedrock", feature = "vertex"))]
+pub(crate) use crate::clouds::{PROTOCOLS, provider as cloud_provider};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[allow(dead_code, reason = "the clouds are optional")]
 pub(crate) enum Protocol {
     Chat,
     Ollama,
     Responses,
     Messages,
     Gemini,
+    // The clouds, which are tested when all three features are on.
+    Converse,
+    Azure,
+    VertexClaude,
+    VertexGemini,
 }
+
+#[cfg(not(all(feature = "azure", feature = "bedrock", feature = "vertex")))]
+macro_rules! cloud_provider {
+    ($cloud:expr, $($rest:tt)*) => {
+        panic!("{:?} needs the features of the clouds", $cloud)
+    };
+}
+#[cfg(not(all(feature = "azure", feature = "bedrock", feature = "vertex")))]
+pub(crate) use cloud_provider;
 
 /// A protocol's provider with a key, after the builder calls that follow.
 macro_rules! provider {
@@ -36,6 +55,7 @@ macro_rules! provider {
             Protocol::Responses => std::sync::Arc::new(OpenAi::new($url).api_key(KEY)$($calls)*),
             Protocol::Messages => std::sync::Arc::new(Anthropic::new($url).api_key(KEY)$($calls)*),
             Protocol::Gemini => std::sync::Arc::new(Gemini::new($url).api_key(KEY)$($calls)*),
+            cloud => $crate::support::cloud_provider!(cloud, $url, $($calls)*),
         };
         provider
     }};
@@ -51,6 +71,16 @@ impl Protocol {
         provider!(self, url, .idle_timeout(idle))
     }
 
+    /// The protocol on the wire, which a cloud may share with a vendor.
+    pub(crate) fn wire(self) -> Self {
+        match self {
+            Self::Azure => Self::Responses,
+            Self::VertexClaude => Self::Messages,
+            Self::VertexGemini => Self::Gemini,
+            own => own,
+        }
+    }
+
     /// The header that carries a key, and its value.
     pub(crate) fn key_header(self, key: &str) -> (&'static str, String) {
         match self {
@@ -62,7 +92,7 @@ impl Protocol {
 
     /// The field of a request that holds the conversation.
     pub(crate) fn history(self) -> &'static str {
-        match self {
+        match self.wire() {
             Self::Responses => "input",
             Self::Gemini => "contents",
             _ => "messages",
@@ -70,16 +100,19 @@ impl Protocol {
     }
 
     pub(crate) fn frame(self, value: Value) -> String {
-        if self == Self::Ollama { format!("{value}\n") } else { format!("data: {value}\n\n") }
+        if matches!(self, Self::Ollama | Self::Converse) { format!("{value}\n") } else { format!("data: {value}\n\n") }
     }
 
     pub(crate) fn text(self, text: &str) -> String {
         self.frame(match self {
             Self::Chat => return delta(json!({"content": text})),
             Self::Ollama => json!({"message": {"role": "assistant", "content": text}, "done": false}),
-            Self::Responses => json!({"type": "response.output_text.delta", "delta": text}),
-            Self::Messages => json!({"type": "content_block_delta", "delta": {"type": "text_delta", "text": text}}),
-            Self::Gemini => json!({"candidates": [{"content": {"parts": [{"text": text}]}}]}),
+            Self::Responses | Self::Azure => json!({"type": "response.output_text.delta", "delta": text}),
+            Self::Messages | Self::VertexClaude => {
+                json!({"type": "content_block_delta", "delta": {"type": "text_delta", "text": text}})
+            }
+            Self::Gemini | Self::VertexGemini => json!({"candidates": [{"content": {"parts": [{"text": text}]}}]}),
+            Self::Converse => json!({"contentBlockDelta": {"contentBlockIndex": 0, "delta": {"text": text}}}),
         })
     }
 
@@ -91,16 +124,20 @@ impl Protocol {
         match self {
             Self::Chat => self.frame(json!({"choices": [{"delta": {}, "finish_reason": reason}]})) + "data: [DONE]\n\n",
             Self::Ollama => self.frame(json!({"done": true, "done_reason": reason})),
-            Self::Responses => self.frame(json!({
+            Self::Responses | Self::Azure => self.frame(json!({
                 "type": word(["response.completed", "response.incomplete", "response.incomplete"]),
                 "response": {"incomplete_details": {"reason": word(["", "max_output_tokens", "content_filter"])}},
             })),
-            Self::Messages => {
+            Self::Converse => {
+                let reason = word(["end_turn", "max_tokens", "content_filtered"]);
+                self.frame(json!({"messageStop": {"stopReason": reason}})) + &self.frame(json!({"metadata": {}}))
+            }
+            Self::Messages | Self::VertexClaude => {
                 let reason = word(["end_turn", "max_tokens", "refusal"]);
                 self.frame(json!({"type": "message_delta", "delta": {"stop_reason": reason}}))
                     + &self.frame(json!({"type": "message_stop"}))
             }
-            Self::Gemini => {
+            Self::Gemini | Self::VertexGemini => {
                 self.frame(json!({"candidates": [{"finishReason": word(["STOP", "MAX_TOKENS", "SAFETY"])}]}))
             }
         }

@@ -198,7 +198,10 @@ fn a_profile_and_its_provider_and_model_take_effect_with_no_warning() {
     let model = site.json("models").into_iter().find(|model| model["model"] == "office:coder").unwrap();
     let facts = ["context_tokens", "tools", "images", "pdfs", "reasoning"].map(|fact| model[fact].clone());
     assert_eq!(json!(facts), json!([65536, true, false, false, true]));
-    assert_eq!(model["prices"], json!({"input": 0.5, "output": 2.0, "cached_input": 0.25, "cache_write": 0.75}));
+    assert_eq!(
+        model["prices"],
+        json!({"input": 0.5, "output": 2.0, "cached_input": 0.25, "cache_write": 0.75, "web_searches": 10.0})
+    );
     std::fs::remove_file(site.main.path("roots.pem")).unwrap();
     site.run("send u go").fails(2, "roots.pem");
 }

@@ -167,15 +167,13 @@ impl ContextState {
                 if let Some(epoch) = self.epoch.as_ref().filter(|_| reply.estimate.is_some()) {
                     self.proven.insert(epoch.start.model.clone());
                 }
+                // A server that searches reads the request several times, and counts each.
+                let counted = reply.usage.input_tokens.filter(|_| reply.usage.web_searches.unwrap_or(0) == 0);
                 // A window that was guessed from a refusal is disproved by a larger request that passes.
-                self.counter.learned.take_if(|learned| reply.usage.input_tokens > Some(u64::from(learned.window)));
+                self.counter.learned.take_if(|learned| counted > Some(u64::from(learned.window)));
                 if let Some(estimate) = reply.estimate.filter(|estimate| *estimate > 0) {
-                    self.counter.anchor = reply
-                        .usage
-                        .input_tokens
-                        .filter(|count| *count > 0)
-                        .map(|count| (estimate, count))
-                        .or(self.counter.anchor);
+                    self.counter.anchor =
+                        counted.filter(|count| *count > 0).map(|count| (estimate, count)).or(self.counter.anchor);
                     (self.counter.tokens, self.counter.window) = (self.counter.calibrate(estimate), reply.window);
                 }
             }

@@ -141,6 +141,10 @@ impl Machine {
 /// Mends what would make the entry unreadable or the history unsendable.
 fn make_storable(block: &mut Block) {
     block.opaque_mut().take_if(|opaque| json::is_unstorable(opaque));
+    if let Block::Text(said) = block {
+        // Front ends make links of them.
+        said.citations.retain(|citation| ["https://", "http://"].iter().any(|scheme| citation.url.starts_with(scheme)));
+    }
     let Block::Call(CallBlock { name, arguments, malformed, .. }) = block else { return };
     if !arguments.is_object() || json::is_unstorable(arguments) {
         *malformed = Some(std::mem::replace(arguments, Value::Object(serde_json::Map::new())).to_string());

@@ -111,7 +111,7 @@ impl Compaction {
     pub async fn native_request(&self) -> Result<ModelRequest> {
         let (provider, model) = split_model(self.model())?;
         let credential = self.scope.access.provider_key(provider).await?;
-        Ok(ModelRequest { model: model.to_owned(), credential, ..self.request.clone() })
+        Ok(ModelRequest { model: model.to_owned(), credential, web_search: false, ..self.request.clone() })
     }
 
     /// Asks any model of the runtime, naming it as `provider:name`. Its usage is counted, and a failure

@@ -97,6 +97,7 @@ impl Body {
             | Self::ReplyFailed(ReplyFailed { parked: true, .. })
             | Self::ApprovalRequested(ApprovalRequested { preview: Some(_), .. }) => 5,
             Self::ApprovalDecided(decided) if decided.decision.always => 5,
+            Self::Reply(reply) if !reply.citations().is_empty() => 5,
             Self::BudgetSet(set) if set.budget.period.is_some() => 4,
             Self::Rewound(_)
             | Self::SessionMoved(_)

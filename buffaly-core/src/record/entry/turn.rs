@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Failure;
 use crate::base::{Attachment, CallId, InputId, Seq, SessionKey, Timestamp, TurnKey, UtcOffset, is_default};
-use crate::model::{Block, CallBlock, Finish, RequestOptions, ToolDefinition, Usage};
+use crate::model::{Block, CallBlock, Citation, Finish, RequestOptions, ToolDefinition, Usage};
 use crate::record::{ContextItem, Delivery, Intervention, MessageContext, UncertainCalls};
 
 /// A message that a session accepted.
@@ -273,6 +273,14 @@ impl Reply {
     /// Its text, without reasoning.
     pub fn text(&self) -> String {
         Block::text_of(&self.blocks)
+    }
+
+    /// The pages that its text cites, each once.
+    pub fn citations(&self) -> Vec<Citation> {
+        let mut seen = std::collections::HashSet::new();
+        let cited =
+            self.blocks.iter().flat_map(|block| if let Block::Text(said) = block { &said.citations[..] } else { &[] });
+        cited.filter(|citation| seen.insert(&citation.url)).cloned().collect()
     }
 
     /// Whether it is a call of a companion's handler, for which no request was made.

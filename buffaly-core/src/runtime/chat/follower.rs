@@ -144,7 +144,7 @@ impl Follower {
         }
         let items = self.projection.apply(&self.link, entry).await?;
         match (&entry.body, items.first().map(|item| &item.content)) {
-            (Body::Reply(reply), Some(Content::Reply { text, reasoning })) => {
+            (Body::Reply(reply), Some(Content::Reply { text, reasoning, .. })) => {
                 self.draft.finish(entry.seq, (reasoning, text, reply.call_ids.len()), &mut self.ready)
             }
             (Body::ReplyFailed(_) | Body::TurnRecovered(_) | Body::TurnCompleted(_), _) => {

@@ -5,6 +5,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::base::{Attachment, CallId, InputId, Seq, SessionKey, Timestamp, TurnKey};
+use crate::model::Citation;
 use crate::plugin::WaitingCall;
 use crate::record::Receipt;
 use crate::record::entry::{Awaited, CallStatus, Failure, Input, Origin, Outcome};
@@ -58,6 +59,9 @@ pub enum Content {
         text: String,
         /// Its reasoning, as far as the model shows that.
         reasoning: String,
+        /// The web pages that it cites.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        citations: Vec<Citation>,
     },
     /// A call, with what has come of it.
     Call(Call),

@@ -168,14 +168,14 @@ fn said_in(body: &Body) -> Option<Content> {
             Content::Message { id: None, origin: Origin::User, user, text, attachments: Vec::new() }
         }
         Body::Imported(Imported { role: Role::Assistant, text, .. }) => {
-            Content::Reply { text: text.clone(), reasoning: String::new() }
+            Content::Reply { text: text.clone(), reasoning: String::new(), citations: Vec::new() }
         }
         Body::Reply(reply) => {
             let thoughts = reply.blocks.iter().filter_map(|block| match block {
                 Block::Reasoning(thought) => Some(thought.text.as_str()),
                 _ => None,
             });
-            Content::Reply { text: reply.text(), reasoning: thoughts.collect() }
+            Content::Reply { text: reply.text(), reasoning: thoughts.collect(), citations: reply.citations() }
         }
         Body::TurnCompleted(completed) => Content::End(End::from(&completed.outcome)),
         _ => return None,

@@ -30,7 +30,7 @@ pub(super) async fn for_answer(
 ) -> Result<Answer> {
     let id = session.id();
     let (mut turn, mut text, mut finish) = (None, String::new(), Finish::Complete);
-    let mut has_queue = false;
+    let (mut citations, mut has_queue) = (Vec::new(), false);
     loop {
         let event = unless_stuck(shared, session, receipt, turn, if_parked, events.next()).await?;
         let entry = match event {
@@ -48,7 +48,9 @@ pub(super) async fn for_answer(
             (Body::InputWithdrawn(withdrawn), _) if withdrawn.id == receipt.id => {
                 return Err(Error::new(ErrorKind::Withdrawn, format!("the message to session {id} was withdrawn")));
             }
-            (Body::Reply(reply), Some(_)) => (text, finish) = (reply.text(), reply.finish),
+            (Body::Reply(reply), Some(_)) => {
+                (text, finish, citations) = (reply.text(), reply.finish, reply.citations())
+            }
             (Body::ReplyFailed(failed), _) if failed.parked && if_parked == IfParked::Fail => {
                 // The entry may be an old one. Trouble with the store is left to the next look.
                 if let Ok(Some((turn, error))) = Box::pin(parked_turn(shared, session)).await
@@ -59,7 +61,7 @@ pub(super) async fn for_answer(
             }
             (Body::TurnCompleted(completed), Some(turn)) => {
                 let (kind, what) = match &completed.outcome {
-                    Outcome::Answered => return Ok(Answer { text, finish, turn, usage: completed.usage }),
+                    Outcome::Answered => return Ok(Answer { text, finish, turn, usage: completed.usage, citations }),
                     Outcome::Stopped => (ErrorKind::Stopped, "was stopped".to_owned()),
                     Outcome::Killed => (ErrorKind::Halted, "was killed; resume the session to go on".to_owned()),
                     Outcome::Failed(failure) => (failure.kind, format!("failed: {}", failure.message)),

@@ -79,7 +79,8 @@ pub(crate) fn next(
     let (context, profile, limits) = (&state.context, &*scope.own, &scope.own.limits);
     let mut options = profile.options.clone();
     let provider = |model| split_model(model).ok().map(|(provider, _)| provider);
-    if provider(&epoch.start.model) != provider(&profile.model) {
+    let is_own_provider = provider(&epoch.start.model) == provider(&profile.model);
+    if !is_own_provider {
         options.extra.clear();
     }
     if let Some(turn) = &state.turn {
@@ -99,6 +100,7 @@ pub(crate) fn next(
         credential: None,
         cache_key: Some(cache_key(scope.session(), incarnation)),
         cache_lifetime: profile.cache_lifetime,
+        web_search: profile.web_search && is_own_provider,
         asker: Some(Arc::clone(&profile.name)),
     };
     let (estimate, assumed, attachments) =

@@ -89,10 +89,21 @@ export function input({ kind, origin, text = "", at }) {
  * @param {Entry} entry
  * @param {Markdown[]} [markdown]
  */
-export function reply({ text, finish, at }, markdown) {
+export function reply({ text, finish, at, blocks }, markdown) {
   if (!text) return undefined;
   const body = markdown?.length ? h("div.text.markdown", {}, render(markdown)) : plain(text);
+  body.append(...sources(blocks));
   return message("agent", "Agent", finish === "complete" ? "" : spaced(finish), timeOfDay(at), body);
+}
+
+/**
+ * A link to each web page that a reply cites.
+ * @param {{citations?: {url: string, title: string}[]}[]} blocks
+ */
+function sources(blocks) {
+  const pages = new Map(blocks.flatMap((block) => block.citations ?? []).map(({ url, title }) => [url, title]));
+  const link = (/** @type {string} */ href) => ({ tag: "a", href, children: [pages.get(href) || href] });
+  return [...pages.keys()].map((href) => h("div", {}, "Source: ", render([link(href)])));
 }
 
 /** @param {Entry} entry */

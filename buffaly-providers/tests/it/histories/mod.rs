@@ -19,7 +19,7 @@ use serde_json::Value;
 
 use crate::strict;
 use crate::support::PROTOCOLS;
-use crate::support::Protocol::{self, Chat, Gemini, Messages, Ollama, Responses};
+use crate::support::Protocol::{self, Chat, Gemini, Messages, Ollama};
 
 #[test]
 fn every_request_has_a_valid_history_in_every_protocol() {
@@ -97,12 +97,15 @@ fn check_order(protocol: Protocol, history: &[Value]) -> Result<(), &'static str
         let parts = |field: &str| message[field].as_array().cloned().unwrap_or_default();
         let is_fresh = |id: &&Value| id.as_str().is_some_and(|id| !id.is_empty() && ids.insert(id.to_owned()));
         // Gemini pairs a call with its result by name and order.
-        ensure(protocol == Gemini || calls.iter().all(is_fresh), "an id is empty or repeated")?;
-        match protocol {
-            Messages => {
+        ensure(protocol.wire() == Gemini || calls.iter().all(is_fresh), "an id is empty or repeated")?;
+        match protocol.wire() {
+            Messages | Protocol::Converse => {
                 let parts = parts("content");
                 ensure(!parts.is_empty() && !parts.iter().any(is_blank), "content is blank")?;
-                ensure(parts.last().is_none_or(|last| last["type"] != "thinking"), "a message ends in thinking")?;
+                ensure(
+                    parts.last().is_none_or(|last| last["type"] != "thinking" && last["reasoningContent"].is_null()),
+                    "a message ends in thinking",
+                )?;
             }
             Gemini => {
                 ensure(!parts("parts").is_empty(), "a content has no parts")?;
@@ -112,7 +115,7 @@ fn check_order(protocol: Protocol, history: &[Value]) -> Result<(), &'static str
                 let has_text = message["content"].as_str().is_some_and(|text| !text.trim().is_empty());
                 ensure(!is_models(message) || has_text || !calls.is_empty(), "a reply is blank")?;
             }
-            Responses => {}
+            _ => {}
         }
     }
     ensure(history.last().is_some_and(|last| !is_models(last)), "the model has the last word")

@@ -11,7 +11,7 @@ use futures::StreamExt;
 use proptest::{collection::vec, prelude::*, sample::select};
 use serde_json::{Value, json};
 
-use crate::support::Protocol::{self, Chat, Gemini, Messages, Ollama, Responses};
+use crate::support::Protocol::{self, Chat, Converse, Messages, Ollama, Responses};
 use crate::{anthropic, gemini, openai};
 
 /// What the model says once it has no generated reply left.
@@ -51,7 +51,16 @@ pub(super) fn reply() -> impl Strategy<Value = Reply> {
 impl Part {
     fn frame(&self, protocol: Protocol, index: u32, item: &str) -> String {
         let delta = |delta| json!({"choices": [{"delta": delta}]});
-        protocol.frame(match (self, protocol) {
+        let converse = |delta| json!({"contentBlockDelta": {"contentBlockIndex": index, "delta": delta}});
+        protocol.frame(match (self, protocol.wire()) {
+            (Self::Text(text), Converse) => converse(json!({"text": text})),
+            (Self::Thought, Converse) => converse(json!({"reasoningContent": {"text": "Hmm.", "signature": "sealed"}})),
+            (Self::Call { id, tool, arguments }, Converse) => {
+                let start = json!({"contentBlockIndex": index, "start": {"toolUse": {"toolUseId": id, "name": tool}}});
+                let input = arguments.as_str().map_or_else(|| arguments.to_string(), Into::into);
+                let frames = [json!({"contentBlockStart": start}), converse(json!({"toolUse": {"input": input}}))];
+                return frames.map(|frame| protocol.frame(frame)).concat();
+            }
             (Self::Text(text), Messages) => anthropic::start(index, json!({"type": "text", "text": text})),
             (Self::Text(text), Responses) => openai::done(json!({"type": "message", "id": item, "content": [{"text": text}]})),
             (Self::Text(text), _) => return protocol.text(text),
@@ -59,17 +68,17 @@ impl Part {
             (Self::Thought, Ollama) => json!({"message": {"thinking": "Hmm."}}),
             (Self::Thought, Responses) => openai::done(openai::reasoning(item)),
             (Self::Thought, Messages) => anthropic::start(index, anthropic::thinking("Hmm.", "sealed")),
-            (Self::Thought, Gemini) => gemini::chunk(json!([{"text": "Hmm.", "thought": true, "thoughtSignature": "sealed"}])),
+            (Self::Thought, _) => gemini::chunk(json!([{"text": "Hmm.", "thought": true, "thoughtSignature": "sealed"}])),
             (Self::Call { id, tool, arguments }, _) => {
                 let calls = json!([{"index": index, "id": id, "function": {"name": tool, "arguments": arguments}}]);
-                match protocol {
+                match protocol.wire() {
                     Chat => delta(json!({"tool_calls": calls})),
                     Ollama => json!({"message": {"tool_calls": calls}}),
                     Responses => openai::done(
                         json!({"type": "function_call", "id": item, "call_id": id, "name": tool, "arguments": arguments}),
                     ),
                     Messages => anthropic::start(index, json!({"type": "tool_use", "id": id, "name": tool, "input": arguments})),
-                    Gemini => gemini::chunk(json!([{"functionCall": {"id": id, "name": tool, "args": arguments}}])),
+                    _ => gemini::chunk(json!([{"functionCall": {"id": id, "name": tool, "args": arguments}}])),
                 }
             }
         })

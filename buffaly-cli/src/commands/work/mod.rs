@@ -51,8 +51,8 @@ pub(super) async fn report(
         if until == Until::Idle { shift.until_idle().await } else { shift.for_ever().await }
             .map(|()| shift.left_alone.len())
     });
-    let mut failed = BTreeSet::new();
-    loop {
+    let (mut failed, mut ended) = (BTreeSet::new(), None);
+    let result = loop {
         tokio::select! {
             biased;
             _ = signals.next() => {
@@ -77,18 +77,21 @@ pub(super) async fn report(
                 Ok(_) => {}
                 Err(error) => note(&format!("warning: {error}")),
             },
-            result = &mut work => {
-                tokio::select! {
-                    () = say_what_is_left(&runtime, settings, &failed) => {}
-                    _ = signals.next() => {}
-                }
-                return match (result?, failed.len()) {
-                    (0, 0) => Ok(()),
-                    (0, failed) => Err(Failure::Failed(format!("sessions with a failed turn: {failed}"))),
-                    (left, _) => Err(Failure::Failed(format!("sessions that are due and were left alone: {left}"))),
-                };
-            }
+            result = &mut work, if ended.is_none() => ended = Some(result),
+            // The last events, a failed turn among them, may have come while the work was ending.
+            () = tokio::task::yield_now(), if ended.is_some() => if let Some(result) = ended.take() {
+                break result;
+            },
         }
+    };
+    tokio::select! {
+        () = say_what_is_left(&runtime, settings, &failed) => {}
+        _ = signals.next() => {}
+    }
+    match (result?, failed.len()) {
+        (0, 0) => Ok(()),
+        (0, failed) => Err(Failure::Failed(format!("sessions with a failed turn: {failed}"))),
+        (left, _) => Err(Failure::Failed(format!("sessions that are due and were left alone: {left}"))),
     }
 }
 

@@ -70,10 +70,11 @@ struct Walk<'a> {
 
 impl Walk<'_> {
     fn visit(&mut self, folder: &Path, listing: &mut Listing, depth: usize) -> io::Result<()> {
-        // The dot makes this fail for a folder that cannot be entered.
-        let stamp = stamp(&fs::metadata(folder.join("."))?);
+        let stamp = stamp(&fs::metadata(folder)?);
         if stamp.is_none() || stamp != listing.stamp {
             listing.stamp = None;
+            // This fails for a folder that can be listed but not entered.
+            fs::metadata(folder.join("."))?;
             self.list(folder, listing)?;
             listing.stamp = stamp.filter(|(_, changed)| *changed < self.settled);
         }

@@ -10,18 +10,23 @@ const MARGIN: Duration = Duration::from_secs(300);
 /// How long one is kept that names no end, so that a key which was replaced in its file is noticed.
 const UNDATED: Duration = Duration::from_secs(900);
 const PATIENCE: Duration = Duration::from_secs(60);
+/// While a credential still serves: how long a renewal may hold requests up, and the pause after one that failed.
+const SHORT_PATIENCE: Duration = Duration::from_secs(5);
+const PAUSE: Duration = Duration::from_secs(30);
 
 /// Times are the wall clock's, which goes on while the machine sleeps.
 pub(super) struct Renewed<T>(Mutex<State<T>>);
 
 struct State<T> {
-    held: Option<(T, SystemTime)>,
+    /// With its end, if it names one.
+    held: Option<(T, Option<SystemTime>)>,
+    renew_at: SystemTime,
     has_worked: bool,
 }
 
 impl<T> Default for Renewed<T> {
     fn default() -> Self {
-        Self(Mutex::new(State { held: None, has_worked: false }))
+        Self(Mutex::new(State { held: None, renew_at: SystemTime::UNIX_EPOCH, has_worked: false }))
     }
 }
 
@@ -29,17 +34,22 @@ impl<T: Clone> Renewed<T> {
     /// The credential at hand, or else the one that `fetch` gives with its end. Callers share one fetch.
     pub(super) async fn get(&self, fetch: impl Future<Output = Result<(T, Option<SystemTime>)>>) -> Result<T> {
         let mut state = self.0.lock().await;
-        if let Some(credential) = state.lasting(MARGIN) {
-            return Ok(credential);
-        }
-        let late = |_| Err(Error::new(ErrorKind::Timeout, format!("no answer came in {PATIENCE:?}")));
-        match timeout(PATIENCE, fetch).await.unwrap_or_else(late) {
+        let patience = match state.lasting() {
+            Some(credential) if SystemTime::now() < state.renew_at => return Ok(credential),
+            Some(_) => SHORT_PATIENCE,
+            None => PATIENCE,
+        };
+        let late = |_| Err(Error::new(ErrorKind::Timeout, format!("no answer came in {patience:?}")));
+        match timeout(patience, fetch).await.unwrap_or_else(late) {
             Ok((credential, end)) => {
-                let end = end.unwrap_or_else(|| SystemTime::now() + UNDATED + MARGIN);
-                *state = State { held: Some((credential.clone(), end)), has_worked: true };
+                let renew_at = end.map_or(SystemTime::now() + UNDATED, |end| end.checked_sub(MARGIN).unwrap_or(end));
+                *state = State { held: Some((credential.clone(), end)), renew_at, has_worked: true };
                 Ok(credential)
             }
-            Err(error) if state.has_worked => state.lasting(Duration::ZERO).ok_or(error),
+            Err(error) if state.has_worked => {
+                state.renew_at = SystemTime::now() + PAUSE;
+                state.lasting().ok_or(error)
+            }
             // Each cloud's last resort is the machine's metadata service, whose absence looks like an outage.
             Err(error) => Err(Error::new(ErrorKind::Unauthorized, error.to_string())),
         }
@@ -51,9 +61,9 @@ impl<T: Clone> Renewed<T> {
 }
 
 impl<T: Clone> State<T> {
-    fn lasting(&self, at_least: Duration) -> Option<T> {
+    fn lasting(&self) -> Option<T> {
         let (credential, end) = self.held.as_ref()?;
-        (*end > SystemTime::now() + at_least).then(|| credential.clone())
+        end.is_none_or(|end| end > SystemTime::now()).then(|| credential.clone())
     }
 }
 

@@ -71,8 +71,7 @@ async fn a_token_is_renewed_before_it_ends_and_outlasts_an_outage_of_entra() {
         return run_apart(&[&APPLICATION[..], &[("AZURE_CLIENT_SECRET", "hunter2")]].concat()).await;
     }
     let down = || Reply::status(503, "");
-    let (provider, tenant) =
-        signed_in([token("ended", -1), down(), token("ending", 240), down(), token("fresh", 86_400)]);
+    let (provider, tenant) = signed_in([token("ended", -1), down(), token("ending", 240), down()]);
     let mut outcomes = Vec::new();
     for _ in 0..6 {
         outcomes.push(ask(&provider).await.err().map(|error| error.kind()));
@@ -80,8 +79,9 @@ async fn a_token_is_renewed_before_it_ends_and_outlasts_an_outage_of_entra() {
     assert_eq!(outcomes, [None, Some(ErrorKind::Unavailable), None, None, None, None]);
     assert_eq!(
         *tenant.tokens.lock().unwrap(),
-        ["ended", "ending", "ending", "fresh", "fresh"].map(|it| format!("Bearer {it}"))
+        ["ended", "ending", "ending", "ending", "ending"].map(|it| format!("Bearer {it}"))
     );
+    assert_eq!(tenant.forms.lock().unwrap().len(), 4, "a failed renewal is not tried again with each request");
     let form = tenant.forms.lock().unwrap()[0].clone();
     assert!(
         form.contains("client_secret=hunter2") && form.contains("cognitiveservices.azure.com%2F.default"),

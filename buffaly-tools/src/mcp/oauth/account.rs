@@ -82,7 +82,8 @@ impl Account {
         let record = self.load().await?;
         match record.access_token {
             Some(token) if record.refresh_token.is_some() && record.renew_at.is_some_and(|time| time <= now()) => {
-                self.renew(token.into()).await
+                // The token may well serve a while longer. If not, the server says so, and it is renewed then.
+                self.renew(token.clone().into()).await.or_else(|_| Ok(Some(self.hidden(token))))
             }
             token => Ok(token.map(|token| self.hidden(token))),
         }
@@ -97,7 +98,11 @@ impl Account {
                 // Another request or process may have been first.
                 if record.access_token.as_deref() == Some(spent.expose()) {
                     match account.refresh(&mut record).await {
-                        Err(AuthError::AuthorizationRequired | AuthError::TokenRefreshRejected(_)) => {
+                        // Any other failure may be an outage, which must not cost the sign-in.
+                        Err(error)
+                            if matches!(error, AuthError::TokenRefreshRejected(_))
+                                || record.refresh_token.is_none() =>
+                        {
                             (record.access_token, record.refresh_token) = (None, None);
                         }
                         outcome => outcome.map_err(|error| account.fault("its token could not be renewed", &error))?,

@@ -199,17 +199,16 @@ impl Refusal {
         let is_coded = |parts: &[&str]| parts.iter().any(|part| codes.contains(part));
         let is = |status| self.status == Some(status);
         let lacks_model = text.contains("model") && (is(404) || says(&["not found", "does not exist"]));
+        let exceeded = overflow::allowance_exceeded_in(&text);
         match self.status {
             _ if is(402) || says(NO_CREDIT) => Cause::NoCredit,
             _ if says(SPENDING_CAP) => Cause::SpendingCap,
             Some(401) => Cause::BadKey,
             _ if is_coded(FORBIDDEN) || is_coded(&["invalid_prompt"]) && says(&["policy"]) => Cause::Forbidden,
             // No wait makes room for a request that is larger than the whole allowance.
-            _ if let Some(allowance) = overflow::allowance_exceeded_in(&text) => match allowance {
-                Allowance::Nothing => Cause::NoCredit,
-                Allowance::Output => Cause::BadRequest,
-                Allowance::Input(_) => Cause::Overflow,
-            },
+            _ if matches!(exceeded, Some(Allowance::Nothing)) => Cause::NoCredit,
+            _ if matches!(exceeded, Some(Allowance::Output)) => Cause::BadRequest,
+            _ if exceeded.is_some() => Cause::Overflow,
             // Before overflow: a limit of tokens a minute is worded much like one.
             _ if is(429) || says(RATE_LIMIT) => Cause::RateLimit,
             _ if says(OPAQUE) => Cause::Opaque,

@@ -73,6 +73,8 @@ pub enum ErrorKind {
     RepeatedCrashes,
     /// The session, or one above it, has spent its [budget](crate::Budget).
     OverBudget,
+    /// The message is stored, and its turn waits out a model's outage or limit. Sending it again would run it twice.
+    Parked,
     /// Anything else, and any kind that only a newer release knows.
     #[serde(other)]
     Other,
@@ -101,6 +103,7 @@ pub struct Error {
     window: Option<u32>,
     outlook: Outlook,
     pub(crate) output_tokens: u32,
+    pub(crate) web_searches: u16,
 }
 
 /// What a model's server has said about the future of a request that it refused, beyond the error's kind.
@@ -131,14 +134,22 @@ impl std::ops::Deref for Cause {
 impl Error {
     /// An error of this kind.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        let (source, retry_after, window, outlook, output_tokens) = Default::default();
-        Self { kind, message: message.into(), source, retry_after, window, outlook, output_tokens }
+        let (source, retry_after, window, outlook, output_tokens, web_searches) = Default::default();
+        Self { kind, message: message.into(), source, retry_after, window, outlook, output_tokens, web_searches }
     }
 
     /// For a provider: says about how many tokens the model had written when its reply broke off, so that budgets count them.
     #[must_use]
     pub fn with_output_tokens(mut self, tokens: u32) -> Self {
         self.output_tokens = tokens;
+        self
+    }
+
+    /// For a provider: adds what the earlier parts of a reply had cost before this failure, so that budgets count it.
+    #[must_use]
+    pub fn after_spending(mut self, output_tokens: u64, web_searches: u64) -> Self {
+        self.output_tokens = self.output_tokens.saturating_add(output_tokens.try_into().unwrap_or(u32::MAX));
+        self.web_searches = self.web_searches.saturating_add(web_searches.try_into().unwrap_or(u16::MAX));
         self
     }
 

@@ -58,11 +58,11 @@ fn a_sender_hears_at_once_in_any_process_and_its_message_is_still_answered() {
         let (Process { session, .. }, first) = (world.client().await, || Message::new("First.").key("first"));
 
         let error = session.send(first()).await.unwrap_err();
-        assert!(error.retry_after().unwrap() > HOUR - MINUTE);
+        assert!(error.retry_after().unwrap() > HOUR - MINUTE && !error.kind().is_transient());
         let until = session.status().await.unwrap().retry.unwrap().at.to_string();
-        assert_fails::<()>(Err(error), ErrorKind::RateLimited, &until);
-        assert_fails(session.send("Second.").await, ErrorKind::RateLimited, "The message is stored");
-        assert_fails(session.ask::<u32>("Third.").await, ErrorKind::RateLimited, "the plan is used up");
+        assert_fails::<()>(Err(error), ErrorKind::Parked, &until);
+        assert_fails(session.send("Second.").await, ErrorKind::Parked, "The message is stored");
+        assert_fails(session.ask::<u32>("Third.").await, ErrorKind::Parked, "the plan is used up");
         assert!(start.elapsed() < 10 * SECOND && world.requests().len() == 1);
 
         crate::support::until(&session, 3, "turn.completed").await;
@@ -137,7 +137,7 @@ fn a_new_message_cuts_short_a_wait_that_no_server_asked_for() {
         let Process { session, .. } = world.start(profile()).await;
         session.send("Hello.").await.unwrap();
         world.respond(|_| down());
-        assert_fails(session.send("One.").await, ErrorKind::Unavailable, "waits for a model");
+        assert_fails(session.send("One.").await, ErrorKind::Parked, "waits for a model");
         world.respond(|_| Step::say("Back."));
         let start = Instant::now();
 
@@ -232,7 +232,7 @@ fn a_parked_child_shows_at_its_parent_whose_sender_hears_and_whose_stop_ends_the
         let Process { runtime, session, .. } = world.start(profile().builtins(&[Builtin::Delegation])).await;
         let (message, start) = (|| Message::new("Work.").key("work"), Instant::now());
 
-        assert_fails(session.send(message()).await, ErrorKind::RateLimited, "the plan is used up");
+        assert_fails(session.send(message()).await, ErrorKind::Parked, "the plan is used up");
         let status = session.status().await.unwrap();
         assert_eq!(status.retry.unwrap().child.as_ref(), Some(&status.children[0].key));
         assert!(start.elapsed() < MINUTE);
@@ -242,5 +242,27 @@ fn a_parked_child_shows_at_its_parent_whose_sender_hears_and_whose_stop_ends_the
         session.stop().await.unwrap();
         runtime.until_idle().await.unwrap();
         assert_eq!(session.status().await.unwrap().children[1].state, Some(SessionState::Stopped));
+    });
+}
+
+#[test]
+fn searches_before_a_failure_are_billed() {
+    simulate(async |world| {
+        let cut_short = Error::new(ErrorKind::Invalid, "refused").after_spending(40, 5);
+        world.script([Step::fail(cut_short)]);
+        let Process { session, .. } = world.start(profile()).await;
+        assert_fails(session.send("Search.").await, ErrorKind::Invalid, "refused");
+        let spent = session.status().await.unwrap().usage;
+        assert_eq!((spent.output_tokens, spent.web_searches), (Some(40), Some(5)));
+    });
+}
+
+#[test]
+fn an_output_cap_that_fills_the_whole_limit_is_named_as_the_cause() {
+    simulate(async |world| {
+        world.script([Step::fail(Error::new(ErrorKind::ContextOverflow, "too large").with_window(30_000))]);
+        let options = buffaly_core::model::RequestOptions::new().max_output_tokens(32_000);
+        let Process { session, .. } = world.start(profile().options(options)).await;
+        assert_fails(session.send("Hello.").await, ErrorKind::Invalid, "Lower that cap");
     });
 }

@@ -70,8 +70,9 @@ pub(crate) async fn respond(server: &Server, route: &str, request: ModelRequest,
     let (mut reply, mut next) = (ModelReply::new(Vec::new()), request.clone());
     for _ in 0..=MAX_PAUSES {
         let exchange = Exchange::post(route, request::encode(&next, server)?, &request);
-        let reply::Leg { reply: mut leg, is_paused } =
-            server.send(exchange, reply::ReplyDecoder::new(deltas.clone())).await?;
+        let (written, searches) = (reply.usage.output_tokens.unwrap_or(0), reply.usage.web_searches.unwrap_or(0));
+        let sent = server.send(exchange, reply::ReplyDecoder::new(deltas.clone())).await;
+        let reply::Leg { reply: mut leg, is_paused } = sent.map_err(|error| error.after_spending(written, searches))?;
         cache::count_writes(&mut leg.usage, &request);
         reply.blocks.append(&mut leg.blocks);
         reply.usage += leg.usage;

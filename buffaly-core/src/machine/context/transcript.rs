@@ -20,6 +20,7 @@ const REPLACED_IN_SUMMARY: &str = "This message replaces an earlier version. If 
     of what followed it, that is withdrawn, though the effects of its calls remain.";
 /// How much of an approver's arguments the model is shown.
 const EDITED_BYTES: usize = 4000;
+const ENCRYPTED_BYTES_A_TOKEN: u64 = 5;
 /// Protocols add a few tokens to each message. An attachment's cost varies widely, so usage corrects it.
 const MESSAGE_TOKENS: u64 = 4;
 const ATTACHMENT_TOKENS: u64 = 1500;
@@ -182,7 +183,12 @@ impl Transcript {
             blocks.retain(|block| !matches!(block, Block::Reasoning(_)));
             blocks.iter_mut().for_each(|block| *block.opaque_mut() = None);
         }
+        // The pages that a search found go back with the reply, and the server's count of that reply is no guide.
+        let has_searched = reply.usage.web_searches.is_some_and(|count| count > 0);
+        let kept = blocks.iter_mut().filter(|_| has_searched).filter_map(|block| block.opaque_mut().as_ref());
+        let found: usize = kept.map(json::size).sum();
         self.begin(seq, ModelMessage::assistant(blocks));
+        self.tokens += found as u64 / ENCRYPTED_BYTES_A_TOKEN;
     }
 
     fn add_result(&mut self, result: &CallFinished, seq: Seq, is_excluded: bool) {

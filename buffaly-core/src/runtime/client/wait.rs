@@ -127,8 +127,7 @@ async fn parked_turn(shared: &Arc<Shared>, session: &dyn Session) -> Result<Opti
             session.id(),
             failure.message
         );
-        let kind = Some(failure.kind).filter(|kind| kind.is_transient()).unwrap_or(ErrorKind::Unavailable);
-        (turn.status.key, Error::new(kind, message).with_retry_after(shared.clock.now().until(at)))
+        (turn.status.key, Error::new(ErrorKind::Parked, message).with_retry_after(shared.clock.now().until(at)))
     }))
 }
 

@@ -61,7 +61,10 @@ impl Bill {
                 drop(tally);
                 reply.usage.microdollars = self.usage().microdollars;
             }
-            Err(error) => tally.written = tally.written.max(error.output_tokens.into()),
+            Err(error) => {
+                tally.written = tally.written.max(error.output_tokens.into()).max(error.web_searches.into());
+                tally.told.web_searches = Some(error.web_searches.into()).filter(|count| *count > 0);
+            }
         }
     }
 

@@ -43,6 +43,7 @@ impl ModelCaller {
         let provider: &dyn Provider = if info.makes_json_calls() { &json_calls } else { &**provider };
         let span = spans::model(&self.shared, scope, provider.name(), &request);
         let last = &Billed { shared: &self.shared, provider, bill };
+        let cap = request.options.max_output_tokens;
         let ask = |deltas| NextModel { hooks: &self.profile.hooks, scope, last, deltas }.run(request);
         let counting = Arc::clone(bill);
         let deltas = Deltas::new(move |delta| {
@@ -54,6 +55,14 @@ impl ModelCaller {
         let mut result = catch_panic(watched).instrument(span.clone()).await.unwrap_or_else(|panic| {
             Err(Error::new(ErrorKind::Other, format!("the provider {} or a hook panicked: {panic}", provider.name())))
         });
+        // No compaction could make room.
+        if let Err(error) = &mut result
+            && let Some((cap, window)) = cap.zip(error.window()).filter(|(cap, window)| cap >= window)
+        {
+            let cause =
+                format!("{error} The cap of {cap} output tokens alone fills the limit of {window}. Lower that cap.");
+            *error = Error::new(ErrorKind::Invalid, cause);
+        }
         if let Ok(reply) = &mut result {
             replies::separate_reasoning(reply);
             // A hook has replaced the reply, or it was dropped in a loop.

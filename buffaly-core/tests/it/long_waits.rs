@@ -165,7 +165,8 @@ fn only_a_server_that_is_known_to_be_there_is_waited_for_and_only_while_that_is_
             }
             world.respond(move |_| failure());
             let start = Instant::now();
-            assert!(session.send("Work.").await.unwrap_err().kind().is_transient());
+            let kind = if state == SessionState::Idle { ErrorKind::Unavailable } else { ErrorKind::Parked };
+            assert_eq!(session.send("Work.").await.unwrap_err().kind(), kind);
             assert_eq!(session.status().await.unwrap().state, state);
             assert!(start.elapsed() < 10 * SECOND);
         });

@@ -100,8 +100,11 @@ impl Shop {
     /// Sees every order through, and closes.
     pub(crate) async fn finish(self) {
         for session in &self.sessions {
-            // The store's last error is remembered until a retry succeeds.
-            while !approve(session).await.is_ok_and(|state| state == SessionState::Idle) {
+            // The store's last error is remembered until a retry succeeds. An order whose sender has given up may
+            // still be on its way to the disk, which no status shows.
+            while self.runtime.until_idle().await.is_err()
+                || !approve(session).await.is_ok_and(|state| state == SessionState::Idle)
+            {
                 sleep(MOMENT).await;
             }
         }

@@ -104,7 +104,7 @@ pub(crate) async fn run(workspace: Arc<Workspace>, arguments: Arguments, call: T
     }
     let output = watch::Sender::default();
     let ending = running.supervise(&call, limit, &output, std::future::pending()).await;
-    ending.report(output.send_replace(Output::default()))
+    ending.report(output.send_replace(Output::default())).map_err(|error| secrets::remind(&request, error))
 }
 
 fn shell(request: &RunRequest) -> Command {

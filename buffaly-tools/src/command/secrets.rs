@@ -4,12 +4,27 @@ use std::collections::BTreeMap;
 
 use buffaly_core::tool::{ToolCall, ToolError};
 
+use super::{RunRequest, running::lines};
+
 /// Refuses a name that the host has not granted.
 pub(super) fn check(granted: &[String], wanted: &[String]) -> Result<(), ToolError> {
     match wanted.iter().find(|name| !granted.contains(name)) {
         None => Ok(()),
         Some(_) if granted.is_empty() => Err("commands have no secrets here. Leave `secrets` out.".into()),
         Some(name) => Err(format!("there is no secret {name:?}. The secrets are: {}.", granted.join(", ")).into()),
+    }
+}
+
+/// Tells the model of a secret that a failed command mentions and was not given. It would otherwise make a value up.
+pub(super) fn remind(request: &RunRequest, failure: ToolError) -> ToolError {
+    let report = failure.to_string();
+    let mut lacking = request.workspace.granted.iter().filter(|name| !request.secrets.contains_key(*name));
+    match lacking.find(|name| report.contains(*name) || request.script.contains(*name)) {
+        Some(name) if !failure.is_uncertain() => {
+            let advice = format!("[It was not given {name}. Run the same command again with \"secrets\": [{name:?}].]");
+            ToolError::new(lines([report, advice]))
+        }
+        _ => failure,
     }
 }
 

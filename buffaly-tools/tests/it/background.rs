@@ -153,6 +153,8 @@ async fn a_command_gets_a_secret_by_name_and_nobody_else_sees_it() {
     assert!(run(json!(["scripted"])).await.contains("The secrets are: DEPLOY, UNSET"));
     assert!(run(json!(["UNSET"])).await.contains("not run: the secret UNSET has no value"));
     assert_eq!(run(json!([])).await, "Exit status 0.\nis\n");
+    let lacking = call(&session, "run_command", json!({"command": "test -n \"$DEPLOY\""})).await;
+    assert!(lacking.ends_with(r#"again with "secrets": ["DEPLOY"].]"#), "{lacking}");
 
     let (head, mut all) = (session.status().await.unwrap().head, String::new());
     while let Some(event) = events.next().await {
@@ -174,7 +176,8 @@ async fn output_streams_while_the_command_runs_and_no_secret_is_cut_in_two() {
         session.submit(order("run_command", json!({"command": command, "secrets": ["DEPLOY"]}))).await.unwrap();
 
     let mut streamed = String::new();
-    while !streamed.contains("last") {
+    // The two streams have no order between them.
+    while !(streamed.contains("last") && streamed.contains("[lines are left out here]")) {
         if let Event::Output { output, .. } = events.next().await.unwrap().unwrap() {
             streamed += &output;
             if streamed == "begun\n" {
@@ -183,7 +186,7 @@ async fn output_streams_while_the_command_runs_and_no_secret_is_cut_in_two() {
         }
     }
 
-    assert!(streamed.starts_with("begun\nkey [secret]\n1\n2\n") && streamed.contains("[lines are left out here]"));
+    assert!(streamed.replace("last", "").starts_with("begun\nkey [secret]\n1\n2\n"), "{streamed:.99}");
     assert!(streamed.len() < 10_000_000, "{} bytes", streamed.len());
     session.wait(&receipt).await.unwrap();
 }
